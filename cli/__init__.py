@@ -1,0 +1,1 @@
+"""The lus command: parse, call one library function, print."""

@@ -1,0 +1,5 @@
+"""lus audit, lus signoff and lus share."""
+
+import typer
+
+app = typer.Typer()

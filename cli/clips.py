@@ -1,0 +1,5 @@
+"""lus clips."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""lus demo."""
+
+import typer
+
+app = typer.Typer()

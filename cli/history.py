@@ -1,0 +1,5 @@
+"""lus status, lus log and lus diff."""
+
+import typer
+
+app = typer.Typer()

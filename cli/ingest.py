@@ -1,0 +1,5 @@
+"""lus ingest and lus merge."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""lus labels."""
+
+import typer
+
+app = typer.Typer()

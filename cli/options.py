@@ -1,0 +1,30 @@
+"""Options and output that commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+HERE = Path()
+
+WorkspaceOption = Annotated[
+    Path,
+    typer.Option(
+        "--workspace", "-w", envvar="LUS_WORKSPACE", metavar="DIR", help="The workspace.", show_default="this folder"
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+
+def print_json(result: object) -> None:
+    typer.echo(json.dumps(result, indent=2, default=str))
+
+
+def next_step(advice: str) -> None:
+    """Each command ends by naming the next one."""
+    typer.echo(f"Next: {advice}")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,5 @@
+"""lus patients."""
+
+import typer
+
+app = typer.Typer()

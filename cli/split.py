@@ -1,0 +1,5 @@
+"""lus split."""
+
+import typer
+
+app = typer.Typer()

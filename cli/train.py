@@ -1,0 +1,5 @@
+"""lus pretrain, lus finetune and lus evaluate."""
+
+import typer
+
+app = typer.Typer()

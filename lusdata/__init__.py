@@ -1,0 +1,1 @@
+"""Lung ultrasound data: ingest, curation and manifests."""

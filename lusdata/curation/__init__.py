@@ -1,0 +1,1 @@
+"""Splits, duplicates, labels, audit and sharing."""

@@ -1,0 +1,1 @@
+"""Keyed pseudonyms, and who is the same person as whom."""

@@ -1,0 +1,59 @@
+"""Frame files: their names, ids, hashes and PNG encoding."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from lusdata.errors import LusError
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
+
+# On speckle, searching for repeats costs most of the time and saves almost nothing.
+_PNG_OPTIONS = (
+    *(cv2.IMWRITE_PNG_COMPRESSION, 1),
+    *(cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE),
+    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_SUB),
+)
+
+
+def clip_id_of(source_sha256: str) -> str:
+    return f"C{source_sha256[:16]}"
+
+
+def frame_id_of(clip_id: str, frame_index: int) -> int:
+    """Positive and below 2^53, so that JavaScript tools and floats hold it exactly."""
+    return int(hashlib.sha256(f"{clip_id}/{frame_index}".encode()).hexdigest()[:13], 16) + 1
+
+
+def frame_path(clip_id: str, frame_index: int) -> str:
+    """From the workspace."""
+    return f"frames/{clip_id}/{clip_id}_{frame_index:05}.png"
+
+
+def maximum_path(frames_sha256: str) -> str:
+    """Where ingest caches the maximum over a clip's frames, from the workspace."""
+    return f"private/cache/maxima/{frames_sha256}.png"
+
+
+def frames_sha256(frame_hashes: Iterable[str]) -> str:
+    """One hash for a clip's frames, given theirs in order."""
+    return hashlib.sha256("".join(frame_hashes).encode()).hexdigest()
+
+
+def encode_png(picture: Grey) -> bytes:
+    return cv2.imencode(".png", picture, _PNG_OPTIONS)[1].tobytes()
+
+
+def read_frame(path: Path, sha256: str | None = None) -> Grey:
+    """Decode a frame, checking it against the manifest's hash if that is given."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise LusError(f"Cannot read the frame {path}: {error.strerror}. `lus audit` lists what is missing.") from error
+    changed = not data or (sha256 is not None and hashlib.sha256(data).hexdigest() != sha256)
+    frame = None if changed else cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE)
+    if frame is None or frame.shape != (FRAME_HEIGHT, FRAME_WIDTH):
+        raise LusError(f"The frame {path} is not the one that was ingested. `lus audit` lists what has changed.")
+    return np.asarray(frame, np.uint8)

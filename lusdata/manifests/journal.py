@@ -1,0 +1,62 @@
+"""Several renames and deletions that happen all together or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+PENDING = "data_manifests/.pending"
+JOURNAL = "data_manifests/.journal.json"
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """Replace a file in one step, with its bytes on the disk first."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def commit(root: Path, moves: Sequence[tuple[str, str]], deletions: Sequence[str]) -> None:
+    """Paths are from `root`. Once the journal is written, the change will happen, now or at the next opening."""
+    write_durably(root / JOURNAL, json.dumps({"moves": moves, "deletions": deletions}).encode())
+    roll_forward(root)
+
+
+def roll_forward(root: Path) -> None:
+    """Finish the journalled change, if there is one. Every step can be repeated."""
+    if (root / JOURNAL).exists():
+        change = json.loads((root / JOURNAL).read_bytes())
+        for source, target in change["moves"]:
+            source, target = _inside(root, source), _inside(root, target)
+            if source.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if source.is_dir():
+                    remove(target)
+                shutil.move(source, target)
+        for path in change["deletions"]:
+            remove(_inside(root, path))
+        (root / JOURNAL).unlink()
+    for leftover in [root / PENDING, *root.glob("private/.*pending-*")]:
+        remove(leftover)
+
+
+def _inside(root: Path, path: str) -> Path:
+    # A workspace may come from someone else, and its journal must not reach beyond it.
+    if Path(path).is_absolute() or ".." in Path(path).parts or not Path(path).parts:
+        raise ValueError(f"The journal in {root} names {path!r}, which is outside the workspace")
+    return root / path

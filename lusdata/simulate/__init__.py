@@ -1,0 +1,1 @@
+"""A simulated cohort of lung scans with known B-lines."""

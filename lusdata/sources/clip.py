@@ -1,0 +1,69 @@
+"""What every reader returns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from enum import StrEnum
+
+from lusdata.geometry import Grey, Rect
+
+
+class Mode(StrEnum):
+    """What the screen shows. Only `B_MODE` clips are trained on."""
+
+    B_MODE = "b_mode"
+    DOPPLER = "doppler"
+    M_MODE = "m_mode"
+    DUAL_PANE = "dual_pane"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Who and when, as the header has it; empty where it has nothing. Stored under private/ alone."""
+
+    patient_id: str = ""
+    issuer: str = ""
+    name: str = ""
+    birth_date: date | None = None
+    sex: str = ""
+    age_years: float | None = None
+    institution: str = ""
+    study_uid: str = ""
+    study_date: date | None = None
+    study_time_s: float | None = None
+    """Seconds since midnight."""
+    descriptions: tuple[str, ...] = ()
+    """Free text that may name the chest site, the most specific first."""
+    other_identifiers: tuple[str, ...] = ()
+    """Accession number, other ids, staff names, serial numbers and UIDs, which the audit searches for."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """The allow-listed facts about a clip."""
+
+    width: int
+    height: int
+    encoding: str
+    """The transfer syntax's keyword, or `video`, `image` or `volume`."""
+    declared_frames: int | None = None
+    frame_rate_hz: float | None = None
+    mm_per_pixel: float | None = None
+    """In source pixels."""
+    region: Rect | None = None
+    """The declared 2D scan area (all panes together), if the file has one that fits the picture."""
+    mode: Mode = Mode.B_MODE
+    probe: str | None = None
+    """`convex`, `linear` or `phased`."""
+    manufacturer: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A cine or a still."""
+
+    header: Header
+    frames: Callable[[], Iterator[Grey]]
+    """Each call streams the frames from the first, each a new array. Raises `DamagedFileError` where one is broken."""
+    subject: Subject = field(default_factory=Subject)

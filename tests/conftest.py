@@ -1,0 +1,41 @@
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("LUS_TEST_DATA")
+    if not folder:
+        pytest.skip("LUS_TEST_DATA does not name the folder of real data")
+    return Path(folder).resolve()
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def lus(monkeypatch, capsys):
+    """Run the command in this process: `lus("status", "-w", path)`."""
+    from luscli.main import run
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["lus", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            run()
+        return Result(stopped.value.code or 0, *capsys.readouterr())
+
+    monkeypatch.delenv("LUS_WORKSPACE", raising=False)
+    return call
