@@ -1,0 +1,164 @@
+"""A hospital's export of invented patients, with the true outline of every B-line."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from lusdata.errors import LusError
+from lusdata.manifests.schemas.labels import B_LINE_CATEGORY_ID
+from lusdata.manifests.workspace import StrPath
+from lusdata.progress import progress
+from lusdata.simulate.anatomy import MAX_B_LINES, Anatomy, draw_anatomy
+from lusdata.simulate.dicom import FRAME_RATE_HZ, write_cine
+from lusdata.simulate.echoes import echoes
+from lusdata.simulate.people import ID_PREFIX, SITES, Study, draw_person, draw_studies
+from lusdata.simulate.probe import draw_probe
+from lusdata.simulate.screen import SCANNERS, Scanner, screens
+from lusdata.spreadsheets import write_rows
+
+LABELLER = "simulator"
+
+
+@dataclass(frozen=True)
+class SimulatedClip:
+    file_name: str
+    """From the cohort's `dicom` folder."""
+    scanner: Scanner
+    study: Study
+    site: str
+    anatomy: Anatomy
+    n_frames: int
+    labelled_frames: tuple[int, ...]
+    typed_from: int | None
+    """The first frame with the patient's name typed over tissue, if any has it."""
+
+
+@dataclass(frozen=True)
+class SimulatedCohort:
+    dicom: Path
+    labels: Path
+    ratings: Path
+    clips: tuple[SimulatedClip, ...]
+
+    @property
+    def identifiers(self) -> tuple[str, ...]:
+        """The planted names, ids, birth dates, accession numbers and study UIDs, none of which may get out."""
+        return tuple(dict.fromkeys(text for clip in self.clips for text in clip.study.identifiers))
+
+    @property
+    def n_patients(self) -> int:
+        return len({clip.study.person for clip in self.clips})
+
+    @property
+    def n_frames(self) -> int:
+        return sum(clip.n_frames for clip in self.clips)
+
+
+def simulate_cohort(
+    out: StrPath, *, patients: int = 24, seed: int = 0, sites: int = 3, frames: int = 14, labelled_frames: int = 4
+) -> SimulatedCohort:
+    """Write `dicom/`, `labels.json` (COCO in source pixels) and `ratings.csv` (of every clip) under `out`.
+
+    Each visit has one cine of `frames` frames at each of `sites` chest sites. One patient in four has a second
+    visit, and one in four has no labelled frames. The same arguments give the same bytes, and a larger cohort
+    starts with the patients of a smaller one. An earlier simulated cohort in `out` is replaced.
+    """
+    if min(patients, frames) < 1 or min(seed, labelled_frames) < 0 or not 1 <= sites <= len(SITES):
+        raise LusError(
+            f"A simulated cohort needs at least one patient and one frame, 1 to {len(SITES)} sites, "
+            "and a seed and a number of labelled frames that are not negative."
+        )
+    cohort = SimulatedCohort(Path(out, "dicom"), Path(out, "labels.json"), Path(out, "ratings.csv"), ())
+    _make_room(Path(out), cohort)
+    labelled = tuple(sorted({(2 * n + 1) * frames // (2 * labelled_frames) for n in range(labelled_frames)}))
+    clips = []
+    with progress("Simulating", patients) as advance:
+        for number in range(patients):
+            rng = np.random.default_rng([seed, number])
+            clips += _write_patient(cohort.dicom, rng, number, sites, frames, () if number % 4 == 3 else labelled)
+            advance(1)
+    cohort = replace(cohort, clips=tuple(clips))
+    cohort.labels.write_text(json.dumps(_coco(cohort.clips)), encoding="utf-8")
+    write_rows(
+        cohort.ratings,
+        ("file_name", "b_lines", "b_line_count", "labeller"),
+        ((c.file_name, "yes" if c.anatomy.b_lines else "no", len(c.anatomy.b_lines), LABELLER) for c in clips),
+    )
+    return cohort
+
+
+def _make_room(out: Path, cohort: SimulatedCohort) -> None:
+    """Never overwrite someone's labels, nor mix invented patients into a real export."""
+    mark = out / ".simulated"
+    if mark.exists():
+        for folder in cohort.dicom.glob(f"*_*_{ID_PREFIX}[0-9]*"):
+            shutil.rmtree(folder)
+    elif taken := [path for path in (*cohort.dicom.glob("*"), cohort.labels, cohort.ratings) if path.exists()]:
+        raise LusError(f"{taken[0]} is in the way of the simulated cohort. Name an empty folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+
+
+def _write_patient(
+    dicom: Path, rng: np.random.Generator, number: int, sites: int, frames: int, labelled: tuple[int, ...]
+) -> Iterator[SimulatedClip]:
+    """Kinds of patient go by `number`, not by chance, so that even a cohort of three has most of them."""
+    person = draw_person(rng, number)
+    scanner = SCANNERS[number % len(SCANNERS)]
+    scanned = sorted(map(str, rng.choice(SITES, sites, replace=False)))
+    for visit, study in enumerate(draw_studies(rng, person, visits=2 if number % 4 == 1 else 1)):
+        folder = f"{person.family_name}_{person.given_name}_{person.hospital_id}/{study.start:%Y%m%d_%H%M}"
+        for series, site in enumerate(scanned, start=1):
+            probe = draw_probe(rng, scanner.area, convex=number % 5 not in (1, 4))
+            b_lines = int(rng.binomial(MAX_B_LINES, person.congestion * 0.6**visit))
+            anatomy = draw_anatomy(rng, probe, wall_mm=person.wall_mm, b_lines=b_lines)
+            typed_from = frames // 2 if number % 7 == 0 and series == 1 else None
+            file_name = f"{folder}/IM{series:04d}.dcm"
+            pictures = echoes(rng, anatomy, (index / FRAME_RATE_HZ for index in range(frames)))
+            shown = screens(pictures, scanner, probe, study, site=site, typed_from=typed_from)
+            write_cine(
+                dicom / file_name, shown, rng, scanner=scanner, probe=probe, study=study, site=site, series=series
+            )
+            yield SimulatedClip(file_name, scanner, study, site, anatomy, frames, labelled, typed_from)
+
+
+def _coco(clips: tuple[SimulatedClip, ...]) -> dict[str, Any]:
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for clip in clips:
+        for index in clip.labelled_frames:
+            images.append(
+                {
+                    "id": len(images) + 1,
+                    "file_name": clip.file_name,
+                    "frame_index": index,
+                    "width": clip.scanner.width,
+                    "height": clip.scanner.height,
+                    "reviewed": True,
+                }
+            )
+            for outline in clip.anatomy.outlines(index / FRAME_RATE_HZ):
+                corners = outline.round(1)
+                annotations.append(
+                    {
+                        "id": len(annotations) + 1,
+                        "image_id": len(images),
+                        "category_id": B_LINE_CATEGORY_ID,
+                        "bbox": [*corners.min(axis=0), *np.ptp(corners, axis=0).round(1)],
+                        "area": round(cv2.contourArea(corners.astype(np.float32)), 1),
+                        "segmentation": [corners.ravel().tolist()],
+                        "iscrowd": 0,
+                    }
+                )
+    return {
+        "info": {"description": "The true outlines of simulated B-lines.", "contributor": LABELLER},
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": B_LINE_CATEGORY_ID, "name": "B-line"}],
+    }
