@@ -16,7 +16,12 @@ SPLITS = Manifest(
             "`train`, `val` and `test` are the fine-tuning set.",
             values=("pretrain", "train", "val", "test"),
         ),
-        Column("fold", pa.int32(), "Cross-validation fold, from 0.", nullable=True),
+        Column("fold", pa.int32(), "Cross-validation fold, from 0; null: never held out.", nullable=True),
+        Column("seed", pa.int64(), "The split's seed. This and the next four are the same in each row.", nullable=True),
+        Column("pretrain_share", pa.float64(), "Most of the hospital's patients that `pretrain` takes.", nullable=True),
+        Column("test_share", pa.float64(), "Share of the fine-tuning set that `test` aims at.", nullable=True),
+        Column("val_share", pa.float64(), "Share of the rest that `val` aims at.", nullable=True),
+        Column("folds", pa.int32(), "Number of cross-validation folds; 0 for none.", nullable=True),
     ),
 )
 
@@ -46,5 +51,11 @@ FINGERPRINTS = Manifest(
     (
         Column("clip_id", pa.string(), "The clip.", refers_to="clips.clip_id"),
         Column("fingerprint", pa.binary(), "A small summary of its frames, for the duplicate search."),
+        Column(
+            "distinct_from",
+            pa.list_(pa.string()),
+            "Look-alike clips that a steward has dismissed as other recordings.",
+            nullable=True,
+        ),
     ),
 )
