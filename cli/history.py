@@ -1,5 +1,115 @@
 """lus status, lus log and lus diff."""
 
+from dataclasses import asdict, astuple
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+
+if TYPE_CHECKING:
+    from lusdata.curation.status import Size, Status
+    from lusdata.manifests.history import Version
+
 app = typer.Typer()
+
+_STATE = "A version number from `lus log`, or the folder of a workspace or shared copy."
+
+
+@app.command()
+def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> None:
+    """Show what the workspace holds, and what comes next."""
+    from lusdata.curation.status import workspace_status
+
+    result = workspace_status(workspace=workspace)
+    if as_json:
+        print_json(asdict(result) | {"next_step": result.next_step})
+    else:
+        _print_status(result)
+
+
+@app.command()
+def log(
+    last: Annotated[int | None, typer.Option("--last", "-n", min=1, metavar="N", help="Only the latest N.")] = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """List the changes to the workspace, oldest first."""
+    from lusdata.curation.log import list_versions
+
+    versions = list_versions(workspace=workspace)[-(last or 0) :]
+    if as_json:
+        print_json([asdict(version) for version in versions])
+    elif versions:
+        for version in versions:
+            typer.echo(f"{version.number:>4}  {_entry(version)}")
+        next_step("`lus diff A B` to see what changed between two of these versions.")
+    else:
+        typer.echo("This copy has no log of changes.")
+        next_step("`lus diff DIR` to compare it with another copy.")
+
+
+@app.command()
+def diff(
+    before: Annotated[str | None, typer.Argument(metavar="A", help=_STATE)] = None,
+    after: Annotated[str | None, typer.Argument(metavar="B", help="The same.")] = None,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Show what changed from A to B.
+
+    Without B, it is the workspace as it is now. With neither, this shows the latest change.
+    """
+    from lusdata.curation.diff import diff_versions
+    from lusdata.curation.diff_text import describe_diff
+
+    states = (int(state) if state and state.isdecimal() else state for state in (before, after))
+    result = diff_versions(*states, workspace=workspace)
+    if as_json:
+        print_json(asdict(result))
+        return
+    typer.echo(f"From {result.before} to {result.after}:{'' if result.manifests else ' no differences.'}")
+    for manifest, line in describe_diff(result):
+        typer.echo(f"  {manifest:<14}{line}")
+    next_step(f"{'--json for every row, or ' if result.manifests else ''}`lus log` for the versions.")
+
+
+def _entry(version: "Version") -> str:
+    return f"{datetime.fromisoformat(version.time).astimezone():%Y-%m-%d %H:%M %Z}  {version.summary}"
+
+
+def _print_status(result: "Status") -> None:
+    typer.echo(f"Workspace {result.workspace}{'' if result.has_private else ' (without private/)'}")
+    if result.version:
+        typer.echo(f"Version {result.version.number}, {_entry(result.version)}")
+    total = [("all", result.total)] if len(result.sources) > 1 else []
+    _print_sizes({"Source": [*result.sources.items(), *total], "Split": list(result.splits.items())})
+    files = ", ".join(f"{number:,} {state}" for state, number in result.files.items() if number)
+    typer.echo(f"\nFiles: {files or 'none'}")
+    if result.rated_clips:
+        typer.echo(f"Rated: {count(result.rated_clips, 'clip')}")
+    typer.echo(f"Runs: {', '.join(f'{run.name} ({run.state})' for run in result.runs) or 'none'}")
+    notes = (
+        (result.leaks, "group", "of linked patients on two sides of the split, so training refuses it"),
+        (result.files["held"], "file", "held for a steward: `lus clips held`"),
+        (result.files["failed"], "file", "failed: `lus audit` says why"),
+        (result.unknown_patients, "unknown patient", "kept out of every split: `lus patients link` or `confirm`"),
+        (result.doubtful_patients, "patient", "with a doubtful identity: `lus patients list`"),
+        (result.unused_clips, "clip", "excluded or not B-mode, and left out of the table of splits"),
+        (result.unsigned_clips, "clip", "with unreviewed pixels: `lus audit --html FILE`, then `lus signoff`"),
+    )
+    for number, noun, note in notes:
+        if number:
+            typer.echo(f"- {count(number, noun)} {note}")
+    next_step(result.next_step)
+
+
+def _print_sizes(tables: dict[str, list[tuple[str, "Size"]]]) -> None:
+    width = max([8, *(len(name) for sizes in tables.values() for name, _ in sizes)])
+    row = ("{:<" + str(width) + "}{:>10}{:>9}{:>11}{:>17}{:>9}").format
+    for heading, sizes in tables.items():
+        if sizes:
+            typer.echo("\n" + row(heading, "Patients", "Clips", "Frames", "Labelled frames", "B-lines"))
+        for name, size in sizes:
+            typer.echo(row(name, *(f"{number:,}" for number in astuple(size))))

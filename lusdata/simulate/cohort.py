@@ -77,7 +77,7 @@ def simulate_cohort(
     cohort = SimulatedCohort(Path(out, "dicom"), Path(out, "labels.json"), Path(out, "ratings.csv"), ())
     _make_room(Path(out), cohort)
     labelled = tuple(sorted({(2 * n + 1) * frames // (2 * labelled_frames) for n in range(labelled_frames)}))
-    clips = []
+    clips: list[SimulatedClip] = []
     with progress("Simulating", patients) as advance:
         for number in range(patients):
             rng = np.random.default_rng([seed, number])

@@ -14,8 +14,8 @@ from lusdata.geometry import Grey
 from lusdata.simulate.anatomy import Anatomy, Streak
 from lusdata.simulate.probe import BEAMS, SAMPLES
 
-Field = NDArray[np.float32]
-"""Of shape (SAMPLES, BEAMS), or one that broadcasts to it."""
+Field = NDArray[np.floating]
+"""Of shape (SAMPLES, BEAMS), or one that broadcasts to it. Single precision, for speed."""
 
 _ACROSS = np.linspace(-1, 1, BEAMS, dtype=np.float32)[None, :]
 _SPARE_BEAMS = 16
@@ -64,8 +64,8 @@ def _chest_wall(rng: np.random.Generator, depth_mm: Field, share: Field, reach_m
     share = share + 0.03 * _noise(rng, 30, 18)
     fat = rng.uniform(0.25, 0.45)
     tissue_db = -31 + 4 * _step((share - fat) / 0.03) + 3 * _noise(rng, 7, 9) - 5 * _ACROSS**2
-    rows, columns = np.indices(share.shape, dtype=np.float32)
-    along_fibres = rows * (SAMPLES / 400) + (columns - BEAMS / 2) * share.clip(0, 1) * rng.uniform(-0.2, 0.2)
+    columns, rows = np.meshgrid(np.arange(BEAMS, dtype=np.float32), np.arange(SAMPLES, dtype=np.float32))
+    along_fibres = rows * 0.96 + (columns - BEAMS / 2) * share.clip(0, 1) * rng.uniform(-0.2, 0.2)
     fibres = cv2.remap(_noise(rng, 1.0, 4.5), columns, along_fibres, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
     wall = _power(tissue_db + 4 * fibres) + _power(-13) * _bell(depth_mm / 1.3)
     for place in (fat, rng.uniform(0.55, 0.68), rng.uniform(0.75, 0.85)):
@@ -104,13 +104,13 @@ def _fading(line: Streak, below_mm: Field, reach_mm: float) -> Field:
 
 
 def _speckle(rng: np.random.Generator, change_rad: float) -> Iterator[Field]:
-    """The power of interfering scatterers, of mean 1, changing by about `change_rad` of a cycle at each step."""
-    looks = [_noise(rng, 0.75, 0.9) for _ in range(8)]
+    """The power of interfering scatterers, averaged over four looks, of mean about 1, changing by about `change_rad` of a cycle at each step."""
+    looks = np.stack([_noise(rng, 0.75, 0.9) for _ in range(8)])
     phase_rad = 0.0
     while True:
         phase_rad += change_rad * rng.uniform(0.5, 1.5)
         cos, sin = math.cos(phase_rad), math.sin(phase_rad)
-        yield sum(((cos * a + sin * b) ** 2 for a, b in zip(looks[:4], looks[4:], strict=True)), np.float32(0.5)) / 3.6
+        yield (np.square(cos * looks[:4] + sin * looks[4:]).sum(axis=0) + 0.5) / 3.6
 
 
 def _noise(rng: np.random.Generator, rows: float, columns: float, width: int = BEAMS) -> Field:

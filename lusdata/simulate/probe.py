@@ -59,7 +59,7 @@ class Probe:
         return float(self.radius_mm * np.cos(self.half_angle_rad))
 
     @cached_property
-    def _echo_under_pixel(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def _echo_under_pixel(self) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         """The inverse of `to_screen` at each pixel's centre, as grid indices."""
         x_mm, y_mm = np.meshgrid(
             (np.arange(self.area.width, dtype=np.float32) + 0.5 - self.area.width / 2) * self.mm_per_pixel,

@@ -1,0 +1,156 @@
+"""What a workspace holds, and what comes next. It reads manifests alone: checking them is the audit's job."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from lusdata.curation.log import list_versions
+from lusdata.manifests.cohort import SIDES, UNKNOWN_IDENTITIES, leaks
+from lusdata.manifests.history import Version
+from lusdata.manifests.labels import chosen_labels
+from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
+from lusdata.manifests.schemas import CLIPS, FILES, FRAMES, LINKS, PATIENTS, RATINGS, SIGNOFFS, SPLITS
+from lusdata.manifests.workspace import StrPath, Workspace
+
+NO_SPLIT = "no split"
+
+Stage = Literal["pretrain", "finetune"]
+RunState = Literal["unfinished", "finished", "evaluated"]
+
+_STAGES = {"pretrain": "learn a backbone from the frames", "finetune": "train the B-line detector"}
+_FILE_STATUSES = next(column.values for column in FILES.columns if column.name == "status")
+_AMOUNTS = ["n_frames", "labelled_frames", "b_lines"]
+
+
+@dataclass(frozen=True)
+class Size:
+    patients: int
+    clips: int
+    frames: int
+    labelled_frames: int
+    """Reviewed, with or without B-lines."""
+    b_lines: int
+    """Where several labelled a frame, those of the labeller who trains."""
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    stage: Stage
+    state: RunState
+
+
+@dataclass(frozen=True)
+class Status:
+    workspace: Path
+    version: Version | None
+    """The latest; None in a copy without history/."""
+    has_private: bool
+    files: dict[str, int]
+    """By status."""
+    total: Size
+    sources: dict[str, Size]
+    splits: dict[str, Size]
+    """Of the clips that training can use. `NO_SPLIT` holds the patients who have none."""
+    unused_clips: int
+    """Excluded, or not B-mode."""
+    rated_clips: int
+    unsigned_clips: int
+    """Not excluded, and without a sign-off on their present frames."""
+    unknown_patients: int
+    doubtful_patients: int
+    unsplit_patients: int
+    """Known patients whom `lus split` would add."""
+    leaks: int
+    """Groups of linked patients that lie on two sides."""
+    runs: tuple[Run, ...]
+
+    @property
+    def next_step(self) -> str:
+        """The first stage of the pipeline that is still to do."""
+        done = {stage: [r for r in self.runs if r.stage == stage and r.state != "unfinished"] for stage in _STAGES}
+        if not self.splits:
+            if self.files["held"]:
+                return "`lus clips held` to review the held files, or `lus ingest PATH` to add others."
+            return "`lus ingest PATH` to add B-mode DICOM, videos or images."
+        if self.leaks:
+            return "`lus split --by-patient` for the ways out of the leak."
+        if self.unsplit_patients:
+            return "`lus split --by-patient` to assign the patients who are in no split."
+        if set(self.splits) == {NO_SPLIT}:
+            return "`lus patients list`, then `lus patients link` or `lus patients confirm` to say who is who."
+        if not self._b_lines_in("pretrain", "train"):
+            meanwhile = "" if done["pretrain"] else " `lus pretrain` needs no labels."
+            return f"`lus labels select` for training frames to label, then `lus labels import PATH`.{meanwhile}"
+        if not done["finetune"]:
+            stage = "finetune" if done["pretrain"] else "pretrain"
+            started = [run.name for run in self.runs if run.stage == stage and run.name != stage]
+            if started:
+                return f"`lus {stage} --name {shlex.quote(started[0])}` to finish that run, unless it is still going."
+            return f"`lus {stage}` to {_STAGES[stage]}."
+        if not any(run.state == "evaluated" for run in done["finetune"]):
+            if not self._b_lines_in("test"):
+                return "`lus labels select` for test frames to label, then `lus labels import PATH`."
+            return "`lus evaluate` to score the detector on the test patients."
+        if self.unsigned_clips:
+            return "`lus audit --html FILE` to review the pixels, then `lus signoff`."
+        return "`lus share OUT` for an audited copy, or `lus ingest PATH` to add more."
+
+    def _b_lines_in(self, *splits: str) -> int:
+        return sum(size.b_lines for split, size in self.splits.items() if split in splits)
+
+
+def workspace_status(*, workspace: StrPath = ".") -> Status:
+    """Count what is there. It writes nothing and needs no private/."""
+    opened = Workspace.open(workspace)
+    clips = _clips_with_labels(opened)
+    patients = opened.read(PATIENTS, ["patient_id", "identity", "doubt"])
+    splits = opened.read(SPLITS, ["patient_id", "split", "fold"])
+    files = opened.read(FILES, ["status"])["status"].value_counts()
+    unknown = patients["identity"].isin(UNKNOWN_IDENTITIES)
+    usable = clips[~clips["excluded"] & (clips["mode"] == "b_mode")]
+    split = usable["patient_id"].map(splits.set_index("patient_id")["split"]).astype(object).fillna(NO_SPLIT)
+    signed = clips.merge(opened.read(SIGNOFFS, ["clip_id", "frames_sha256"]))["clip_id"]
+    versions = list_versions(workspace=opened)
+    return Status(
+        workspace=opened.root,
+        version=versions[-1] if versions else None,
+        has_private=os.access(opened.private, os.X_OK),
+        files={status: int(files.get(status, 0)) for status in _FILE_STATUSES},
+        total=_size(clips),
+        sources={str(source): _size(members) for source, members in clips.groupby("source")},
+        splits={name: _size(usable[split == name]) for name in (*SIDES, NO_SPLIT) if (split == name).any()},
+        unused_clips=len(clips) - len(usable),
+        rated_clips=opened.read(RATINGS, ["clip_id"])["clip_id"].nunique(),
+        unsigned_clips=int((~clips["excluded"] & ~clips["clip_id"].isin(signed)).sum()),
+        unknown_patients=int(unknown.sum()),
+        doubtful_patients=int(patients["doubt"].notna().sum()),
+        unsplit_patients=int((~unknown & ~patients["patient_id"].isin(splits["patient_id"])).sum()),
+        leaks=len(leaks(splits, opened.read(LINKS, ["patient_id", "other_patient_id"]))),
+        runs=tuple(_run(path.parent) for path in sorted(opened.runs.glob(f"*/{RUN_DATA_FILE}"))),
+    )
+
+
+def _clips_with_labels(workspace: Workspace) -> pd.DataFrame:
+    clips = workspace.read(CLIPS, ["clip_id", "patient_id", "source", "n_frames", "frames_sha256", "mode", "excluded"])
+    frames, labels = workspace.read(FRAMES, ["frame_id", "clip_id"]), chosen_labels(workspace)
+    clip_of = frames.drop_duplicates("frame_id").set_index("frame_id")["clip_id"]
+    for name, ids in (("labelled_frames", labels.reviews["frame_id"]), ("b_lines", labels.annotations["image_id"])):
+        clips[name] = clip_of.reindex(ids).value_counts().reindex(clips["clip_id"], fill_value=0).to_numpy()
+    return clips
+
+
+def _size(clips: pd.DataFrame) -> Size:
+    return Size(clips["patient_id"].nunique(), len(clips), *(int(clips[name].sum()) for name in _AMOUNTS))
+
+
+def _run(folder: Path) -> Run:
+    roles = RUN_DATA.read(folder / RUN_DATA_FILE, ["role"])["role"]
+    stage: Stage = "finetune" if (roles == "train").any() else "pretrain"
+    if not (folder / "weights.safetensors").exists():
+        return Run(folder.name, stage, "unfinished")
+    return Run(folder.name, stage, "evaluated" if (folder / "evaluation/metrics.json").exists() else "finished")

@@ -1,0 +1,80 @@
+"""The data dictionary, made from the schemas: `python -m lusdata.manifests.dictionary > data_manifests/README.md`."""
+
+import pyarrow as pa
+
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
+from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
+from lusdata.manifests.schemas import PRIVATE, PUBLIC
+from lusdata.manifests.table import FORMAT_VERSION, VERSION_KEY, Column, Manifest
+
+_OPENING = f"""\
+# Data dictionary
+
+<!-- Generated from the schemas: python -m lusdata.manifests.dictionary > data_manifests/README.md -->
+
+A workspace describes its data in plain parquet files, which pandas, DuckDB and Polars open as they are.
+[example/](example/) holds those of the simulated demo cohort.
+
+```python
+import pandas as pd
+
+frames, clips, splits = (pd.read_parquet(f"data_manifests/{{name}}.parquet") for name in ("frames", "clips", "splits"))
+test_frames = frames.merge(clips, on="clip_id").merge(splits, on="patient_id").query("split == 'test' and not excluded")
+```
+
+| In a workspace | Holds |
+|---|---|
+| `data_manifests/` | The [manifests](#manifests) |
+| `frames/` | {FRAME_WIDTH}x{FRAME_HEIGHT} 8-bit grey PNG files, one folder for each clip |
+| `history/` | The [log of changes](../docs/history.md), and the manifests of each version |
+| `runs/NAME/` | A run's weights, settings and metrics, and [the data that it used](#runs) |
+| `private/` | The key, and the [private tables](#private-tables) that tie pseudonyms to people. Never hand it on |
+
+- **Geometry.** `frame_x = source_x * scale + offset_x`, and the same for y, with each clip's `scale` and offsets.
+  (0, 0) is the top left corner of the top left pixel. Labels are stored in frame pixels.
+- **Reviewed or never reviewed.** A frame with a row in `reviews` and none by that labeller in `annotations` has no
+  B-lines. A frame with no row in `reviews` was never reviewed, and is no negative.
+- **Format version.** This is version {FORMAT_VERSION}. Each file carries it as `{VERSION_KEY.decode()}` in its parquet
+  metadata, and lus refuses a file from a newer format.
+- **Rows** are sorted by their key, which is unique. A column is never null unless its type says so.
+"""
+
+
+def data_dictionary() -> str:
+    """As Markdown."""
+    return "\n".join(
+        [
+            _OPENING,
+            "## Manifests\n",
+            *(_section(manifest, manifest.path) for manifest in PUBLIC),
+            "## Runs\n",
+            _section(RUN_DATA, f"runs/NAME/{RUN_DATA_FILE}"),
+            "## Private tables\n\nThese identify people. `lus share` leaves them out, and history/ keeps no copy.\n",
+            *(_section(manifest, manifest.path) for manifest in PRIVATE),
+        ]
+    )
+
+
+def _section(manifest: Manifest, path: str) -> str:
+    key = ", ".join(f"`{name}`" for name in manifest.key)
+    heading = f"### {manifest.name}\n\n`{path}` has one row for each {manifest.row}. Key: {key}.\n\n"
+    return heading + "| Column | Type | Meaning |\n|---|---|---|\n" + "".join(map(_row, manifest.columns))
+
+
+def _row(column: Column) -> str:
+    meaning = column.description.replace("|", r"\|")
+    if column.values:
+        meaning += f" One of {', '.join(f'`{value}`' for value in column.values)}."
+    if column.refers_to:
+        meaning += f" Refers to [`{column.refers_to}`](#{column.refers_to.partition('.')[0]})."
+    return f"| `{column.name}` | {_type(column.type)}{', or null' if column.nullable else ''} | {meaning} |\n"
+
+
+def _type(stored: pa.DataType) -> str:
+    if pa.types.is_list(stored):
+        return f"list of {_type(stored.value_type)}"
+    return {pa.float64(): "float64", pa.date32(): "date"}.get(stored, str(stored))
+
+
+if __name__ == "__main__":
+    print(data_dictionary(), end="")
