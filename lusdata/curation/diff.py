@@ -87,7 +87,8 @@ def _state(which: int | StrPath, workspace: StrPath) -> _State:
         root = Workspace.open(which).root
         state = _State(os.fspath(root), {manifest.name: root / manifest.path for manifest in PUBLIC})
     else:
-        stored = {version.number: version.manifests for version in list_versions(workspace=workspace)} | {0: {}}
+        stored = {version.number: version.manifests for version in list_versions(workspace=workspace)}
+        stored[0] = {}
         if which not in stored:
             known = f"the latest is {max(stored)}: see `lus log`" if max(stored) else "this workspace has no log"
             raise LusError(f"There is no version {which}; {known}. For a folder of that name, write ./{which}.")

@@ -104,7 +104,7 @@ def _fading(line: Streak, below_mm: Field, reach_mm: float) -> Field:
 
 
 def _speckle(rng: np.random.Generator, change_rad: float) -> Iterator[Field]:
-    """The power of interfering scatterers, averaged over four looks, of mean about 1, changing by about `change_rad` of a cycle at each step."""
+    """The power of interfering scatterers over four looks, of mean about 1, turning about `change_rad` a frame."""
     looks = np.stack([_noise(rng, 0.75, 0.9) for _ in range(8)])
     phase_rad = 0.0
     while True:
