@@ -67,3 +67,8 @@ class Clip:
     frames: Callable[[], Iterator[Grey]]
     """Each call streams the frames from the first, each a new array. Raises `DamagedFileError` where one is broken."""
     subject: Subject = field(default_factory=Subject)
+
+
+def plausible_frame_rate(rate_hz: float) -> float | None:
+    """None for the zeros and clock rates that files give when they do not know."""
+    return rate_hz if 0.1 <= rate_hz < 1000 else None

@@ -1,0 +1,131 @@
+"""A DICOM file's header and the place of its pixels, read without loading them."""
+
+import io
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_dataset
+
+from lusdata.errors import DamagedFileError, NotAClipError
+from lusdata.sources.dicom import tags
+from lusdata.sources.guards import CUT_SHORT
+from lusdata.sources.limits import check_expansion
+from lusdata.sources.streams import Span, open_inflated, read_exactly
+
+BROKEN_HEADER = "the DICOM header is broken"
+_PIXEL_DATA = 0x7FE00010
+_UNDEFINED = 0xFFFFFFFF
+_ITEM = b"\xfe\xff\x00\xe0"
+_SEQUENCE_ENDS = (b"\xfe\xff\xdd\xe0", b"\xff\xfe\xe0\xdd")
+_ITEM_ENDS = (b"\xfe\xff\x0d\xe0", b"\xff\xfe\xe0\x0d")
+_MAX_ELEMENTS = 20_000
+_MAX_STRAY_DELIMITERS = 100
+_MAX_FRAGMENTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class DicomFile:
+    dataset: Dataset
+    syntax: uid.UID
+    open: Callable[[], BinaryIO]
+    """Opens the bytes that `pixels` points into."""
+    pixels: list[Span]
+    """The fragments where `encapsulated`, or else one span."""
+    encapsulated: bool
+    swapped_words: bool
+    """Big-endian OW, in which 8-bit samples change places in pairs."""
+
+
+@dataclass
+class _Walk:
+    """Follows pydicom from element to element, since it stops in silence at the end of a file that is cut short."""
+
+    file: BinaryIO
+    stop_at: Callable[[int], bool]
+    tag: int = -1
+    vr: str | None = None
+    value: Span = Span(0, 0)  # noqa: RUF009
+    count: int = 0
+
+    def __call__(self, tag: int, vr: str | None, length: int) -> bool:
+        self.tag, self.vr, self.value = tag, vr, Span(self.file.tell(), length)
+        self.count += 1
+        if self.count > _MAX_ELEMENTS:
+            raise DamagedFileError(BROKEN_HEADER, "too many elements")
+        return self.stop_at(tag)
+
+    def reached(self, size: int) -> bool:
+        """Whether the last element ends where the file does."""
+        if self.value.length == _UNDEFINED:
+            return read_exactly(self.file, size - 8, 4) in _SEQUENCE_ENDS
+        return sum(self.value) == size
+
+
+def read_file(path: Path) -> DicomFile:
+    """Raises `DamagedFileError` unless all of the pixel data is there."""
+    with path.open("rb") as file:
+        file.seek(next((at + 4 for at in (128, 0) if file.seek(at) == at and file.read(4) == b"DICM"), 0))
+        meta = read_dataset(file, False, True, stop_when=_Walk(file, lambda tag: tag >> 16 != 2))
+        start = file.tell()
+        first = read_exactly(file, start, 8)
+    if tags.text(meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
+        raise NotAClipError("a DICOMDIR index")
+    syntax = uid.UID(tags.text(meta, "TransferSyntaxUID") or _guess_syntax(first))
+    deflated = syntax == uid.DeflatedExplicitVRLittleEndian
+    opener: Callable[[], BinaryIO] = partial(open_inflated, path, start) if deflated else partial(path.open, "rb")
+    with opener() as file:
+        file.seek(0 if deflated else start)
+        dataset, walk = _read_up_to_pixels(file, syntax)
+        encapsulated = walk.value.length == _UNDEFINED
+        if deflated and not encapsulated:
+            # Inflating a long cine only to measure it would double the work: a short one fails as it streams.
+            check_expansion(path.stat().st_size, walk.value.length)
+        elif not encapsulated and sum(walk.value) > file.seek(0, io.SEEK_END):
+            raise DamagedFileError(CUT_SHORT)
+        pixels = _fragments(file, walk.value.offset) if encapsulated else [walk.value]
+    return DicomFile(
+        dataset, syntax, opener, pixels, encapsulated, syntax == uid.ExplicitVRBigEndian and walk.vr == "OW"
+    )
+
+
+def _guess_syntax(first_element: bytes) -> str:
+    if not first_element[4:6].isalpha():
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRLittleEndian if first_element[0] else uid.ExplicitVRBigEndian
+
+
+def _read_up_to_pixels(file: BinaryIO, syntax: str) -> tuple[Dataset, _Walk]:
+    walk = _Walk(file, lambda tag: tag == _PIXEL_DATA)
+    implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
+    read = partial(read_dataset, file, implicit, little_endian, stop_when=walk, specific_tags=list(tags.ALLOWED))
+    dataset = read()
+    # pydicom takes a stray item delimiter for the end of the data set.
+    for _ in range(_MAX_STRAY_DELIMITERS):
+        if walk.tag == _PIXEL_DATA or read_exactly(file, max(file.tell() - 8, 0), 8)[:4] not in _ITEM_ENDS:
+            break
+        dataset.update(read())
+    if walk.tag != _PIXEL_DATA:
+        if not walk.reached(file.seek(0, io.SEEK_END)):
+            raise DamagedFileError(CUT_SHORT)
+        raise NotAClipError("DICOM with no picture, such as a report")
+    return dataset, walk
+
+
+def _fragments(file: BinaryIO, offset: int) -> list[Span]:
+    """The items after the offset table, which is often empty or wrong and so is not used."""
+    items: list[Span] = []
+    while len(items) <= _MAX_FRAGMENTS:
+        tag, length = struct.unpack("<4sI", read_exactly(file, offset, 8))
+        if tag in _SEQUENCE_ENDS:
+            return [item for item in items[1:] if item.length]
+        if tag != _ITEM:
+            raise DamagedFileError("the pixel data is broken")
+        items.append(Span(offset + 8, length))
+        offset += 8 + length
+    raise DamagedFileError(f"has more than the limit of {_MAX_FRAGMENTS:,} fragments")

@@ -1,0 +1,104 @@
+"""Finds the frames in DICOM pixel data, whatever NumberOfFrames says, and streams them."""
+
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from pydicom import uid
+
+from lusdata.errors import DamagedFileError
+from lusdata.sources import jpeg
+from lusdata.sources.colour import Picture
+from lusdata.sources.dicom.codecs import FRAME_STARTS, Samples, decode_rle, decode_stream
+from lusdata.sources.dicom.file import DicomFile
+from lusdata.sources.dicom.tones import Tones, read_layout
+from lusdata.sources.guards import BROKEN_FRAME, CUT_SHORT, damaged_on_error
+from lusdata.sources.limits import check_size
+from lusdata.sources.streams import Span, read_exactly
+
+_ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
+
+
+class Frames:
+    def __init__(self, file: DicomFile, declared: int) -> None:
+        self._file = file
+        self._layout = read_layout(file.dataset)
+        self._tones = Tones(file.dataset, self._layout)
+        self._native = not file.encapsulated or file.syntax == _ENCAPSULATED_UNCOMPRESSED
+        self._spans = self._group_fragments(declared) if file.encapsulated else self._divide(max(declared, 1))
+        if not self._spans:
+            raise DamagedFileError("the pixel data is empty")
+        check_size(self._layout.width, self._layout.height, len(self._spans))
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    @property
+    def has_colour(self) -> bool:
+        return self._tones.has_colour
+
+    def read(self, indices: Iterable[int], *, colour: bool = False) -> Iterator[Picture]:
+        with self._file.open() as stream:
+            for index in indices:
+                with damaged_on_error(BROKEN_FRAME):
+                    array, ybr = self._decode(stream, self._spans[index], colour)
+                    picture = self._tones.render(array, ybr=ybr, colour=colour)
+                    if picture.shape[:2] != self._layout.shape[:2]:
+                        raise DamagedFileError(BROKEN_FRAME, "wrong shape")
+                yield np.require(picture, requirements="CW")
+
+    def _divide(self, declared: int) -> list[list[Span]]:
+        layout, (offset, length) = self._layout, self._file.pixels[0]
+        size = layout.frame_bytes
+        # Tools that decompress a JPEG often leave its 422 tag on three full samples.
+        if layout.ybr and layout.photometric.endswith("422") and length - declared * size not in (0, 1):
+            size = size * 2 // 3
+        count, rest = divmod(length, size)
+        if rest > 1 and count != declared:
+            raise DamagedFileError(CUT_SHORT if count < declared else "the pixel data does not fit the declared size")
+        check_size(layout.width, layout.height, count)
+        return [[Span(offset + index * size, size)] for index in range(count)]
+
+    def _group_fragments(self, declared: int) -> list[list[Span]]:
+        fragments = self._file.pixels
+        if self._native or self._file.syntax == uid.RLELossless or len(fragments) == declared:
+            return [[fragment] for fragment in fragments]
+        frames: list[list[Span]] = []
+        ended = True
+        with self._file.open() as stream:
+            for fragment in fragments:
+                start = read_exactly(stream, fragment.offset, 8)
+                # A frame whose start is broken must fail, and not vanish into the frame before it.
+                if (ended and any(start[: fragment.length])) or start.startswith(FRAME_STARTS) or not frames:
+                    frames.append([])
+                frames[-1].append(fragment)
+                ended = jpeg.END in read_exactly(stream, sum(fragment) - 3, 3)
+        return frames
+
+    def _decode(self, stream: BinaryIO, spans: list[Span], colour: bool) -> Samples:
+        if self._native:
+            return self._unpack(stream, spans[0])
+        if sum(span.length for span in spans) > 4 * self._layout.frame_bytes + (1 << 20):
+            raise DamagedFileError(BROKEN_FRAME, "far larger than the picture")
+        data = b"".join(read_exactly(stream, *span) for span in spans)
+        decode = decode_rle if self._file.syntax == uid.RLELossless else decode_stream
+        return decode(data, self._layout, colour=colour)
+
+    def _unpack(self, stream: BinaryIO, span: Span) -> Samples:
+        layout = self._layout
+        if self._file.swapped_words:
+            skip = (span.offset - self._file.pixels[0].offset) % 2
+            words = np.frombuffer(read_exactly(stream, span.offset - skip, (skip + span.length + 1) // 2 * 2), "u2")
+            flat = words.byteswap().view(np.uint8)[skip : skip + span.length].view(layout.dtype)
+        else:
+            data = read_exactly(stream, span.offset, min(span.length, layout.frame_bytes))
+            flat = np.frombuffer(data, layout.dtype, len(data) // layout.dtype.itemsize)
+        if flat.nbytes < layout.frame_bytes:
+            pairs = flat.reshape(-1, 4)  # Y1, Y2, Cb, Cr
+            planes = [pairs[:, :2], pairs[:, 2].repeat(2), pairs[:, 3].repeat(2)]
+        elif layout.planar and layout.samples == 3:
+            planes = list(flat.reshape(3, -1))
+        else:
+            return Samples(flat.reshape(layout.shape), layout.ybr)
+        return Samples(cv2.merge([plane.reshape(layout.shape[:2]) for plane in planes]), layout.ybr)

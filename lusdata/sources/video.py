@@ -1,0 +1,117 @@
+"""Videos and GIFs, through OpenCV's FFmpeg, with the frame numbers that `cv2.VideoCapture` gives."""
+
+import io
+import re
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import cv2
+
+from lusdata.errors import DamagedFileError
+from lusdata.geometry import Grey
+from lusdata.sources.clip import Clip, Header, plausible_frame_rate
+from lusdata.sources.colour import Picture, mode_from_colour
+from lusdata.sources.containers import check_whole
+from lusdata.sources.guards import BROKEN_FRAME, captured_stderr, damaged_on_error
+from lusdata.sources.limits import check_size
+
+_BROKEN_VIDEO = "the video cannot be decoded"
+_CORRUPTION = re.compile(
+    r"error while decoding MB|damaged at|Error at MB|slice mismatch|invalid cbp|Invalid mb type|Invalid NAL unit size"
+    r"|partial file|ended prematurely|overread \d|error y=\d|Error parsing NAL|end mismatch|Warning MVs not available"
+    r"|Packet corrupt|mb incr damaged|slice below image|skipped MB in I"
+)
+_COLOUR_STEP, _COLOUR_FRAMES = 8, 17
+
+
+def open_video(path: Path) -> Clip:
+    return open_video_stream(partial(path.open, "rb"))
+
+
+def open_video_stream(opener: Callable[[], BinaryIO]) -> Clip:
+    """FFmpeg gets bytes and never a name, in which it would find patterns, protocols and neighbouring files."""
+    with damaged_on_error(_BROKEN_VIDEO):
+        with opener() as file:
+            check_whole(file)
+        with _capture(opener) as (capture, source), closing(_decode(capture, source)) as frames:
+            rate_hz, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            first = next(frames)
+            later = islice(frames, _COLOUR_STEP - 1, _COLOUR_FRAMES, _COLOUR_STEP)
+            mode = mode_from_colour(frame[..., ::-1] for frame in chain([first], later))
+    header = Header(
+        width=first.shape[1],
+        height=first.shape[0],
+        encoding="video",
+        declared_frames=int(count) if 0 < count < 2**31 else None,
+        frame_rate_hz=plausible_frame_rate(rate_hz),
+        mode=mode,
+    )
+    return Clip(header, partial(_grey_frames, opener))
+
+
+def _grey_frames(opener: Callable[[], BinaryIO]) -> Iterator[Grey]:
+    with damaged_on_error(_BROKEN_VIDEO), _capture(opener) as (capture, source):
+        for frame in _decode(capture, source):
+            yield cast(Grey, cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY))
+
+
+class _Source(io.BufferedIOBase):
+    """Holds errors back until FFmpeg has returned: one raised inside its callback would end the process."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.error: BaseException | None = None
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return self._file.read(size or 0)
+        except BaseException as error:
+            self.error = error
+            return b""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError, OverflowError):
+            return -1
+
+
+@contextmanager
+def _capture(opener: Callable[[], BinaryIO]) -> Iterator[tuple[cv2.VideoCapture, _Source]]:
+    with opener() as file:
+        source = _Source(file)
+        with captured_stderr():
+            capture = cv2.VideoCapture(cast(cv2.IStreamReader, source), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+        try:
+            if not capture.isOpened():
+                raise source.error or DamagedFileError(_BROKEN_VIDEO)
+            check_size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
+            yield capture, source
+        finally:
+            with captured_stderr():
+                capture.release()
+
+
+def _decode(capture: cv2.VideoCapture, source: _Source) -> Generator[Picture]:
+    """At least one frame, as BGR. Each overwrites the one before."""
+    frame, count, shape = None, 0, None
+    while True:
+        with captured_stderr() as printed:
+            decoded, frame = capture.read(frame)
+            # OpenCV reports a frame that it cannot decode as it reports the end.
+            skipped = not decoded and any(capture.grab() for _ in range(3))
+        if source.error:
+            raise source.error
+        if (corruption := _CORRUPTION.search(printed.text)) or skipped or not (decoded or count):
+            raise DamagedFileError(BROKEN_FRAME, corruption[0] if corruption else "")
+        if not decoded:
+            return
+        count, shape = count + 1, shape or frame.shape
+        if frame.shape != shape:
+            raise DamagedFileError("its frames differ in size")
+        check_size(shape[1], shape[0], count)
+        yield cast(Picture, frame)

@@ -1,0 +1,145 @@
+"""NIfTI, NRRD and MetaImage clips, through SimpleITK. The third axis is time, and the stored order is kept."""
+
+import gzip
+import io
+import math
+import re
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from lusdata.errors import DamagedFileError, NotAClipError
+from lusdata.geometry import Grey
+from lusdata.sources.clip import Clip, Header
+from lusdata.sources.colour import Picture, mode_from_colour, to_grey
+from lusdata.sources.guards import CUT_SHORT, captured_stderr, damaged_on_error
+from lusdata.sources.limits import MAX_VOLUME_BYTES, check_expansion, check_size
+
+_BROKEN_VOLUME = "the volume cannot be decoded"
+_IMAGE_IO = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
+_DETACHED = re.compile(rb"(?im)^\s*(data ?file\s*:|ElementDataFile\s*[=:](?![\s=:]*LOCAL\s*$))")
+_END_OF_HEADER = re.compile(rb"\ANRRD.*?\n\r?\n|ElementDataFile.*?\n", re.DOTALL)
+_PACKED = re.compile(rb"(?im)^\s*CompressedData\s*=\s*[T1]")
+_MAX_HEADER_BYTES = 32 << 20
+_SLAB_BYTES = 100 * 10**6
+
+
+def open_volume(path: Path, suffix: str) -> Clip:
+    """`suffix` is the usual one for the file's content."""
+    with damaged_on_error(_BROKEN_VOLUME):
+        in_slabs = _check_nifti(path, suffix) if suffix.startswith(".nii") else _check_text_header(path, suffix)
+        with _reader(path, suffix) as reader:
+            (width, height, *further), spacing = reader.GetSize(), reader.GetSpacing()[:2]
+            frame_bytes = width * height * _pixel_bytes(reader)
+        count = math.prod(further)
+        if sum(length > 1 for length in further) > 1:
+            raise NotAClipError("a series of 3D volumes, and not a clip")
+        check_size(width, height, count)
+        check_expansion(path.stat().st_size, frame_bytes * count)
+        if not in_slabs and frame_bytes * count > MAX_VOLUME_BYTES:
+            raise DamagedFileError(f"larger than the limit of {MAX_VOLUME_BYTES // 10**9} GB for a volume read whole")
+        slabs = partial(_slabs, path, suffix, count, max(_SLAB_BYTES // frame_bytes, 1) if in_slabs else count)
+        low, high = _range(slabs())
+        first = next(slabs())
+        mode = mode_from_colour([_picture(first[len(first) // 2], low, high)])
+    # Writers put 1 where they know no spacing.
+    known = spacing[0] != 1 and math.isclose(*spacing, rel_tol=0.02) and 0.001 < spacing[0] < 10
+    header = Header(width, height, "volume", count, mm_per_pixel=spacing[0] if known else None, mode=mode)
+
+    def frames() -> Iterator[Grey]:
+        with damaged_on_error(_BROKEN_VOLUME):
+            for slab in slabs():
+                yield from (to_grey(_picture(frame, low, high)) for frame in slab)
+
+    return Clip(header, frames)
+
+
+def _check_nifti(path: Path, suffix: str) -> bool:
+    """ITK fills the missing part of a short file with zeros. Returns True: NIfTI can be read in slabs."""
+    with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
+        head = file.read(348)
+        order = "<" if head[0] else ">"
+        rank, *lengths = struct.unpack_from(f"{order}8h", head, 40)
+        bits, offset = struct.unpack_from(f"{order}h34xf", head, 72)
+        end = int(offset) + math.prod(lengths[:rank]) * bits // 8
+        check_expansion(path.stat().st_size, end)
+        file.seek(end - 1, io.SEEK_SET)
+        if not file.read(2):
+            raise DamagedFileError(CUT_SHORT)
+    return True
+
+
+def _check_text_header(path: Path, suffix: str) -> bool:
+    """Whether the pixels can be read in slabs.
+
+    Pixels in a second file are refused: a clip is known by its file's hash, which would not cover them.
+    """
+    with path.open("rb") as file:
+        head = file.read(_MAX_HEADER_BYTES)
+    end = _END_OF_HEADER.search(head)
+    head = head[: end.end()] if end else head
+    if _DETACHED.search(head.replace(b"\r", b"\n")):
+        raise DamagedFileError("keeps its pixels in another file; save it as one .mha or .nrrd file")
+    if not end:
+        raise DamagedFileError(CUT_SHORT)
+    return suffix == ".mha" and not _PACKED.search(head)
+
+
+@contextmanager
+def _reader(path: Path, suffix: str) -> Iterator[sitk.ImageFileReader]:
+    """ITK goes by a file's name, and prefers neighbours with like names, so it is given a link in an empty folder."""
+    with tempfile.TemporaryDirectory() as folder, captured_stderr() as printed:
+        link = Path(folder, f"clip{suffix}")
+        link.symlink_to(path.resolve())
+        reader = sitk.ImageFileReader()
+        reader.SetNumberOfThreads(1)
+        reader.SetImageIO(_IMAGE_IO[suffix])
+        reader.SetFileName(str(link))
+        reader.ReadImageInformation()
+        yield reader
+    if re.search("not read completely|Uncompress failed", printed.text):
+        raise DamagedFileError(CUT_SHORT)
+
+
+def _pixel_bytes(reader: sitk.ImageFileReader) -> int:
+    if reader.GetNumberOfComponents() not in (1, 3, 4):
+        raise DamagedFileError("has a pixel format that is not supported")
+    return int(sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent() * reader.GetNumberOfComponents())
+
+
+def _slabs(path: Path, suffix: str, count: int, step: int) -> Iterator[NDArray[Any]]:
+    """Arrays of shape (frames, rows, columns, components)."""
+    for start in range(0, count, step):
+        with _reader(path, suffix) as reader:
+            width, height, *further = reader.GetSize()
+            if step < count:
+                reader.SetExtractIndex([0, 0, *(start if length > 1 else 0 for length in further)])
+                reader.SetExtractSize([width, height, *(min(step, count - start, length) for length in further)])
+            slab = sitk.GetArrayFromImage(reader.Execute())
+        yield np.nan_to_num(slab, copy=False, posinf=0, neginf=0).reshape(min(step, count - start), height, width, -1)
+
+
+def _range(slabs: Iterator[NDArray[Any]]) -> tuple[float, float]:
+    """The values for black and white. These formats declare no bit depth, so the whole clip's values choose one."""
+    low = high = 0.0
+    for slab in slabs:
+        if slab.dtype == np.uint8:
+            return 0, 255
+        low, high, fractions = min(low, float(slab.min())), max(high, float(slab.max())), slab.dtype.kind == "f"
+    depths = (1, 8, 10, 12, 16) if fractions else (8, 10, 12, 16)
+    return low, next((low + 2**bits - 1 for bits in depths if high - low < 2**bits - 0.5), high)
+
+
+def _picture(frame: NDArray[Any], low: float, high: float) -> Picture:
+    frame = frame[..., 0] if frame.shape[2] == 1 else frame[..., :3]
+    if frame.dtype != np.uint8:
+        frame = np.rint((frame.astype(np.float64) - low) * (255 / (high - low))).clip(0, 255)
+    return cast(Picture, frame.astype(np.uint8, order="C"))
