@@ -1,5 +1,110 @@
 """lus clips."""
 
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from lusdata.errors import LusError
+
+from .ingest import finish
+from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+
+if TYPE_CHECKING:
+    from lusdata.stewardship.masking import Affected
+
 app = typer.Typer()
+
+_CORNERS = "X0,Y0,X1,Y1"
+Clips = Annotated[list[str], typer.Argument(metavar="CLIP...", help="Clip ids or source files.")]
+
+
+@app.command()
+def held(workspace: WorkspaceOption = HERE, json: JsonOption = False) -> None:
+    """List the clips that could not be made safe, each with a picture under private/."""
+    from lusdata.stewardship.holding import held_clips
+
+    clips = held_clips(workspace=workspace)
+    if json:
+        print_json([asdict(clip) for clip in clips])
+        return
+    for clip in clips:
+        typer.echo(f"{clip.clip_id} ({clip.screen}): {clip.reason}\n  file: {clip.file}\n  picture: {clip.picture}")
+    typer.echo(f"{count(len(clips), 'clip')} held.")
+    next_step(f"`lus clips release CLIP --area {_CORNERS}`, or leave it held." if clips else "`lus status`.")
+
+
+@app.command()
+def release(
+    clip: Annotated[str, typer.Argument(help="A held clip's id or source file.")],
+    workspace: WorkspaceOption = HERE,
+    area: Annotated[str | None, typer.Option(metavar=_CORNERS, help="The scan area, in source pixels.")] = None,
+    mask: Annotated[list[str] | None, typer.Option(metavar=_CORNERS, help="Erase this, in source pixels.")] = None,
+    save_rule: Annotated[
+        bool, typer.Option("--save-rule", help="Do the same to all later clips of this scanner and picture size.")
+    ] = False,
+) -> None:
+    """Ingest a held clip with your own area or masks."""
+    from lusdata.stewardship.holding import release_clip
+
+    corners, masks = _corners(area) if area else None, [_corners(one) for one in mask or ()]
+    finish(release_clip(clip, workspace=workspace, area=corners, masks=masks, save_rule=save_rule), json=False)
+
+
+@app.command()
+def mask(
+    clips: Clips,
+    mask: Annotated[list[str], typer.Option(metavar=_CORNERS, help="Erase this, in frame pixels.")],
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Erase rectangles from ingested clips. Their labels stay."""
+    from lusdata.stewardship.masking import mask_clips
+
+    _print_erased("Masked", mask_clips(clips, [_corners(one) for one in mask], workspace=workspace))
+
+
+@app.command()
+def exclude(clips: Clips, workspace: WorkspaceOption = HERE) -> None:
+    """Black out ingested clips and keep them out of training, exports and shares. Their labels stay."""
+    from lusdata.stewardship.masking import exclude_clips
+
+    _print_erased("Excluded", exclude_clips(clips, workspace=workspace))
+
+
+@app.command()
+def template(workspace: WorkspaceOption = HERE) -> None:
+    """Write a table of clips in which to fill in visits and chest sites."""
+    from lusdata.stewardship.describing import write_clip_template
+
+    typer.echo(f"Wrote {write_clip_template(workspace=workspace)}.")
+    next_step("fill in `visit` and `site`, then `lus clips describe FILE.csv`.")
+
+
+@app.command()
+def describe(table: Annotated[Path, typer.Argument(metavar="FILE.csv")], workspace: WorkspaceOption = HERE) -> None:
+    """Take visits and chest sites from a table."""
+    from lusdata.stewardship.describing import describe_clips
+
+    typer.echo(f"Changed {count(describe_clips(table, workspace=workspace), 'clip')}.")
+    next_step("`lus status`.")
+
+
+def print_affected(affected: "Affected") -> None:
+    if affected.runs:
+        typer.echo(f"Runs that used them, to train again or delete: {', '.join(affected.runs)}.")
+    for handout in affected.handouts:
+        typer.echo(f"The {handout.kind} of {handout.time[:10]} had them, to recall or delete: {handout.path}")
+
+
+def _print_erased(verb: str, affected: "Affected") -> None:
+    typer.echo(f"{verb} {count(len(affected.clip_ids), 'clip')}.")
+    print_affected(affected)
+    next_step("`lus audit --html FILE`, to see the result.")
+
+
+def _corners(text: str) -> list[int]:
+    try:
+        return [int(number) for number in text.split(",")]
+    except ValueError:
+        raise LusError(f"{text!r} is not a rectangle. Give whole pixels, such as 40,20,600,470.") from None

@@ -39,3 +39,14 @@ def lus(monkeypatch, capsys):
 
     monkeypatch.delenv("LUS_WORKSPACE", raising=False)
     return call
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Ingest without worker processes, which take a second to start. Yields the files that were decoded."""
+    from lusdata.ingestion import pool, worker
+
+    decoded, open_clip = [], worker.open_clip
+    monkeypatch.setattr(pool, "run_locally", lambda tasks, workers: ((task, pool.process(task)) for task in tasks))
+    monkeypatch.setattr(worker, "open_clip", lambda path: decoded.append(path.name) or open_clip(path))
+    return decoded

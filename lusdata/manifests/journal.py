@@ -6,6 +6,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from lusdata.errors import LusError
+
+FOLDERS = frozenset({"data_manifests", "frames", "history", "private", "runs"})
+"""Everything that lus writes in a workspace lies in these."""
 PENDING = "data_manifests/.pending"
 JOURNAL = "data_manifests/.journal.json"
 
@@ -57,6 +61,9 @@ def roll_forward(root: Path) -> None:
 
 def _inside(root: Path, path: str) -> Path:
     # A workspace may come from someone else, and its journal must not reach beyond it.
-    if Path(path).is_absolute() or ".." in Path(path).parts or not Path(path).parts:
-        raise ValueError(f"The journal in {root} names {path!r}, which is outside the workspace")
+    # Its own top folders may be links to other disks.
+    top, *rest = Path(path).parts or ("",)
+    folder = root.joinpath(top, *rest[:-1]).resolve()
+    if top not in FOLDERS or ".." in rest or not folder.is_relative_to((root / top).resolve()):
+        raise LusError(f"{root / JOURNAL} names {path!r}, which is outside the workspace. Delete that journal.")
     return root / path

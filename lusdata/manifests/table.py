@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +15,9 @@ from lusdata.errors import LusError
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"lus_format_version"
+
+Record = dict[str, Any]
+"""One row, by column name."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +73,21 @@ class Manifest:
         """The parquet file for these rows: the same rows in any order give the same bytes."""
         if rows.duplicated(list(self.key)).any():
             raise ValueError(f"{self.name} would hold two rows with one {', '.join(self.key)}")
-        table = self.schema.empty_table()
-        if len(rows):
-            table = pa.Table.from_pandas(rows, self.schema, preserve_index=False)
-        table = table.sort_by([(name, "ascending") for name in self.key]).combine_chunks()
+        table = self._to_arrow(rows).sort_by([(name, "ascending") for name in self.key]).combine_chunks()
         file = io.BytesIO()
         pq.write_table(table.replace_schema_metadata(self.schema.metadata), file, compression="zstd")
         return file.getvalue()
+
+    def decode(self, data: bytes) -> pd.DataFrame:
+        return self._to_pandas(pq.ParquetFile(pa.BufferReader(data)).read())
+
+    def records(self, rows: pd.DataFrame) -> list[Record]:
+        """Rows as plain Python values, with None for null."""
+        records: list[Record] = self._to_arrow(rows).to_pylist()
+        return records
+
+    def _to_arrow(self, rows: pd.DataFrame) -> pa.Table:
+        return pa.Table.from_pandas(rows, self.schema, preserve_index=False) if len(rows) else self.schema.empty_table()
 
     def _to_pandas(self, table: pa.Table) -> pd.DataFrame:
         rows: pd.DataFrame = table.replace_schema_metadata().to_pandas()

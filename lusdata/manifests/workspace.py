@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -130,9 +130,21 @@ class Change:
     _moves: list[tuple[str, str]] = field(default_factory=list)
     _deletions: list[str] = field(default_factory=list)
 
+    def read(self, manifest: Manifest) -> pd.DataFrame:
+        """A manifest's rows, as this change has left them so far."""
+        if manifest.path in self._files:
+            return manifest.decode(self._files[manifest.path])
+        return self.workspace.read(manifest)
+
     def write(self, manifest: Manifest, rows: pd.DataFrame) -> None:
         """Replace all of a manifest's rows."""
         self.write_file(manifest.path, manifest.encode(rows))
+
+    def put(self, manifest: Manifest, records: Iterable[Mapping[str, object]]) -> None:
+        """Add rows, each in the place of the row with its key, if there is one."""
+        if len(new := manifest.rows(records)):
+            rows = pd.concat([self.read(manifest), new])
+            self.write(manifest, rows.drop_duplicates(list(manifest.key), keep="last"))
 
     def write_file(self, path: str, data: bytes) -> None:
         """Replace a file; `path` is from the workspace, as for `move` and `delete`."""

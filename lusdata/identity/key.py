@@ -1,0 +1,84 @@
+"""The secret from which pseudonyms and date shifts are made."""
+
+import hmac
+import json
+import secrets
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+from lusdata.errors import LusError
+from lusdata.manifests.journal import write_durably
+from lusdata.manifests.schemas import FILES, FORGOTTEN, ORIGINS
+from lusdata.manifests.workspace import StrPath, Workspace
+
+KEY_FILE = "private/key"
+MIN_KEY_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Key:
+    secret: bytes = field(repr=False)
+
+    def digest(self, *parts: str | int) -> str:
+        """HMAC-SHA256 of the parts. The first says what kind of thing is hashed."""
+        return hmac.digest(self.secret, json.dumps(parts).encode(), "sha256").hex()
+
+    def patient_id(self, *parts: str) -> str:
+        return f"P{self.digest('patient', *parts)[:12]}"
+
+    def visit_id(self, *parts: str) -> str:
+        return f"V{self.digest('visit', *parts)[:12]}"
+
+    def file_id(self, *parts: str | int) -> str:
+        return f"F{self.digest('file', *parts)[:16]}"
+
+    def date_shift(self, patient_id: str) -> timedelta:
+        """Between one and ten years back."""
+        return -timedelta(days=365 + int(self.digest("shift", patient_id), 16) % (9 * 365))
+
+    @property
+    def own_mark(self) -> str:
+        """Stored beside the marks of forgotten patients, which mean nothing under another key."""
+        return self.digest("key")
+
+
+def open_key(workspace: Workspace, key_file: StrPath | None = None) -> Key:
+    """The workspace's key. A workspace with no files yet takes `key_file`, or else gets a new key."""
+    path = workspace.root / KEY_FILE
+    files = workspace.read(FILES).dropna(subset="source_sha256")
+    marks = set(workspace.read(FORGOTTEN)["mark"])
+    if key_file is not None or path.exists():
+        given = Path(key_file or path)
+        key = _read(given)
+    elif len(files) or marks:
+        raise LusError(
+            f"The key {path} is missing, and a new one would make every patient a stranger. Restore private/ from "
+            "your backup. If this is a shared copy, ingest your own files into a workspace of their own."
+        )
+    else:
+        given, key = path, Key(secrets.token_hex(32).encode())
+    file_ids = set(files["file_id"])
+    made_the_ids = any(key.file_id(sha256, 0) in file_ids for sha256 in files["source_sha256"])
+    if (file_ids and not made_the_ids) or (marks and key.own_mark not in marks):
+        raise LusError(f"{given} is not the key that this workspace was made with. Restore {path} from your backup.")
+    if file_ids and not (workspace.root / ORIGINS.path).exists():
+        raise LusError(
+            f"{workspace.root / ORIGINS.path} is missing. Restore all of private/ from your backup, or ingest the "
+            "same files into a new workspace with --key, which gives the same pseudonyms."
+        )
+    if not path.exists() or path.read_bytes().strip() != key.secret:
+        workspace.folder("private")
+        write_durably(path, key.secret + b"\n")
+        path.chmod(0o600)
+    return key
+
+
+def _read(path: Path) -> Key:
+    try:
+        secret = path.read_bytes().strip()
+    except OSError as error:
+        raise LusError(f"Cannot read the key {path}: {error.strerror}.") from error
+    if len(secret) < MIN_KEY_BYTES:
+        raise LusError(f"{path} is not a key: it has under {MIN_KEY_BYTES} bytes. Restore it from your backup.")
+    return Key(secret)

@@ -1,0 +1,87 @@
+"""Deriving the public view of patients from the private tables."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from lusdata.identity.doubts import doubt_of, identity_links
+from lusdata.identity.key import Key
+from lusdata.identity.visits import visit_columns
+from lusdata.manifests.cohort import SIDES, UNKNOWN_IDENTITIES
+from lusdata.manifests.schemas import ALIASES, CLIPS, LINKS, PATIENTS, SPLITS, SUBJECTS
+from lusdata.manifests.table import Record
+from lusdata.manifests.workspace import Change
+
+_STRONGEST_FIRST = ("header", "table", "path", "steward", *UNKNOWN_IDENTITIES)
+_MOST_LEARNT_FROM_FIRST = ("train", "pretrain", "val", "test")
+
+
+def settle_patients(change: Change, key: Key, new_links: Iterable[Record] = ()) -> None:
+    """Bring `patients`, `links`, `splits` and each clip's patient and visit into line with the private tables."""
+    aliases = change.read(ALIASES)
+    stands_for = dict(zip(aliases["alias"], aliases["patient_id"], strict=True))
+    by_patient: dict[str, list[Record]] = defaultdict(list)
+    for subject in SUBJECTS.records(change.read(SUBJECTS)):
+        by_patient[stands_for.get(subject["patient_id"], subject["patient_id"])].append(subject)
+
+    derived = {
+        clip_id: columns | {"patient_id": patient_id}
+        for patient_id, subjects in by_patient.items()
+        for clip_id, columns in visit_columns(key, patient_id, subjects).items()
+    }
+    clips = CLIPS.records(change.read(CLIPS))
+    now_is = {clip["patient_id"]: derived[clip["clip_id"]]["patient_id"] for clip in clips}
+    now_is |= {patient_id: patient_id for patient_id in by_patient}
+    change.write(CLIPS, CLIPS.rows(clip | derived[clip["clip_id"]] for clip in clips))
+
+    links = _renamed_links([*LINKS.records(change.read(LINKS)), *new_links, *identity_links(by_patient)], now_is)
+    change.write(LINKS, LINKS.rows(links))
+    change.write(SPLITS, SPLITS.rows(_renamed_splits(SPLITS.records(change.read(SPLITS)), now_is)))
+
+    reasons: dict[str, set[str]] = defaultdict(set)
+    for link in links:
+        reasons[link["patient_id"]].add(link["reason"])
+        reasons[link["other_patient_id"]].add(link["reason"])
+    patients = (
+        _patient(patient_id, subjects, reasons[patient_id], ruled_on=patient_id in stands_for)
+        for patient_id, subjects in by_patient.items()
+    )
+    change.write(PATIENTS, PATIENTS.rows(patients))
+
+
+def _patient(patient_id: str, subjects: Sequence[Record], link_reasons: set[str], *, ruled_on: bool) -> Record:
+    best = min(subjects, key=lambda s: (s["patient_id"] != patient_id, _STRONGEST_FIRST.index(s["identity"])))
+    sexes = {subject["sex"] for subject in subjects} & {"F", "M", "O"}
+    return {
+        "patient_id": patient_id,
+        "source": best["source"],
+        "identity": "steward" if ruled_on and best["identity"] in UNKNOWN_IDENTITIES else best["identity"],
+        "doubt": doubt_of(subjects, link_reasons),
+        "sex": sexes.pop() if len(sexes) == 1 else None,
+    }
+
+
+def _renamed_links(links: Iterable[Record], now_is: Mapping[str, str]) -> list[Record]:
+    renamed = {}
+    for link in links:
+        one, other = now_is.get(link["patient_id"]), now_is.get(link["other_patient_id"])
+        if one and other and one != other:
+            if one > other:
+                one, other = other, one
+                link = link | {"clip_id": link.get("other_clip_id"), "other_clip_id": link.get("clip_id")}
+            renamed[one, other, link["reason"]] = link | {"patient_id": one, "other_patient_id": other}
+    return list(renamed.values())
+
+
+def _renamed_splits(splits: Iterable[Record], now_is: Mapping[str, str]) -> list[Record]:
+    """Two patients who turn out to be one take the split that has been learnt from: that cannot be undone."""
+    kept: dict[str, Record] = {}
+    for row in sorted(splits, key=lambda row: _MOST_LEARNT_FROM_FIRST.index(row["split"])):
+        if patient_id := now_is.get(row["patient_id"]):
+            split = kept.setdefault(patient_id, row | {"patient_id": patient_id})["split"]
+            if SIDES[split] != SIDES[row["split"]]:
+                logging.getLogger(__name__).warning(
+                    "%s leaves `%s` for `%s`, where the same person already was. Evaluate existing runs again.",
+                    *(row["patient_id"], row["split"], split),
+                )
+    return list(kept.values())

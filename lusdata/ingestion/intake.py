@@ -1,0 +1,92 @@
+"""One job's bookkeeping: receipts in, one change to the workspace out."""
+
+from lusdata.identity.key import Key
+from lusdata.identity.pseudonyms import Pseudonyms, marks
+from lusdata.identity.roster import settle_patients
+from lusdata.ingestion import rows
+from lusdata.ingestion.inputs import Input
+from lusdata.ingestion.ledger import Ledger
+from lusdata.ingestion.provenance import Provenance
+from lusdata.ingestion.receipts import HELD, STAGING, Receipt, StagedFrames, Written
+from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
+from lusdata.manifests.frames import clip_id_of
+from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, SUBJECTS
+from lusdata.manifests.table import Record
+from lusdata.manifests.workspace import Change
+from lusdata.sources.clip import Subject
+
+
+class Intake:
+    """Call `accept` in the inputs' order, never in the order that workers finish, and then `write`."""
+
+    def __init__(self, change: Change, key: Key) -> None:
+        self.change, self.key = change, key
+        self.ledger = Ledger(change, key)
+        self.clips = {clip["clip_id"]: clip for clip in CLIPS.records(change.read(CLIPS))}
+        self.staged: dict[str, tuple[str, StagedFrames]] = {}
+        self._subjects = {subject["clip_id"]: subject for subject in SUBJECTS.records(change.read(SUBJECTS))}
+        self._pseudonyms = Pseudonyms(key, self._subjects.values())
+        self._forgotten = set(change.read(FORGOTTEN)["mark"])
+        self._ruled_on = set(change.read(ALIASES)["alias"])
+        self._links: list[Record] = []
+
+    def accept(self, item: Input, provenance: Provenance, receipt: Receipt) -> Record:
+        """Returns the file's entry in the ledger."""
+        sha256, header, written = receipt.source_sha256, receipt.header, receipt.written
+        if sha256 is None:
+            return self.ledger.record(item, provenance, receipt, new_clip=False)
+        subject = rows.subject_row(sha256, receipt.subject, provenance)
+        clip_id, folder = subject["clip_id"], f"{STAGING}/{sha256}"
+        new_clip = written is not None and clip_id not in self.clips
+        if header is not None:
+            self.change.delete(folder)
+        if clip_id in self.clips:
+            self.revisit(sha256, provenance)
+        elif marks(self.key, subject) & self._forgotten and not self._pseudonyms.existing(subject):
+            return self.ledger.record_forgotten(item)
+        elif header and written:
+            self._subjects[clip_id] = subject | {"patient_id": self._pseudonyms.assign(subject)}
+            clip = rows.clip_row(sha256, header, receipt.subject, written, provenance)
+            self.clips[clip_id] = clip | {"patient_id": self._subjects[clip_id]["patient_id"]}
+            self.staged[clip_id] = folder, written.frames
+        elif receipt.status == "held":
+            self.change.move(f"{folder}/held.png", f"{HELD}/{clip_id}.png")
+            self.change.move(f"{folder}/receipt.json", f"{HELD}/{clip_id}.json")
+        return self.ledger.record(item, provenance, receipt, new_clip=new_clip)
+
+    def revisit(self, source_sha256: str, provenance: Provenance) -> None:
+        """A clip that is already here takes from a later run what it lacked, such as a patient from a pattern."""
+        clip_id = clip_id_of(source_sha256)
+        if clip_id not in self.clips:
+            return
+        clip, subject = self.clips[clip_id], self._subjects[clip_id]
+        for column in ("licence", "site", "probe", "diagnosis"):
+            clip[column] = clip[column] or getattr(provenance, column)
+        subject["visit_name"] = subject["visit_name"] or provenance.visit
+        if not provenance.patient or subject["identity"] == "header":
+            return
+        named = rows.subject_row(source_sha256, Subject(), provenance)
+        named = subject | {column: named[column] for column in ("source", "identity", "real_id", "case")}
+        named["patient_id"] = self._pseudonyms.assign(named)
+        if subject["identity"] in UNKNOWN_IDENTITIES and subject["patient_id"] not in self._ruled_on:
+            self._subjects[clip_id], clip["source"] = named, provenance.source
+        else:
+            # One recording is filed under two patients, and either could be the right one.
+            link = {"patient_id": subject["patient_id"], "other_patient_id": named["patient_id"]}
+            self._links.append(link | {"reason": "same_study"})
+
+    def replace_frames(self, clip_id: str, written: Written) -> None:
+        clip = self.clips[clip_id]
+        self.staged[clip_id] = f"{STAGING}/{clip['source_sha256']}", written.frames
+        clip |= rows.frame_columns(written.frames) | {"masks_xyxy": written.masks}
+
+    def write(self) -> None:
+        self.ledger.write(self.change)
+        self.change.write(CLIPS, CLIPS.rows(self.clips.values()))
+        self.change.write(SUBJECTS, SUBJECTS.rows(self._subjects.values()))
+        rows.install_frames(self.change, self.staged)
+        settle_patients(self.change, self.key, self._links)
+        still_held = {clip_id_of(entry["source_sha256"]) for entry in self.ledger.with_status("held")}
+        for path in (self.change.workspace.root / HELD).glob("C*"):
+            if path.stem not in still_held:
+                self.change.delete(f"{HELD}/{path.name}")

@@ -1,0 +1,132 @@
+"""`lus ingest` and `lus merge pocus`."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lusdata.errors import LusError, NotAClipError
+from lusdata.identity.key import open_key
+from lusdata.ingestion.inputs import Input, find_inputs, require_inputs
+from lusdata.ingestion.intake import Intake
+from lusdata.ingestion.provenance import Provenance, compile_pattern, from_path
+from lusdata.ingestion.receipts import Task
+from lusdata.ingestion.repair import repair_frames
+from lusdata.ingestion.report import IngestReport, Refusal
+from lusdata.ingestion.runner import Runner, staging_change
+from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
+from lusdata.manifests.handouts import read_handouts
+from lusdata.manifests.schemas import PATIENTS
+from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.sources.pocus import read_pocus
+
+POCUS = "pocus"
+
+
+def ingest(
+    paths: StrPath | Sequence[StrPath],
+    *,
+    workspace: StrPath = ".",
+    patient_pattern: str | None = None,
+    source: str = "hospital",
+    licence: str | None = None,
+    key_file: StrPath | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    repair: bool = False,
+) -> IngestReport:
+    """Add the DICOM files, videos, images and zip archives under `paths` to a workspace, making it if need be.
+
+    Args:
+        patient_pattern: For files with no patient id, a regular expression that finds it in the path: the group
+            `patient`, or else group 1. Groups `site` and `visit` are optional.
+        source: Names the collection. One id under two sources is two people.
+        licence: For data that is not your own, such as `CC BY 4.0`.
+        key_file: Another workspace's private/key, for the same pseudonyms as there.
+        workers: Local processes; one for each core by default.
+        scheduler: The address of a Dask scheduler, to use its workers instead.
+        repair: Also write missing or changed frames again, and retry files that failed or were skipped.
+    """
+    roots = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
+    pattern = None if patient_pattern is None else compile_pattern(patient_pattern)
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", source) or source == POCUS:
+        raise LusError(f"A source is a short lower-case name such as `site_b`, and not `{POCUS}`: {source!r} won't do.")
+    require_inputs(roots)
+    target = Workspace.create(workspace)
+    with staging_change(target) as change:
+        intake = Intake(change, open_key(target, key_file))
+        own_output = [Path(handout.path) for handout in read_handouts(target)]
+        items = find_inputs(roots, known=intake.ledger.places, leave_out=own_output)
+        if not items:
+            raise LusError(f"There are no files in {', '.join(map(str, roots))}. Name a folder of scans.")
+        inputs = [(item, from_path(item, pattern, source=source, licence=licence)) for item in items]
+        if pattern and not any(provenance.patient for _, provenance in inputs):
+            logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", items[0].relative)
+        return run_job(intake, Runner(target, workers, scheduler), inputs, "ingest", repair=repair)
+
+
+def merge_pocus(
+    folder: StrPath, *, workspace: StrPath = ".", workers: int | None = None, repair: bool = False
+) -> IngestReport:
+    """Add the POCUS data set, from its checkout or its data/ folder, with what its table says about each file."""
+    inputs = []
+    for file in read_pocus(Path(folder)):
+        provenance = Provenance(
+            POCUS, file.licence, file.patient, "table", file.case, probe=file.probe, diagnosis=file.diagnosis
+        )
+        for item in find_inputs([file.path]):
+            inputs.append(
+                (replace(item, refusal=NotAClipError(file.skip_reason)) if file.skip_reason else item, provenance)
+            )
+    target = Workspace.create(workspace)
+    with staging_change(target) as change:
+        return run_job(Intake(change, open_key(target)), Runner(target, workers), inputs, "merge pocus", repair=repair)
+
+
+def run_job(
+    intake: Intake,
+    runner: Runner,
+    inputs: Sequence[tuple[Input, Provenance]],
+    name: str,
+    *,
+    repair: bool = False,
+    tasks: Sequence[Task] | None = None,
+) -> IngestReport:
+    """Work on `tasks`, by default on the inputs that are new, and commit."""
+    earlier = {item.place: entry for item, _ in inputs if (entry := intake.ledger.unchanged(item))}
+    if tasks is None:
+        again = ("failed", "skipped", "held") if repair else ()
+        new = [item for item, _ in inputs if item.place not in earlier or earlier[item.place]["status"] in again]
+        tasks = runner.tasks(new)
+    receipts = runner.run(tasks)
+    statuses: Counter[str] = Counter()
+    refusals, entries = [], []
+    for item, provenance in inputs:
+        if receipt := receipts.get(item.place):
+            entry = intake.accept(item, provenance, receipt)
+            statuses[entry["status"]] += 1
+        elif (entry := earlier[item.place])["source_sha256"]:
+            intake.revisit(entry["source_sha256"], provenance)
+        entries.append((item, entry))
+        if entry["status"] not in ("ingested", "duplicate"):
+            detail = f" ({receipt.detail})" if receipt and receipt.detail else ""
+            refusals.append(Refusal(item.name, entry["status"], entry["reason"] + detail))
+    if repair:
+        refusals += repair_frames(intake, runner, entries)
+    intake.write()
+    frames = sum(len(staged.hashes) for _, staged in intake.staged.values())
+    patients = intake.change.read(PATIENTS)
+    intake.change.commit(f"{name}: wrote {len(intake.staged)} clips, {frames} frames")
+    return IngestReport(
+        files=dict(statuses),
+        unchanged=len(inputs) - len(receipts),
+        clips=len(intake.staged),
+        frames=frames,
+        patients=len(patients),
+        unknown_patients=int(patients["identity"].isin(UNKNOWN_IDENTITIES).sum()),
+        doubtful_patients=int(patients["doubt"].notna().sum()),
+        other_modes=sum(intake.clips[clip_id]["mode"] != "b_mode" for clip_id in intake.staged),
+        refusals=tuple(refusals),
+    )

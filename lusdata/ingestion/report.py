@@ -1,0 +1,36 @@
+"""What a job did."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An input that was skipped, held or failed."""
+
+    path: str
+    status: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    files: dict[str, int]
+    """Inputs by status, for those that this run looked at."""
+    unchanged: int
+    """Inputs that an earlier run had dealt with."""
+    clips: int
+    """Written by this run, as are `frames`."""
+    frames: int
+    patients: int
+    """In the whole workspace, as are the next two."""
+    unknown_patients: int
+    doubtful_patients: int
+    other_modes: int
+    """Doppler, M-mode and dual-pane clips among those written."""
+    refusals: tuple[Refusal, ...]
+    """Earlier runs' too, for the same inputs."""
+
+    @property
+    def ok(self) -> bool:
+        """No input failed or was held."""
+        return all(refusal.status == "skipped" for refusal in self.refusals)

@@ -1,0 +1,132 @@
+"""A steward's rulings on who is who."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from lusdata.errors import LusError
+from lusdata.identity.key import open_key
+from lusdata.identity.names import is_placeholder
+from lusdata.identity.pseudonyms import Pseudonyms, marks
+from lusdata.identity.roster import settle_patients
+from lusdata.manifests.cohort import UNKNOWN_IDENTITIES, linked_groups
+from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, LINKS, PATIENTS, SPLITS, SUBJECTS
+from lusdata.manifests.workspace import Change, StrPath, Workspace
+from lusdata.spreadsheets import read_rows
+from lusdata.stewardship.directory import Directory
+
+PATIENT_COLUMNS = ("patient", "patient_id", "id", "pseudonym", "file", "clip_id")
+SAME_AS_COLUMNS = ("same_as", "other_id", "other_patient_id", "real_id")
+
+
+@dataclass(frozen=True)
+class Linked:
+    renamed: dict[str, str]
+    """Each pseudonym that is gone, and the patient whose clips its clips now are."""
+    new_patients: tuple[str, ...]
+    """Made for real ids that the workspace had not seen."""
+
+
+def list_patients(*, workspace: StrPath = ".", doubtful: bool = False) -> pd.DataFrame:
+    """`patients` with each one's split, clip count and linked patients; or only the unknown and doubtful ones."""
+    opened = Workspace.open(workspace)
+    patients = opened.read(PATIENTS).merge(opened.read(SPLITS, ["patient_id", "split"]), on="patient_id", how="left")
+    linked = defaultdict(set)
+    for one, other in opened.read(LINKS, ["patient_id", "other_patient_id"]).itertuples(index=False):
+        linked[one].add(other)
+        linked[other].add(one)
+    patients["clips"] = patients["patient_id"].map(opened.read(CLIPS, ["patient_id"])["patient_id"].value_counts())
+    patients["linked_to"] = [" ".join(sorted(linked[patient_id])) for patient_id in patients["patient_id"]]
+    in_doubt = patients["doubt"].notna() | patients["identity"].isin(UNKNOWN_IDENTITIES)
+    return patients[in_doubt] if doubtful else patients
+
+
+def confirm_patients(patients: Sequence[str] | None = None, *, workspace: StrPath = ".") -> list[str]:
+    """Rule that unknown patients, by default all of them, are separate people. Returns their pseudonyms."""
+    opened = Workspace.open(workspace)
+    with opened.change() as change:
+        directory, key, unknown = Directory(opened), open_key(opened), _unknown(change)
+        confirmed = sorted(unknown if patients is None else unknown & set(map(directory.patient, patients)))
+        change.put(ALIASES, ({"alias": patient_id, "patient_id": patient_id} for patient_id in confirmed))
+        settle_patients(change, key)
+        change.commit(f"patients confirm: {len(confirmed)} confirmed as separate people")
+    return confirmed
+
+
+def link_patients(links: StrPath | Sequence[tuple[str, str]], *, workspace: StrPath = ".") -> Linked:
+    """Make each pair one patient. `links` is pairs, or a CSV file with the columns `patient` and `same_as`.
+
+    Either may be a pseudonym, a real id, a clip id or a source file. For an unknown patient, `same_as` may also be
+    a real id that the workspace has not seen. If any pair is wrong, nothing changes.
+    """
+    pairs = _pairs(links)
+    opened = Workspace.open(workspace)
+    with opened.change() as change:
+        directory, key, unknown = Directory(opened), open_key(opened), _unknown(change)
+        pseudonyms = Pseudonyms(key, directory.subjects.values())
+        forgotten = set(change.read(FORGOTTEN)["mark"])
+        a_clip_of = {patient_id: clip_id for clip_id, patient_id in directory.patient_of.items()}
+        resolved, named, problems = [], [], []
+        for place, first, second in pairs:
+            try:
+                patient_id = directory.patient(first)
+                if patient_id in unknown and not directory.patients(second) and _could_be_a_real_id(second):
+                    subject = directory.subjects[a_clip_of[patient_id]]
+                    subject = subject | {"real_id": second, "identity": "steward"}
+                    if marks(key, subject) & forgotten:
+                        raise LusError(f"{second!r} was forgotten. Run `lus patients forget {patient_id}`.")
+                    other = pseudonyms.assign(subject)
+                    named.append(subject | {"patient_id": other})
+                else:
+                    other = directory.patient(second)
+                resolved.append((patient_id, other))
+            except LusError as error:
+                problems.append(f"{place}: {error}")
+        if problems:
+            raise LusError("\n".join(["Nothing was linked.", *problems]))
+        change.put(SUBJECTS, named)
+        now_is = _survivors(resolved, unknown)
+        aliases = ALIASES.records(change.read(ALIASES))
+        earlier = {row["alias"]: now_is.get(row["patient_id"], row["patient_id"]) for row in aliases}
+        change.put(ALIASES, ({"alias": old, "patient_id": kept} for old, kept in (earlier | now_is).items()))
+        settle_patients(change, key)
+        renamed = {old: kept for old, kept in now_is.items() if old != kept}
+        change.commit(f"patients link: {len(renamed)} joined to other patients")
+    return Linked(renamed, tuple(sorted({subject["patient_id"] for subject in named})))
+
+
+def _pairs(links: StrPath | Sequence[tuple[str, str]]) -> list[tuple[str, str, str]]:
+    if isinstance(links, Sequence) and not isinstance(links, str):
+        return [(f"pair {number}", first, second) for number, (first, second) in enumerate(links, 1)]
+    pairs = []
+    for row in read_rows(Path(links), PATIENT_COLUMNS, SAME_AS_COLUMNS):
+        first, second = (
+            next(row.cells[c] for c in names if c in row.cells) for names in (PATIENT_COLUMNS, SAME_AS_COLUMNS)
+        )
+        if second:
+            pairs.append((f"{links}, line {row.line}", first, second))
+    return pairs
+
+
+def _could_be_a_real_id(text: str) -> bool:
+    """A mistyped pseudonym or clip id must not become a new patient."""
+    return not is_placeholder(text) and not re.fullmatch(r"[PC][0-9a-f]{11,17}", text, re.IGNORECASE)
+
+
+def _unknown(change: Change) -> set[str]:
+    patients = change.read(PATIENTS)
+    return set(patients["patient_id"][patients["identity"].isin(UNKNOWN_IDENTITIES)])
+
+
+def _survivors(pairs: Sequence[tuple[str, str]], unknown: set[str]) -> dict[str, str]:
+    """The pseudonym that each group keeps: a known patient's if it has one, and then one named under `same_as`."""
+    groups = linked_groups(pd.DataFrame(pairs, columns=["patient_id", "other_patient_id"]))
+    firsts = {first for first, second in pairs if first != second}
+    kept: dict[str, str] = {}
+    for patient_id in sorted(groups, key=lambda p: (p in unknown, p in firsts, p)):
+        kept.setdefault(groups[patient_id], patient_id)
+    return {patient_id: kept[group] for patient_id, group in groups.items()}

@@ -1,0 +1,86 @@
+"""Erasing more of a clip that is already ingested, or all of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lusdata.errors import LusError
+from lusdata.geometry import FRAME, Rect
+from lusdata.ingestion.receipts import SCRATCH
+from lusdata.ingestion.rows import frame_columns, install_frames
+from lusdata.ingestion.runner import staging_change
+from lusdata.ingestion.writing import erased, write_frames
+from lusdata.manifests.frames import read_frame
+from lusdata.manifests.handouts import Handout, handouts_with
+from lusdata.manifests.journal import remove
+from lusdata.manifests.runs import runs_using
+from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS
+from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.stewardship.directory import Directory
+from lusdata.stewardship.traces import delete_pictures
+
+
+@dataclass(frozen=True)
+class Affected:
+    """Clips that were changed or removed, and what was made from them before."""
+
+    clip_ids: tuple[str, ...]
+    runs: tuple[str, ...]
+    handouts: tuple[Handout, ...]
+
+    @classmethod
+    def by(cls, workspace: Workspace, clip_ids: Sequence[str]) -> "Affected":
+        return cls(tuple(clip_ids), tuple(runs_using(workspace, clip_ids)), tuple(handouts_with(workspace, clip_ids)))
+
+
+def mask_clips(clips: Sequence[str], masks: Sequence[Sequence[int]], *, workspace: StrPath = ".") -> Affected:
+    """Erase rectangles (x0, y0, x1, y1 in frame pixels) from every frame of these clips. Their labels stay."""
+    if not masks:
+        raise LusError("Give what to erase with --mask x0,y0,x1,y1, in the 616x480 frame's pixels.")
+    return _erase(Workspace.open(workspace), clips, checked_rects(masks, FRAME), exclude=False)
+
+
+def exclude_clips(clips: Sequence[str], *, workspace: StrPath = ".") -> Affected:
+    """Turn these clips' frames black, and keep them out of training, exports and shares. Their labels stay."""
+    return _erase(Workspace.open(workspace), clips, (FRAME,), exclude=True)
+
+
+def checked_rects(corners: Sequence[Sequence[int]], picture: Rect) -> tuple[Rect, ...]:
+    for one in corners:
+        if len(one) != 4 or Rect(*one).intersect(picture) != Rect(*one):
+            raise LusError(
+                f"{','.join(map(str, one))} is not a rectangle inside the {picture.width}x{picture.height} picture. "
+                "Give x0,y0,x1,y1: its top left corner, then its bottom right."
+            )
+    return tuple(Rect(*one) for one in corners)
+
+
+def _erase(workspace: Workspace, names: Sequence[str], masks: Sequence[Rect], *, exclude: bool) -> Affected:
+    with staging_change(workspace) as change:
+        clips = {clip["clip_id"]: clip for clip in CLIPS.records(change.read(CLIPS))}
+        clip_ids = sorted({name if name in clips else Directory(workspace).clip(name) for name in names})
+        frames, staged = change.read(FRAMES), {}
+        for clip_id in clip_ids:
+            clip, folder = clips[clip_id], f"{SCRATCH}/{clip_id}"
+            pictures = (
+                np.zeros((FRAME.height, FRAME.width), np.uint8)
+                if exclude
+                else read_frame(workspace.root / frame["path"], frame["sha256"])
+                for frame in FRAMES.records(frames[frames["clip_id"] == clip_id])
+            )
+            remove(workspace.root / folder)
+            written = write_frames(erased(pictures, masks), clip_id, workspace.folder(folder))
+            staged[clip_id] = folder, written
+            if frame_columns(written)["frames_sha256"] != clip["frames_sha256"]:
+                delete_pictures(change, [clip])
+            all_masks = dict.fromkeys([*map(tuple, clip["masks_xyxy"]), *masks])
+            clip |= frame_columns(written) | {"masks_xyxy": list(all_masks), "excluded": clip["excluded"] or exclude}
+        change.write(CLIPS, CLIPS.rows(clips.values()))
+        install_frames(change, staged)
+        if exclude:
+            links = change.read(LINKS)
+            change.write(LINKS, links[~(links["clip_id"].isin(clip_ids) | links["other_clip_id"].isin(clip_ids))])
+        affected = Affected.by(workspace, clip_ids)
+        change.commit(f"clips {'exclude' if exclude else 'mask'}: {len(clip_ids)} clips")
+    return affected

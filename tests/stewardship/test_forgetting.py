@@ -1,0 +1,42 @@
+import io
+
+from lusdata.ingestion.job import ingest
+from lusdata.manifests import history
+from lusdata.manifests.handouts import record_handout
+from lusdata.manifests.workspace import Workspace
+from lusdata.stewardship.describing import write_clip_template
+from tests.exports import all_text, clip_of, public_bytes, scan, table
+
+
+def test_no_trace_is_left_and_the_patient_cannot_come_back(ws, export, tmp_path, lus, in_process):
+    clips = [clip_of(ws, export / "Bodufe" / name) for name in ("b1", "b2")]
+    frames = table(ws, "frames")
+    theirs = frames[frames["clip_id"].isin([clip["clip_id"] for clip in clips])]
+    traces = [clip[name] for clip in clips for name in ("clip_id", "patient_id", "source_sha256", "frames_sha256")]
+    traces += ["Bodufe", "H1007", *theirs["sha256"], *map(str, theirs["frame_id"])]
+    record_handout(Workspace.open(ws), kind="share", path=tmp_path / "for_turin", clip_ids=frames["clip_id"])
+    write_clip_template(workspace=ws)
+    (Workspace.open(ws).folder("private/cache/training") / "frames.npy").write_text("Bodufe's pixels")
+
+    result = lus("patients", "forget", "H1007", "--yes", "-w", ws)
+
+    assert "finetune" in result.out
+    assert "for_turin" in result.out
+    scan(export / "Bodufe/later", "H1007")
+    scan(export / "Bodufe/other_id", "X9", PatientName="BODUFE^KALIRA", PatientBirthDate="19500102")
+    assert ingest(export, workspace=ws).files == {"skipped": 4}
+    text = all_text(ws, private=True)
+    assert [trace for trace in traces if trace in text] == []
+    assert len(table(ws, "annotations")) == len(table(ws, "frames")) == len(list(ws.glob("frames/*/*"))) == 4
+    stored = {history.object_path(sha256) for version in history.read_log(ws) for sha256 in version.manifests.values()}
+    assert stored == {path.relative_to(ws).as_posix() for path in ws.glob(f"{history.OBJECTS}/*")}
+    in_process.clear()
+    ingest(export, workspace=ws)
+    assert in_process == []
+
+
+def test_without_a_yes_nothing_goes(ws, lus, monkeypatch):
+    before = public_bytes(ws)
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    assert lus("patients", "forget", "H1007", "-w", ws).code == 1
+    assert public_bytes(ws) == before
