@@ -1,5 +1,153 @@
 """lus pretrain, lus finetune and lus evaluate."""
 
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+import lustrain
+
+from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+
+if TYPE_CHECKING:
+    from lustrain import Evaluation, Run
+
 app = typer.Typer()
+
+DeviceOption = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
+FoldOption = Annotated[int | None, typer.Option(metavar="K", help="Take fold K, from 0, as the test set.")]
+
+
+def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> None:
+    """Both stages take the same options."""
+
+    @app.command(stage, help=summary)
+    def command(
+        workspace: WorkspaceOption = HERE,
+        preset: Annotated[
+            str | None,
+            typer.Option(metavar="NAME", help="paper, standard (the default on a GPU), small (on a CPU) or demo."),
+        ] = None,
+        config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings over the preset's.")] = None,
+        assignments: Annotated[
+            list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
+        ] = None,
+        name: Annotated[
+            str | None, typer.Option("--name", metavar="NAME", help="The folder under runs/, else the command's name.")
+        ] = None,
+        backbone: Annotated[
+            str | None,
+            typer.Option(metavar="FROM", help="Start from imagenet, random, a run, or a .safetensors file."),
+        ] = None,
+        seed: Annotated[int | None, typer.Option(metavar="N", help="Decides all that is random.")] = None,
+        steps: Annotated[int | None, typer.Option(metavar="N", help="The run's length.")] = None,
+        fold: FoldOption = None,
+        device: DeviceOption = "auto",
+        devices: Annotated[int, typer.Option(metavar="N", help="Share each batch among N devices of this host.")] = 1,
+        workers: Annotated[int | None, typer.Option(metavar="N", help="Loader threads; they change no result.")] = None,
+        resume: Annotated[bool, typer.Option("--resume", help="Go on with the run, on its own settings.")] = False,
+        overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run of this name.")] = False,
+        as_json: JsonOption = False,
+    ) -> None:
+        from lustrain.runs.ranks import Ranks
+        from lustrain.runs.settings import parse_assignments
+
+        try:
+            run = (lustrain.pretrain if stage == "pretrain" else lustrain.finetune)(
+                workspace=workspace,
+                preset=preset,
+                config=config,
+                name=name,
+                backbone=backbone,
+                seed=seed,
+                steps=steps,
+                fold=fold,
+                settings=parse_assignments(assignments or []),
+                device=device,
+                devices=devices,
+                workers=workers,
+                resume=resume,
+                overwrite=overwrite,
+            )
+        except lustrain.RunStoppedError as stop:
+            typer.echo(str(stop), err=True)
+            raise typer.Exit(128 + stop.signal_number) from None
+        if not Ranks.from_environment(device).leads:
+            return
+        if as_json:
+            print_json(dataclasses.asdict(run))
+        else:
+            report(run)
+
+
+def _report_pretraining(run: "Run") -> None:
+    typer.echo(f"Pretrained {_training(run)}")
+    typer.echo("Level     Loss  Accuracy  Spread")
+    for level, values in run.summary["levels"].items():
+        typer.echo(f"{level}  {values['loss']:6.2f}  {values['accuracy']:8.1%}  {values['spread']:6.2f}")
+    typer.echo(f"Weights and curves: {run.folder}")
+    options = "" if run.fold is None else f" --fold {run.fold}"
+    options += f" --preset {run.preset}" if run.preset in ("paper", "demo") else ""
+    next_step(f"lus finetune{options}" + ("" if run.has_default_name else f" --backbone {run.folder.name}"))
+
+
+def _report_finetuning(run: "Run") -> None:
+    typer.echo(f"Fine-tuned {_training(run)}")
+    typer.echo(f"Kept the {run.summary['weights']} weights. Operating threshold: {run.summary['threshold']:g}")
+    if validation := run.summary["validation"]:
+        typer.echo(f"On validation patients: F1 {validation['f1']:.3f}, AP {validation['ap']:.3f}")
+    typer.echo(f"Weights and curves: {run.folder}")
+    next_step("lus evaluate" + ("" if run.folder.name == "finetune" else f" {run.folder.name}"))
+
+
+def _training(run: "Run") -> str:
+    return (
+        f"for {count(run.steps, 'step')} on {count(run.frames, 'frame')} of {count(run.patients, 'patient')}, "
+        f"with the {run.preset} preset. Backbone from: {run.backbone}."
+    )
+
+
+_add_stage("pretrain", "Pretrain a backbone on unlabelled frames with DetCo.", _report_pretraining)
+_add_stage("finetune", "Train the B-line detector, by default on the `pretrain` run's backbone.", _report_finetuning)
+
+
+@app.command()
+def evaluate(
+    run: Annotated[str | None, typer.Argument(help="A run's name or folder.", show_default="finetune")] = None,
+    workspace: WorkspaceOption = HERE,
+    name: Annotated[str | None, typer.Option("--name", "--model", metavar="RUN", help="The same as RUN.")] = None,
+    split: Annotated[str, typer.Option(metavar="NAME", help="test, val or train.")] = "test",
+    fold: FoldOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonOption = False,
+) -> None:
+    """Score a detector on held-out patients, with pictures of hits and misses."""
+    if run and name:
+        raise typer.BadParameter("Name the run once.")
+    result = lustrain.evaluate(run or name, workspace=workspace, split=split, fold=fold, device=device)
+    if as_json:
+        print_json(result.to_json())
+        return
+    print_evaluation(result)
+    next_step(f"look at the hits and misses in {result.folder / 'pictures'}")
+
+
+def print_evaluation(result: "Evaluation") -> None:
+    def ratios(values: dict[str, float | None]) -> str:
+        return "  ".join(f"{name} {'n/a' if value is None else f'{value:.3f}'}" for name, value in values.items())
+
+    typer.echo(
+        f"{result.run} on {count(result.frames, 'frame')} of {count(result.patients, f'{result.split} patient')}, "
+        f"at score {result.threshold:g} and IoU {result.iou:g}"
+    )
+    typer.echo(f"TP {result.tp}  FP {result.fp}  FN {result.fn}")
+    typer.echo(
+        ratios({"Precision": result.precision, "Recall": result.recall, "Accuracy": result.accuracy, "F1": result.f1})
+    )
+    typer.echo(ratios({"COCO AP": result.ap, "AP50": result.ap50, "AP75": result.ap75}))
+    if result.model_labelled:
+        typer.echo(f"{result.labels['model']} of these frames are model-labelled: this is not clinical evidence.")
+    if result.split != "test":
+        typer.echo("These patients shaped the model, so the scores are optimistic.")

@@ -1,0 +1,9 @@
+from .detection.job import finetune as finetune
+from .detection.trained import Detections as Detections
+from .detection.trained import TrainedDetector as TrainedDetector
+from .detection.trained import load_detector as load_detector
+from .evaluation.job import Evaluation as Evaluation
+from .evaluation.job import evaluate as evaluate
+from .pretraining.job import pretrain as pretrain
+from .runs.request import Run as Run
+from .runs.stopping import RunStoppedError as RunStoppedError

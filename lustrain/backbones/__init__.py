@@ -1,0 +1,1 @@
+"""The ResNet that both stages share, and the weights that it starts from."""

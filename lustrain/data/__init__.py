@@ -1,0 +1,1 @@
+"""Which frames a run may use, and how they reach the device."""

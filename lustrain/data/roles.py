@@ -1,0 +1,52 @@
+"""Which patients a run learns from, validates on and is tested on."""
+
+import pandas as pd
+
+from lusdata.errors import LusError
+from lusdata.manifests import cohort
+from lusdata.manifests.runs import RUN_DATA
+from lusdata.manifests.schemas import CLIPS, SPLITS
+from lusdata.manifests.workspace import Workspace
+
+
+def patient_splits(workspace: Workspace, fold: int | None) -> "pd.Series[str]":
+    """Each patient's split. With a `fold`, that fold is `test`, and the other test patients are `unused`."""
+    cohort.require_sound_split(workspace)
+    splits = workspace.read(SPLITS).set_index("patient_id")
+    if fold is None:
+        return splits["split"]
+    in_fold = (splits["fold"] == fold).fillna(False).astype(bool)
+    if not in_fold.any():
+        raise LusError(f"No patient is in fold {fold}. Make folds, counted from 0, with `lus split --folds K`.")
+    return splits["split"].replace("test", "unused").mask(in_fold, "test")
+
+
+def split_frames(workspace: Workspace, fold: int | None) -> pd.DataFrame:
+    """The usable frames in clip order, with `split` as `patient_splits` gives it."""
+    splits = patient_splits(workspace, fold)
+    frames = cohort.usable_frames(workspace).sort_values(["clip_id", "frame_index"], ignore_index=True)
+    return frames.assign(split=frames["patient_id"].map(splits))
+
+
+def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
+    """Frames as rows of a run's data record."""
+    rows = frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))
+    return rows[RUN_DATA.schema.names]
+
+
+def refuse_seen(workspace: Workspace, data: pd.DataFrame, *, fold: int | None, who: str) -> None:
+    """Raise if a run learnt from patients who are now `val` or `test`, or was tuned on any who are now `test`.
+
+    Patients are recognised by pseudonym, and by source hash, since another workspace has other pseudonyms.
+    """
+    splits = patient_splits(workspace, fold)
+    clips = workspace.read(CLIPS, ["patient_id", "source_sha256"])
+    for rows, forbidden in ((data[data["role"] != "val"], ["val", "test"]), (data[data["role"] == "val"], ["test"])):
+        known = clips["patient_id"].isin(rows["patient_id"]) | clips["source_sha256"].isin(rows["source_sha256"])
+        seen = splits[splits.index.isin(clips.loc[known, "patient_id"]) & splits.isin(forbidden)]
+        if len(seen):
+            named = ", ".join(f"{patient} ({split})" for patient, split in seen.head(3).items())
+            raise LusError(
+                f"{who} has seen {len(seen)} of the patients who are now held out, such as {named}, so its scores "
+                "would be too good. Train it again on the present split, from `lus pretrain` on."
+            )

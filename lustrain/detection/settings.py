@@ -1,0 +1,57 @@
+"""The settings of `lus finetune`."""
+
+from itertools import pairwise
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from lustrain.runs.settings import Settings, Share
+
+BoxLoss = Literal["eiou", "iou", "smooth_l1"]
+Side = Annotated[int, Field(ge=64, le=2048)]
+Count = Annotated[int, Field(ge=4, le=4096)]
+Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+
+class FinetuneSettings(Settings):
+    stage: ClassVar[str] = "finetune"
+
+    box_loss: BoxLoss
+    iou_loss_weight: PositiveFloat
+    masks: bool
+    keep: Literal["best", "last"]
+    threshold: Literal["validation"] | Annotated[float, Field(ge=0.05, lt=1)]
+
+    input_width: Side
+    input_height: Side
+    rotation_degrees: Annotated[float, Field(ge=0, le=45)]
+    zoom: tuple[PositiveFloat, PositiveFloat]
+    stretch: Annotated[float, Field(ge=1, le=4)]
+    shift: Annotated[float, Field(ge=0, le=0.5)]
+    tone: NonNegativeFloat
+
+    strides: Annotated[tuple[Literal[4, 8, 16, 32, 64], ...], Field(min_length=1)]
+    pyramid_channels: Count
+    anchor_sizes: tuple[Sizes, ...]
+    anchor_ratios: Sizes
+    anchor_iou: tuple[Share, Share]
+    anchor_samples: Count
+    candidates: Count
+    proposals: Count
+    test_proposals: Count
+    box_samples: Count
+    box_head_width: Count
+    mask_samples: Annotated[int, Field(ge=1, le=1024)]
+    mask_head_width: Count
+    mask_head_depth: Annotated[int, Field(ge=1, le=8)]
+    nms_iou: Share
+
+    @model_validator(mode="after")
+    def _check_pyramid(self) -> Self:
+        if self.strides[0] == 64 or any(coarse != 2 * fine for fine, coarse in pairwise(self.strides)):
+            raise ValueError("`strides` must start at 32 or less, and double each time")
+        if len(self.anchor_sizes) != len(self.strides) or len(set(map(len, self.anchor_sizes))) != 1:
+            raise ValueError("`anchor_sizes` needs one list for each of `strides`, all of one length")
+        if self.zoom[0] > self.zoom[1] or self.anchor_iou[0] > self.anchor_iou[1]:
+            raise ValueError("`zoom` and `anchor_iou` each take their lower value first")
+        return self

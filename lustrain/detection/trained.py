@@ -1,0 +1,92 @@
+"""Finding B-lines in frames with a trained detector."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torchvision.ops import nms
+
+from lusdata.errors import LusError
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
+from lusdata.manifests.workspace import StrPath
+from lustrain.backbones.resnet import ResNet
+from lustrain.data.cache import resize
+from lustrain.detection.detector import Detector
+from lustrain.detection.settings import FinetuneSettings
+from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder, read_tensors
+from lustrain.runs.hardware import pick_device
+
+MIN_SCORE = 0.05
+_BATCH_PIXELS = 2**19
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One frame's, best first."""
+
+    boxes_xyxy: NDArray[np.float64]
+    """(R, 4) in frame pixels."""
+    scores: NDArray[np.float64]
+    masks: NDArray[np.float32] | None = None
+    """(R, 28, 28): the chance that each part of the box belongs to the line."""
+
+    def at_least(self, score: float) -> "Detections":
+        kept = self.scores >= score
+        return Detections(self.boxes_xyxy[kept], self.scores[kept], None if self.masks is None else self.masks[kept])
+
+
+@dataclass(frozen=True)
+class TrainedDetector:
+    model: Detector
+    """In evaluation mode."""
+    threshold: float
+    """The operating threshold, fixed when it was trained."""
+
+    def detect(
+        self, frames: Iterable[Grey], *, min_score: float | None = None, masks: bool = False
+    ) -> Iterator[Detections]:
+        """Stream each 616x480 frame's detections from `min_score` up, which is the operating threshold by default."""
+        settings = self.model.settings
+        width, height = settings.input_width, settings.input_height
+        pictures = (resize(frame, width, height) for frame in frames)
+        while batch := list(islice(pictures, max(1, _BATCH_PIXELS // (width * height)))):
+            yield from self._detect(np.stack(batch), self.threshold if min_score is None else min_score, masks)
+
+    @torch.no_grad()
+    def _detect(self, pictures: NDArray[np.uint8], min_score: float, masks: bool) -> list[Detections]:
+        settings, device = self.model.settings, self.model.proposer.anchors.device
+        to_frame = np.tile([FRAME_WIDTH / settings.input_width, FRAME_HEIGHT / settings.input_height], 2)
+        boxes, scores, table = self.model.candidates(torch.from_numpy(pictures).to(device))
+        found = []
+        for own_boxes, own_scores, own_table in zip(boxes.cpu(), scores.cpu(), table.chunk(len(boxes)), strict=True):
+            kept = nms(own_boxes, own_scores, settings.nms_iou)
+            kept = kept[own_scores[kept].double() >= max(min_score, 1e-6)]
+            outlines = None
+            if masks and settings.masks and len(kept):
+                outlines = self.model.masks(own_table, own_boxes[None, kept].to(device))[0].sigmoid().cpu().numpy()
+            found.append(Detections(own_boxes[kept].numpy() * to_frame, own_scores[kept].double().numpy(), outlines))
+        return found
+
+
+def load_detector(run: StrPath, *, device: str = "auto") -> TrainedDetector:
+    """The detector in a finished fine-tuning run's folder. It needs no workspace and no network."""
+    folder = RunFolder(Path(run))
+    if not folder.finished:
+        advice = "Finish it with `lus finetune --resume`" if folder.resumable else "Run `lus finetune` first"
+        raise LusError(f"{folder.path} holds no finished detector. {advice}.")
+    provenance = folder.provenance()
+    if provenance.get("stage") != FinetuneSettings.stage:
+        raise LusError(f"{folder.path} holds a backbone, not a detector. Run `lus finetune` on it first.")
+    settings = FinetuneSettings.resolve([FinetuneSettings.read(folder.path / SETTINGS)])
+    with torch.random.fork_rng(devices=[]):
+        model = Detector(ResNet(settings.architecture), settings)
+    try:
+        model.load_state_dict(read_tensors(folder.path / WEIGHTS))
+    except RuntimeError as error:
+        raise LusError(f"The weights in {folder.path} do not fit the {SETTINGS} beside them.") from error
+    model.to(pick_device(device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return TrainedDetector(model.eval(), provenance["summary"]["threshold"])

@@ -1,0 +1,1 @@
+"""DetCo: contrastive pretraining on global views and patches."""

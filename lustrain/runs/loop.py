@@ -1,0 +1,157 @@
+"""The training loop of both stages."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lusdata.errors import LusError
+from lusdata.progress import progress
+from lustrain.data.loader import load_batches
+from lustrain.runs.folder import CHECKPOINT, RunFolder, read_tensors
+from lustrain.runs.metrics import MetricsLog
+from lustrain.runs.optimiser import rate_factor
+from lustrain.runs.stopping import RunStoppedError, stop_requests
+from lustrain.runs.trainer import Trainer
+
+_SETTLE_STEPS = 25
+"""The host waits for the device, checks that all is finite and logs only this often."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    recent: dict[str, float]
+    """The last steps' mean metrics, on rank 0."""
+    speed: dict[str, Any]
+    """Of this sitting, reviews and checkpoints included."""
+
+
+class Loop:
+    def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
+        self._trainer, self._folder = trainer, folder
+        self._settings, self._ranks = trainer.settings, trainer.ranks
+        self._first = self._restore() if folder.resumable else 0
+        self._metrics = MetricsLog(folder, self._first) if self._ranks.leads else None
+        self._pending: list[Tensor] = []
+        self._began = self._saved_at = time.monotonic()
+        self._waited = 0.0
+        # A step that fails leaves the live state half changed, so checkpoints are written from this copy.
+        self._sound = {name: tensor.clone() for name, tensor in trainer.state().items()} if self._ranks.leads else {}
+        self._sound_step = self._first
+
+    def run(self, workers: int) -> Outcome:
+        steps = range(self._first, self._settings.total_steps)
+        try:
+            with stop_requests() as requested:
+                self._train(steps, workers, requested)
+        except (RuntimeError, MemoryError) as error:
+            if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate" not in str(error):
+                raise
+            advice = f"batch_size={max(self._settings.sub_batches, self._settings.batch_size // 2)}"
+            raise self._failure(f"The {self._ranks.device.type.upper()} device ran out of memory", advice) from error
+        self._save(draw=True)
+        seconds = time.monotonic() - self._began
+        speed = {
+            "seconds": round(seconds, 1),
+            "frames_per_second": round(len(steps) * self._settings.batch_size / seconds, 1),
+            "data_wait_share": round(self._waited / seconds, 4),
+        }
+        return Outcome(self._metrics.recent() if self._metrics else {}, speed)
+
+    def _train(self, steps: range, workers: int, requested: Callable[[], int]) -> None:
+        total, reviews, device = steps.stop, self._settings.reviews, self._ranks.device
+        with (
+            closing(load_batches(self._trainer.task.draw, steps, workers=workers, device=device)) as batches,
+            progress(f"Training {self._folder.path.name}", len(steps), show=self._ranks.leads) as advance,
+        ):
+            for step in steps:
+                asked = time.monotonic()
+                batch = next(batches)
+                # While a GPU still has work queued, the host's wait costs nothing.
+                if device.type == "cpu" or torch.cuda.current_stream().query():
+                    self._waited += time.monotonic() - asked
+                self._pending.append(self._trainer.step(step, batch))
+                advance(1)
+                done = step + 1
+                review = done * reviews // total > step * reviews // total
+                settle = review or done % _SETTLE_STEPS == 0
+                # GPUs agree to stop only when they settle, since agreeing makes the host wait for them.
+                may_stop = done < total and (settle or device.type == "cpu" or self._ranks.count == 1)
+                stop = self._ranks.greatest(requested()) if may_stop else 0
+                if settle or stop:
+                    self._settle(done, review=review)
+                if stop:
+                    self._save(draw=False)
+                    raise RunStoppedError(
+                        f"Stopped at step {done} of {total}, with a checkpoint. Run the same command to go on.", stop
+                    )
+                if settle and done < total and time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds:
+                    self._save(draw=False)
+
+    def _settle(self, done: int, *, review: bool) -> None:
+        values = self._ranks.average_(torch.stack(self._pending))
+        self._pending = []
+        for module in self._trainer.task.model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                for statistic in module.buffers():
+                    self._ranks.copy_from_leader_(statistic)
+        floats = [tensor for tensor in self._trainer.task.model.state_dict().values() if tensor.is_floating_point()]
+        if not (values.isfinite().all() and torch.nn.utils.get_total_norm(floats).isfinite()):
+            advice = f"learning_rate={self._settings.learning_rate / 4:g}"
+            advice += "" if self._settings.precision == "float32" else " or --set precision=float32"
+            raise self._failure(f"The loss or the weights stopped being finite by step {done}", advice)
+        if self._metrics is None:
+            return
+        rows = {
+            step + 1: dict(zip(self._trainer.metric_names, row, strict=True))
+            | {"learning_rate": self._settings.learning_rate * rate_factor(self._settings, step)}
+            for step, row in enumerate(values.tolist(), done - len(values))
+        }
+        self._metrics.add(rows)
+        if review:
+            self._review(done, self._metrics)
+        for name, tensor in self._trainer.state().items():
+            self._sound[name].copy_(tensor)
+        self._sound_step = done
+
+    def _review(self, done: int, metrics: MetricsLog) -> None:
+        recent, total = metrics.recent(), self._settings.total_steps
+        found = self._trainer.task.review(recent)
+        metrics.add({done: found})
+        left = timedelta(seconds=round((time.monotonic() - self._began) / (done - self._first) * (total - done)))
+        shown = ", ".join(f"{name.replace('/', ' ')} {value:.3f}" for name, value in found.items())
+        _log.info("Step %d of %d: loss %.3f%s, %s left", done, total, recent["loss"], shown and f", {shown}", left)
+
+    def _save(self, *, draw: bool) -> None:
+        if self._metrics is not None:
+            # The metrics go first: on resuming, rows beyond the checkpoint are dropped, but none can be made up.
+            self._metrics.save()
+            self._folder.write_tensors(CHECKPOINT, self._sound | {"step": torch.tensor(self._sound_step)})
+            if draw:
+                self._metrics.draw()
+        self._saved_at = time.monotonic()
+
+    def _restore(self) -> int:
+        stored = read_tensors(self._folder.path / CHECKPOINT)
+        try:
+            self._trainer.restore(stored)
+            step = int(stored["step"])
+        except (KeyError, RuntimeError) as error:
+            raise LusError(f"The checkpoint in {self._folder.path} does not fit this run. Pass --overwrite.") from error
+        _log.info("Resuming from step %d", step)
+        return step
+
+    def _failure(self, what: str, advice: str) -> LusError:
+        self._save(draw=False)
+        return LusError(
+            f"{what}. {self._folder.path / CHECKPOINT} holds the last sound state. "
+            f"Go on from it with --resume --set {advice}."
+        )

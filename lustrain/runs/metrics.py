@@ -1,0 +1,84 @@
+"""A run's metrics: a parquet table, TensorBoard events and a picture of the curves."""
+
+import io
+import time
+from collections.abc import Mapping
+
+import pandas as pd
+import pyarrow as pa
+from matplotlib.figure import Figure
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from lusdata.manifests.table import Column, Manifest
+from lustrain.runs.folder import RunFolder
+
+METRICS = Manifest(
+    "metrics",
+    "metric at one step",
+    ("step", "metric"),
+    (
+        Column("step", pa.int64(), "Steps done, from 1."),
+        Column("metric", pa.string(), "Its name; the part before a `/` is its group."),
+        Column("value", pa.float64(), "Its value."),
+    ),
+)
+_TABLE, _CURVES = "metrics.parquet", "curves.png"
+# PyTorch's own writer would put the host's name in the file's name.
+_EVENTS = "tensorboard/events.out.tfevents.lus"
+
+
+class MetricsLog:
+    def __init__(self, folder: RunFolder, first_step: int) -> None:
+        """Carry on after `first_step`, dropping whatever a killed run logged beyond its checkpoint."""
+        self._folder = folder
+        self._steps: dict[int, dict[str, float]] = {}
+        folder.write(_EVENTS, b"")
+        self._append_events([Event(wall_time=time.time(), file_version="brain.Event:2")])
+        if first_step:
+            earlier: dict[int, dict[str, float]] = {}
+            for step, metric, value in METRICS.read(folder.path / _TABLE).itertuples(index=False):
+                if step <= first_step:
+                    earlier.setdefault(step, {})[metric] = value
+            self.add(earlier)
+
+    def add(self, steps: Mapping[int, Mapping[str, float]]) -> None:
+        events = []
+        for step, values in steps.items():
+            self._steps.setdefault(step, {}).update(values)
+            summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in values.items()])
+            events.append(Event(wall_time=time.time(), step=step, summary=summary))
+        self._append_events(events)
+
+    def recent(self) -> dict[str, float]:
+        """Each metric's mean over the last twentieth of the steps so far."""
+        rows = list(self._steps.values())
+        means = pd.DataFrame(rows[-max(1, len(rows) // 20) :]).mean()
+        return {str(name): float(value) for name, value in sorted(means.items())}
+
+    def save(self) -> None:
+        rows = [(step, name, value) for step, values in self._steps.items() for name, value in values.items()]
+        self._folder.write(_TABLE, METRICS.encode(pd.DataFrame(rows, columns=METRICS.schema.names)))
+
+    def draw(self) -> None:
+        table = pd.DataFrame.from_dict(self._steps, orient="index")
+        groups = sorted({name.partition("/")[0] for name in table})
+        figure = Figure(figsize=(4.5 * len(groups), 3.6))
+        figure.subplots_adjust(left=0.04, right=0.99, bottom=0.14, wspace=0.25)
+        for axes, group in zip(figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
+            for name in sorted(name for name in table if name.partition("/")[0] == group):
+                values = table[name].dropna()
+                smooth = values.rolling(max(1, len(values) // 50), min_periods=1).mean()
+                axes.plot(smooth, marker="." if len(values) < 30 else "", label=name.rpartition("/")[2])
+            axes.set(title=group.replace("_", " "), xlabel="step")
+            axes.legend(fontsize="small", loc="upper right")
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=90)
+        self._folder.write(_CURVES, picture.getvalue())
+
+    def _append_events(self, events: list[Event]) -> None:
+        with (self._folder.path / _EVENTS).open("ab") as file:
+            writer = RecordWriter(file)
+            for event in events:
+                writer.write(event.SerializeToString())

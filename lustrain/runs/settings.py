@@ -1,0 +1,127 @@
+"""The settings that both stages share, and how a preset, a file and options combine."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+import tomli_w
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
+
+from lusdata.errors import LusError
+from lustrain.backbones.resnet import Architecture
+
+Preset = Literal["paper", "standard", "small", "demo"]
+Precision = Literal["auto", "bfloat16", "float16", "float32"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Layer = Mapping[str, Any]
+
+PRESETS = Path(__file__).parents[1] / "presets"
+_STAGES = ("pretrain", "finetune")
+_DISPLACES = {"steps": "epochs", "epochs": "steps", "backbone": "backbone_sha256", "architecture": "backbone_sha256"}
+
+
+class Settings(BaseModel):
+    """docs/training.md explains each setting, and presets/standard.toml holds the values that presets build on."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    stage: ClassVar[str]
+
+    preset: Preset
+    seed: Annotated[int, Field(ge=0, lt=2**63)]
+    fold: NonNegativeInt | None = None
+    architecture: Architecture
+    backbone: Annotated[str, Field(min_length=1)]
+    backbone_sha256: str | None = None
+    frozen_stages: Annotated[int, Field(ge=0, le=4)]
+
+    steps: PositiveInt | None = None
+    epochs: PositiveInt | None = None
+    batch_size: Annotated[int, Field(ge=1, le=65_536)]
+    sub_batches: PositiveInt
+    optimiser: Literal["sgd", "adamw"]
+    learning_rate: Annotated[float, Field(gt=0)]
+    backbone_rate: NonNegativeFloat
+    weight_decay: NonNegativeFloat
+    schedule: Literal["cosine", "drops"]
+    warmup: Share
+    max_gradient_norm: NonNegativeFloat
+
+    precision: Precision
+    strict: bool
+    cuda_graphs: bool
+    compile: bool
+    reviews: PositiveInt
+    checkpoint_seconds: NonNegativeFloat
+
+    @property
+    def total_steps(self) -> int:
+        if self.steps is None:
+            raise ValueError("The length of the run is not resolved yet")
+        return self.steps
+
+    def for_frames(self, count: int) -> Self:
+        """With the run's length in steps, where it was given in epochs."""
+        steps = self.steps or -(-(self.epochs or 1) * count // self.batch_size)
+        return self.model_copy(update={"steps": steps, "epochs": None})
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps({self.stage: self.model_dump(exclude_none=True)})
+
+    @classmethod
+    def resolve(cls, layers: Iterable[Layer], *, default_preset: Preset = "standard") -> Self:
+        """The preset's values, then each layer's in turn. The last layer that names a preset chooses it."""
+        layers = list(layers)
+        preset = next((layer["preset"] for layer in reversed(layers) if "preset" in layer), default_preset)
+        if preset not in get_args(Preset):
+            raise LusError(f"There is no preset {preset!r}. Choose one of {', '.join(get_args(Preset))}.")
+        values: dict[str, Any] = {"preset": preset}
+        for layer in [*(cls.read(PRESETS / f"{name}.toml") for name in ("standard", preset)), *layers]:
+            if "steps" in layer and "epochs" in layer:
+                raise LusError("Both `steps` and `epochs` are set. Give the run's length one way.")
+            for key in layer.keys() & _DISPLACES.keys():
+                values.pop(_DISPLACES[key], None)
+            values |= layer
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            faults = "; ".join(cls._explain(fault) for fault in error.errors())
+            raise LusError(f"The settings for {cls.stage} are wrong: {faults}.") from None
+
+    @classmethod
+    def read(cls, path: Path) -> Layer:
+        """A TOML file's top-level settings, and those of this stage's table."""
+        try:
+            document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise LusError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
+        tables = {key: value for key, value in document.items() if isinstance(value, dict)}
+        if tables and (cls.stage not in tables or tables.keys() - set(_STAGES)):
+            raise LusError(f"{path} has the tables [{'], ['.join(tables)}]. Put these settings under [{cls.stage}].")
+        layer = {key: value for key, value in document.items() if key not in tables} | tables.get(cls.stage, {})
+        if str(layer.get("backbone")).startswith(("./", "../")):
+            layer["backbone"] = str(path.absolute().parent / layer["backbone"])
+        return layer
+
+    @classmethod
+    def _explain(cls, fault: Mapping[str, Any]) -> str:
+        name = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "extra_forbidden":
+            alike = difflib.get_close_matches(name, cls.model_fields, 1)
+            return f"there is no setting `{name}`" + (f" (did you mean `{alike[0]}`?)" if alike else "")
+        return f"`{name}` is {fault['input']!r} ({fault['msg']})" if name else str(fault["ctx"]["error"])
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`KEY=VALUE` texts as settings. A value is TOML, or else a bare word."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise LusError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        try:
+            settings[key] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = value
+    return settings
