@@ -1,5 +1,168 @@
 """lus labels."""
 
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+
+if TYPE_CHECKING:
+    from lusdata.curation.labels import Agreement, ImportResult
+
 app = typer.Typer()
+
+
+@app.command("import")
+def import_(
+    path: Annotated[Path, typer.Argument(help="A label file, a folder or zip archive of them, or a CSV of ratings.")],
+    labeller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who or what made them; replaces their work on these frames.")
+    ] = None,
+    kind: Annotated[
+        str | None, typer.Option(metavar="human|model|unknown", help="Whether the labeller is a person.")
+    ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="This corrects labels imported before.")] = False,
+    empty_is_negative: Annotated[
+        bool, typer.Option("--empty-is-negative", help="All pictures were looked at: no shapes means no B-lines.")
+    ] = False,
+    category: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A category, class or mask value that is a B-line.")
+    ] = None,
+    line_width: Annotated[
+        float | None, typer.Option(metavar="PIXELS", help="The width of B-lines that are drawn as lines.")
+    ] = None,
+    clip: Annotated[str | None, typer.Option(metavar="NAME", help="The video that numbered frames are from.")] = None,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="coco, cvat, labelme, yolo or masks, if a folder has several.")
+    ] = None,
+    skip_unmatched: Annotated[
+        bool, typer.Option("--skip-unmatched", help="Leave out pictures that match no frame.")
+    ] = False,
+    skip_impossible: Annotated[
+        bool, typer.Option("--skip-impossible", help="Leave out pictures whose labels cannot be right.")
+    ] = False,
+    as_json: JsonOption = False,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Import COCO, CVAT XML, LabelMe, YOLO, masks or ratings of clips."""
+    from lusdata.curation.labels import import_labels
+
+    result = import_labels(
+        path,
+        workspace=workspace,
+        labeller=labeller,
+        kind=kind,
+        replace=replace,
+        empty_is_negative=empty_is_negative,
+        categories=category or (),
+        line_width=line_width,
+        clip=clip,
+        format=format,
+        skip_unmatched=skip_unmatched,
+        skip_impossible=skip_impossible,
+    )
+    for reason in result.skipped:
+        typer.echo(f"Skipped: {reason}", err=True)
+    if as_json:
+        print_json(asdict(result))
+    else:
+        _print_import(result)
+    raise typer.Exit(1 if result.skipped else 0)
+
+
+@app.command()
+def export(
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE.json", help="The COCO file to write.")],
+    split: Annotated[str | None, typer.Option(metavar="train|val|test", help="Only this split.")] = None,
+    labeller: Annotated[
+        str | None, typer.Option(metavar="NAME", help="This labeller's work, instead of the work that trains.")
+    ] = None,
+    images: Annotated[bool, typer.Option("--images", help="Copy the frames into images/ beside the file.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that may hold other work.")] = False,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Write the reviewed frames as COCO."""
+    from lusdata.curation.labels import export_labels
+
+    result = export_labels(out, workspace=workspace, split=split, labeller=labeller, images=images, overwrite=overwrite)
+    typer.echo(f"Wrote {count(result.b_lines, 'B-line')} on {count(result.frames, 'frame')} to {result.path}.")
+    typer.echo(f"Labelled by: {_credit(result.labellers)}\nLicences: {'; '.join(result.licences)}")
+    next_step(f"load it with {result.image_root} as the image root, or run `lus finetune`.")
+
+
+@app.command()
+def select(
+    n: Annotated[int, typer.Option("-n", "--number", help="How many frames.")] = 84,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="A new folder.")] = Path("to_label"),
+    seed: Annotated[int, typer.Option(help="Another seed gives other frames.")] = 0,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Choose varied frames of the fine-tuning patients, and write a folder ready to label."""
+    from lusdata.curation.labels import select_frames
+
+    result = select_frames(out, workspace=workspace, n=n, seed=seed)
+    frames = count(len(result.frame_ids), "frame") + (" (all that are left)" if len(result.frame_ids) < n else "")
+    typer.echo(f"Wrote {frames} from {count(result.clips, 'clip')} of {count(result.patients, 'patient')} to {out}.")
+    next_step(
+        f"draw each `B-line` on the pictures in {out / 'images'}, then run `lus labels import {shlex.quote(str(out))} "
+        "--labeller NAME --kind human` (or name your tool's export). Add `--empty-is-negative` once all are done."
+    )
+
+
+@app.command()
+def agreement(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> None:
+    """Show how far labellers agree on the frames and clips that they share."""
+    from lusdata.curation.labels import label_agreement
+
+    pairs = label_agreement(workspace=workspace)
+    if as_json:
+        print_json([asdict(pair) for pair in pairs])
+    elif pairs:
+        typer.echo("\n".join(map(_agreement_line, pairs)))
+        next_step("`lus labels export --labeller NAME --out FILE.json` gives one labeller's work to look through.")
+    else:
+        typer.echo("No two labellers have a frame or a clip in common.")
+        next_step("import a second rater's work with `lus labels import PATH --labeller NAME`.")
+
+
+def _print_import(result: "ImportResult") -> None:
+    unit = "clip" if result.format == "ratings" else "frame"
+    what = f"{count(result.b_lines, 'B-line')} on {count(result.frames, 'frame')} ({result.negatives:,} with none)"
+    what = count(result.ratings, "rating") if result.format == "ratings" else f"{what} from {result.format}"
+    typer.echo(f"Imported {what}." if result.changed else f"Nothing changed: read {what}.")
+    unknown = any(kind == "unknown" for _, kind in result.labellers)
+    notes = [
+        (result.labellers, f"Labelled by: {_credit(result.labellers)}"),
+        (unknown, "If a person made them, import again with `--kind human`."),
+        (result.replaced, f"Replaced their earlier work on {count(result.replaced, unit)}."),
+        (result.unedited_guesses, f"Still model-labelled: {count(result.unedited_guesses, 'unedited shape')}."),
+        (result.other_categories, f"Not taken as B-lines: {', '.join(result.other_categories)}."),
+        (
+            result.unreviewed,
+            f"Left out {count(result.unreviewed, 'picture')} without B-lines that nothing marks as reviewed. "
+            "If all were looked at, add `--empty-is-negative`.",
+        ),
+        (
+            result.outranked,
+            f"On {count(result.outranked, 'frame')} another labeller's work trains: people come before unknown "
+            "labellers and models, then the first by name.",
+        ),
+    ]
+    for line in (*(note for applies, note in notes if applies), *map(_agreement_line, result.agreement)):
+        typer.echo(line)
+    next_step("`lus split --by-patient` if patients are not split yet, then `lus pretrain` and `lus finetune`.")
+
+
+def _credit(labellers: tuple[tuple[str, str], ...]) -> str:
+    return ", ".join(f"{name} ({kind})" for name, kind in labellers)
+
+
+def _agreement_line(pair: "Agreement") -> str:
+    figures = {"kappa": pair.kappa, "box F1": pair.f1, "mean IoU": pair.mean_iou}
+    return (
+        f"{pair.labeller} and {pair.other_labeller}, {count(pair.shared, pair.unit)}: "
+        f"the same verdict on {pair.same_verdict:.0%}"
+    ) + "".join(f", {name} {value:.2f}" for name, value in figures.items() if value is not None)

@@ -29,11 +29,16 @@ class Labels:
         return {frame_id: hashlib.sha256("".join(sorted(own)).encode()).hexdigest() for frame_id, own in shapes.items()}
 
 
-def chosen_labels(workspace: Workspace) -> Labels:
+def chosen_reviews(workspace: Workspace) -> pd.DataFrame:
     """Where several labelled a frame: people before unknown labellers before models, then the first by name."""
     reviews = workspace.read(REVIEWS)
     rank = reviews["labeller_kind"].map({kind: rank for rank, kind in enumerate(LABELLER_KINDS)})
     reviews = reviews.assign(rank=rank).sort_values(["frame_id", "rank", "labeller"]).drop(columns="rank")
-    reviews = reviews.drop_duplicates("frame_id", ignore_index=True)
+    return reviews.drop_duplicates("frame_id", ignore_index=True)
+
+
+def chosen_labels(workspace: Workspace) -> Labels:
+    """The work of the labeller that `chosen_reviews` gives for each frame."""
+    reviews = chosen_reviews(workspace)
     chosen = reviews[["frame_id", "labeller"]].rename(columns={"frame_id": "image_id"})
     return Labels(reviews, workspace.read(ANNOTATIONS).merge(chosen, on=["image_id", "labeller"]))

@@ -1,7 +1,12 @@
 """The manifests of labels."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
 import pyarrow as pa
 
+from lusdata.errors import LusError
 from lusdata.manifests.table import Column, Manifest
 
 B_LINE_CATEGORY_ID = 1
@@ -11,7 +16,19 @@ LABELLER_KINDS = ("human", "unknown", "model")
 _LABELLER = Column("labeller", pa.string(), "Who or what made the label.")
 _LABELLER_KIND = Column("labeller_kind", pa.string(), "Whether a person or a model made it.", values=LABELLER_KINDS)
 
-ANNOTATIONS = Manifest(
+
+class _Annotations(Manifest):
+    """A file without the `guessed_by` column holds no guesses."""
+
+    def read(self, path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        try:
+            return super().read(path, columns)
+        except LusError:
+            rows = super().read(path, self.schema.names[:-1]).assign(guessed_by=None).astype({"guessed_by": "str"})
+            return rows[list(columns or self.schema.names)]
+
+
+ANNOTATIONS = _Annotations(
     "annotations",
     "B-line",
     ("id",),
@@ -25,6 +42,12 @@ ANNOTATIONS = Manifest(
         Column("iscrowd", pa.int32(), "COCO's flag for a region that is not one object."),
         _LABELLER,
         _LABELLER_KIND,
+        Column(
+            "guessed_by",
+            pa.string(),
+            "The model whose guess the labeller left unedited; `labeller_kind` is then `model`.",
+            nullable=True,
+        ),
     ),
 )
 
@@ -46,5 +69,18 @@ RATINGS = Manifest(
         Column("has_b_lines", pa.bool_(), "B-lines show in at least some frames.", nullable=True),
         Column("b_line_count", pa.int32(), "B-lines counted.", nullable=True),
         Column("severity", pa.float64(), "A severity score, on the rater's own scale.", nullable=True),
+    ),
+)
+
+GUESSES = Manifest(
+    "guesses",
+    "shape that a model proposed for labelling; it trains nothing, and tells an unedited guess when labels come back",
+    ("frame_id", "model", "number"),
+    (
+        Column("frame_id", pa.int64(), "The frame.", refers_to="frames.frame_id"),
+        Column("model", pa.string(), "The model's name."),
+        Column("number", pa.int32(), "Its place among that model's guesses on the frame, from 1."),
+        Column("bbox", pa.list_(pa.float64()), "As in `annotations`."),
+        Column("segmentation", pa.list_(pa.list_(pa.float64())), "As in `annotations`."),
     ),
 )
