@@ -80,7 +80,8 @@ class Status:
         if self.leaks:
             return "`lus split --by-patient` for the ways out of the leak."
         if self.unsplit_patients:
-            return "`lus split --by-patient` to assign the patients who are in no split."
+            first = "" if self.total.labelled_frames else " If you have labels, `lus labels import PATH` first."
+            return f"`lus split --by-patient` to assign the patients who are in no split.{first}"
         if set(self.splits) == {NO_SPLIT}:
             return "`lus patients list`, then `lus patients link` or `lus patients confirm` to say who is who."
         if not self._b_lines_in("pretrain", "train"):
@@ -88,14 +89,13 @@ class Status:
             return f"`lus labels select` for training frames to label, then `lus labels import PATH`.{meanwhile}"
         if not done["finetune"]:
             stage = "finetune" if done["pretrain"] else "pretrain"
-            started = [run.name for run in self.runs if run.stage == stage and run.name != stage]
-            if started:
-                return f"`lus {stage} --name {shlex.quote(started[0])}` to finish that run, unless it is still going."
-            return f"`lus {stage}` to {_STAGES[stage]}."
+            if started := [run for run in self.runs if run.stage == stage]:
+                return f"`lus {stage} --resume{_naming('--name', started)}`, unless that run is still going."
+            return f"`lus {stage}{_naming('--backbone', done['pretrain'])}` to {_STAGES[stage]}."
         if not any(run.state == "evaluated" for run in done["finetune"]):
             if not self._b_lines_in("test"):
                 return "`lus labels select` for test frames to label, then `lus labels import PATH`."
-            return "`lus evaluate` to score the detector on the test patients."
+            return f"`lus evaluate{_naming('--name', done['finetune'])}` to score the detector on the test patients."
         if self.unsigned_clips:
             return "`lus audit --html FILE` to review the pixels, then `lus signoff`."
         return "`lus share OUT` for an audited copy, or `lus ingest PATH` to add more."
@@ -133,6 +133,13 @@ def workspace_status(*, workspace: StrPath = ".") -> Status:
         leaks=len(leaks(splits, opened.read(LINKS, ["patient_id", "other_patient_id"]))),
         runs=tuple(_run(path.parent) for path in sorted(opened.runs.glob(f"*/{RUN_DATA_FILE}"))),
     )
+
+
+def _naming(option: str, runs: list[Run]) -> str:
+    """The option that names one of these runs, unless the command finds one by its default name."""
+    if not runs or any(run.name == run.stage for run in runs):
+        return ""
+    return f" {option} {shlex.quote(runs[0].name)}"
 
 
 def _clips_with_labels(workspace: Workspace) -> pd.DataFrame:
