@@ -1,5 +1,101 @@
 """lus audit, lus signoff and lus share."""
 
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+
+if TYPE_CHECKING:
+    from lusdata.curation.audit import Finding
+
 app = typer.Typer()
+
+_MAX_SHOWN = {"error": 10, "warning": 3}
+
+
+@app.command()
+def audit(
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write a page with the verdict and every clip's picture.")
+    ] = None,
+    json: JsonOption = False,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Check that the workspace can be trusted and shared. The exit status is 1 if there is an error."""
+    from lusdata.curation.audit import audit_workspace
+
+    result = audit_workspace(workspace=workspace, html=html)
+    if json:
+        print_json(result.as_dict())
+    else:
+        _print_findings(result.findings)
+        for gap in result.not_checked:
+            typer.echo(f"Not checked ({gap.topic}): {gap.reason}")
+        typer.echo(result.verdict)
+        if html:
+            typer.echo(f"Wrote {html}.")
+        if not result.ok:
+            next_step("put the errors right, then `lus audit` again.")
+        elif result.pixels_reviewed:
+            next_step("`lus share OUT` for a collaborator's copy, or `lus pretrain`.")
+        elif html:
+            next_step(f"look at every clip on that page, then `lus signoff {html} --steward NAME`.")
+        else:
+            next_step("`lus audit --html audit.html`, to review the pixels.")
+    raise typer.Exit(0 if result.ok else 1)
+
+
+@app.command()
+def signoff(
+    page: Annotated[Path, typer.Argument(help="The page from `lus audit --html` that you have looked through.")],
+    steward: Annotated[str, typer.Option(help="Your name or role. It goes into shared copies.")],
+    clip: Annotated[list[str] | None, typer.Option(metavar="ID", help="Sign this clip alone. Repeatable.")] = None,
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Record that you found no identifier in the clips on an audit page."""
+    from lusdata.curation.signoff import sign_off
+
+    result = sign_off(page, steward=steward, clip_ids=clip or (), workspace=workspace)
+    typer.echo(f"Signed off {count(len(result.signed), 'clip')}; {len(result.unreviewed):,} unreviewed.")
+    next_step("`lus audit --html FILE`, to review the rest." if result.unreviewed else "`lus share OUT`.")
+
+
+@app.command()
+def share(
+    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    name: Annotated[str, typer.Option(help="The data set's title.")] = "Lung ultrasound frames",
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Make an audited copy for a collaborator, with a data sheet and Croissant metadata."""
+    from lusdata.curation.share import AuditFailedError, share_workspace
+
+    try:
+        result = share_workspace(out, workspace=workspace, name=name)
+    except AuditFailedError as error:
+        _print_findings(error.findings)
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from error
+    _print_findings(result.audit.findings)
+    sizes = count(result.patients, "patient"), count(result.clips, "clip"), count(result.frames, "frame")
+    typer.echo(f"Copied {', '.join(sizes)} to {result.path}.")
+    for licence, clips in result.licences.items():
+        typer.echo(f"  {count(clips, 'clip')} as {licence}")
+    for reason, clips in result.left_out.items():
+        typer.echo(f"Left out {count(clips, 'clip')} ({reason}).")
+    typer.echo(result.audit.verdict)
+    next_step(f"read {result.path / 'DATASHEET.md'}, then send the folder.")
+
+
+def _print_findings(findings: Iterable["Finding"]) -> None:
+    for finding in findings:
+        level = typer.style(finding.level.capitalize(), fg="red" if finding.level == "error" else "yellow", bold=True)
+        typer.echo(f"{level}: {finding.message}: {finding.count:,}")
+        shown = finding.private_items[: _MAX_SHOWN[finding.level]]
+        for item in shown:
+            typer.echo(f"    {item if item.isprintable() else ascii(item)}")
+        if finding.count > len(shown):
+            typer.echo(f"    and {finding.count - len(shown):,} more")
+        typer.echo(f"  {finding.advice}")

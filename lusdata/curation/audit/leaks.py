@@ -1,0 +1,104 @@
+"""Checks that nobody is both learnt from and tested on, and of who the patients are."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import pandas as pd
+
+from lusdata.curation.audit.findings import Finding, errors, warnings
+from lusdata.curation.audit.manifests import RESTORE, Snapshot
+from lusdata.identity.doubts import identity_links
+from lusdata.manifests.cohort import UNKNOWN_IDENTITIES, leaks, linked_groups
+from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, PATIENTS, SPLITS, SUBJECTS
+from lusdata.manifests.table import Record
+
+_PAIR = ["patient_id", "other_patient_id"]
+_WAYS_OUT = "Run `lus split --by-patient` for the ways out, or `lus split --by-patient --reshuffle` to start afresh."
+
+
+def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Finding]:
+    patients = snapshot.read(PATIENTS)
+    placed = snapshot.read(SPLITS)["patient_id"]
+    links = pd.concat([snapshot.read(LINKS)[_PAIR], duplicates[_PAIR], _links_in_headers(snapshot)[_PAIR]])
+    splits = snapshot.tables[SPLITS].reset_index(drop=True)
+    yield from errors(
+        "split_leak",
+        (_places(splits[splits["patient_id"].isin(group)]) for group in leaks(splits, links)),
+        "Patients, or groups of linked patients, that lie on two sides of the split",
+        _WAYS_OUT,
+    )
+    unknown, in_split = patients["identity"].isin(UNKNOWN_IDENTITIES), patients["patient_id"].isin(placed)
+    yield from errors(
+        "unknown_patient_in_split",
+        patients.loc[unknown & in_split, "patient_id"],
+        "Patients in a split who could be anyone",
+        "Say who they are with `lus patients link`, or run `lus split --by-patient` to take them out.",
+    )
+    yield from warnings(
+        "not_split",
+        patients.loc[~unknown & ~in_split, "patient_id"],
+        "Patients who are in no split yet",
+        "Run `lus split --by-patient`.",
+    )
+    yield from warnings(
+        "duplicate_recording",
+        (f"{one} and {other}" for one, other in duplicates[["clip_id", "other_clip_id"]].to_numpy()),
+        "Pairs of clips that seem to be one recording under two patients",
+        "`lus split --by-patient` keeps each pair on one side. If they are one person, run `lus patients link`.",
+    )
+    frames = snapshot.read(FRAMES, ["clip_id", "sha256", "blank"]).merge(
+        snapshot.read(CLIPS, ["clip_id", "patient_id"])
+    )
+    frames = frames[~frames["blank"] & frames["sha256"].duplicated(keep=False)].drop_duplicates(["sha256", "clip_id"])
+    frames = frames.assign(group=frames["patient_id"].replace(linked_groups(links)))
+    shared = frames[frames.groupby("sha256")["group"].transform("nunique") > 1]
+    yield from warnings(
+        "identical_frames",
+        sorted({" and ".join(clip_ids) for _, clip_ids in shared.groupby("sha256")["clip_id"]}),
+        "Clips of unlinked patients that have a frame in common",
+        "Unless it is a title card, run `lus patients link` on their patients, or `lus clips exclude` on one clip.",
+    )
+
+
+def _places(rows: pd.DataFrame) -> str:
+    return ", ".join(
+        f"{patient_id} in {split}{'' if pd.isna(fold) else f' (fold {fold})'}"
+        for patient_id, split, fold in rows[["patient_id", "split", "fold"]].to_numpy()
+    )
+
+
+def check_identities(snapshot: Snapshot) -> Iterator[Finding]:
+    patients = snapshot.read(PATIENTS)
+    yield from warnings(
+        "unknown_patient",
+        patients.loc[patients["identity"].isin(UNKNOWN_IDENTITIES), "patient_id"],
+        "Patients with no usable id, who join no split",
+        "Say who they are with `lus patients link`, or that each is someone else with `lus patients confirm`.",
+    )
+    doubts = patients.dropna(subset="doubt")[["patient_id", "doubt"]].to_numpy()
+    yield from warnings(
+        "doubtful_identity",
+        (f"{patient_id}: {doubt.replace('_', ' ')}" for patient_id, doubt in doubts),
+        "Patients whose headers disagree about who they are",
+        "Look them up with `lus patients lookup`. Join two ids of one person with `lus patients link`.",
+    )
+    groups = linked_groups(snapshot.read(LINKS))
+    yield from errors(
+        "link_missing",
+        (
+            f"{one} and {other}: {reason.replace('_', ' ')}"
+            for one, other, reason in _links_in_headers(snapshot)[[*_PAIR, "reason"]].to_numpy()
+            if groups.get(one, one) != groups.get(other, other)
+        ),
+        "Patients who belong together by their headers, but whom no link keeps on one side",
+        f"If they are one person, run `lus patients link`. Otherwise: {RESTORE}",
+    )
+
+
+def _links_in_headers(snapshot: Snapshot) -> pd.DataFrame:
+    patient_of = dict(snapshot.read(CLIPS, ["clip_id", "patient_id"]).to_numpy().tolist())
+    by_patient: dict[str, list[Record]] = defaultdict(list)
+    for subject in SUBJECTS.records(snapshot.read_or_empty(SUBJECTS)):
+        if subject["clip_id"] in patient_of:
+            by_patient[patient_of[subject["clip_id"]]].append(subject)
+    return LINKS.rows(identity_links(by_patient))

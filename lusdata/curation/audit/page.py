@@ -1,0 +1,160 @@
+"""The audit as one self-contained page."""
+
+import base64
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from datetime import date
+from functools import cache
+from importlib.resources import files as package_files
+from pathlib import Path
+from typing import TypeVar
+
+import jinja2
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from lusdata.curation.audit import flow
+from lusdata.curation.audit.cohort import unreviewed
+from lusdata.curation.audit.findings import TOPICS, Audit
+from lusdata.curation.audit.frames import FrameFiles
+from lusdata.curation.audit.identifiers import Identifiers
+from lusdata.curation.audit.labels import shape_fault
+from lusdata.curation.audit.manifests import Snapshot
+from lusdata.curation.audit.pictures import clip_pictures, picture_of
+from lusdata.curation.licences import terms_of
+from lusdata.errors import LusError
+from lusdata.manifests.handouts import record_handout
+from lusdata.manifests.journal import write_durably
+from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FILES, FRAMES, REVIEWS, SIGNOFFS, SPLITS
+from lusdata.manifests.table import Record
+from lusdata.manifests.workspace import Workspace
+
+MAX_PAIRS = 60
+MAX_LABELLED_FRAMES = 120
+
+_Item = TypeVar("_Item")
+
+
+def check_page_path(path: Path, workspace: Workspace) -> None:
+    """Refuse, before the long work, a page that cannot be written or would replace something else."""
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise LusError(f"{path} is not a name for a page. Give one that ends in .html.")
+    if path.resolve().is_relative_to((workspace.root / "frames").resolve()):
+        raise LusError(f"{path} is inside frames/, which holds frames alone. Write the page elsewhere.")
+
+
+def write_page(
+    path: Path, audit: Audit, snapshot: Snapshot, files: FrameFiles, duplicates: pd.DataFrame, identifiers: Identifiers
+) -> None:
+    withhold = cache(identifiers.withhold)
+    # Every value on its way to the page passes here, so that no column can bring an identifier in.
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: withhold(value) if type(value) is str else value,
+    )
+    environment.filters |= {"count": flow.count, "number": "{:,}".format}
+    clips, pictures = _clip_table(snapshot), clip_pictures(snapshot, files)
+    cards = _cards(snapshot, clips, files, pictures)
+    pairs = duplicates.sort_values("similarity", ascending=False).head(MAX_PAIRS)
+    text = environment.get_template("page.html.jinja").render(
+        audit=audit,
+        topics=TOPICS,
+        today=Markup(date.today().isoformat()),
+        totals={
+            "patient": clips["patient_id"].nunique(),
+            "clip": len(clips),
+            "frame": int(clips["n_frames"].sum()),
+            "labelled frame": snapshot.read_or_empty(REVIEWS)["frame_id"].nunique(),
+        },
+        flow=flow.lay_out(snapshot.read_or_empty(FILES), clips),
+        cohort=_cohort(clips),
+        stewards=Counter(card["steward"] for card in cards.values() if card["steward"]),
+        cards=cards,
+        pairs=pairs[["clip_id", "other_clip_id", "similarity"]].to_numpy().tolist(),
+        pair_count=len(duplicates),
+        labelled=_labelled_frames(snapshot, files, cards),
+        style=_inline("page.css"),
+        script=_inline("page.js"),
+    )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_durably(path, text.encode())
+    except OSError as error:
+        raise LusError(f"Cannot write {path}: {error.strerror}.") from error
+    record_handout(snapshot, kind="report", path=path, clip_ids=cards)
+
+
+def _inline(name: str) -> dict[str, Markup]:
+    """A file's text, and the hash by which the page's security policy allows it and nothing else."""
+    text = package_files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return {"text": Markup(text), "sha256": Markup(base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())}
+
+
+def _clip_table(snapshot: Snapshot) -> pd.DataFrame:
+    clips = snapshot.read_or_empty(CLIPS).merge(snapshot.read_or_empty(SPLITS)[["patient_id", "split"]], how="left")
+    usable = ~clips["excluded"] & (clips["mode"] == "b_mode")
+    clips = clips.assign(destination=clips["split"].fillna(flow.NO_SPLIT).where(usable, flow.SET_ASIDE))
+    return clips.sort_values(["source", "patient_id", "visit_order", "site", "clip_id"])
+
+
+def _cohort(clips: pd.DataFrame) -> list[Record]:
+    return [
+        {
+            "source": own["source"].iloc[0],
+            "scanner": own["scanner"].iloc[0],
+            "patients": own["patient_id"].nunique(),
+            "clips": len(own),
+            "frames": int(own["n_frames"].sum()),
+            "licences": sorted({terms_of(None if pd.isna(one) else one).name for one in own["licence"].unique()}),
+        }
+        for _, own in clips.fillna({"scanner": "not recorded"}).groupby(["source", "scanner"])
+    ]
+
+
+def _cards(
+    snapshot: Snapshot, clips: pd.DataFrame, files: FrameFiles, pictures: dict[str, Markup]
+) -> dict[str, Record]:
+    unsigned = set(unreviewed(snapshot, files))
+    stewards = dict(snapshot.read_or_empty(SIGNOFFS)[["clip_id", "steward"]].to_numpy().tolist())
+    cards = {}
+    for clip, destination in zip(CLIPS.records(clips), clips["destination"], strict=True):
+        clip_id = clip["clip_id"]
+        cards[clip_id] = clip | {
+            "destination": destination,
+            "picture": pictures.get(clip_id),
+            "verified": clip_id in files.verified_clips,
+            "steward": None if clip_id in unsigned or clip["excluded"] else stewards[clip_id],
+            "masks_xyxy": [mask for mask in clip["masks_xyxy"] if mask and len(mask) == 4 and None not in mask],
+        }
+    return cards
+
+
+def _labelled_frames(snapshot: Snapshot, files: FrameFiles, cards: dict[str, Record]) -> list[Record]:
+    shapes = defaultdict(list)
+    for shape in ANNOTATIONS.records(snapshot.read_or_empty(ANNOTATIONS)):
+        if not shape_fault(shape["bbox"], shape["area"], shape["segmentation"]):
+            shapes[shape["image_id"], shape["labeller"]].append(shape)
+    frames = snapshot.read_or_empty(FRAMES).merge(snapshot.read_or_empty(REVIEWS))
+    frames = frames[frames["clip_id"].isin([clip_id for clip_id, card in cards.items() if card["picture"]])]
+    columns = ["clip_id", "frame_index", "frame_id", "path", "labeller", "labeller_kind"]
+    return [
+        {
+            "clip_id": clip_id,
+            "frame_index": index,
+            "labeller": labeller,
+            "kind": kind,
+            "picture": picture_of(snapshot, files.plain, [path]),
+            "shapes": shapes[frame_id, labeller],
+        }
+        for clip_id, index, frame_id, path, labeller, kind in _spread(frames[columns].to_numpy().tolist())
+    ]
+
+
+def _spread(items: Sequence[_Item]) -> list[_Item]:
+    return [items[place] for place in np.linspace(0, len(items) - 1, min(len(items), MAX_LABELLED_FRAMES), dtype=int)]

@@ -1,0 +1,84 @@
+"""Text as a list of words and numbers, and which words could be anyone's."""
+
+import ast
+import re
+import unicodedata
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+Tokens = tuple[str, ...]
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Scripts in which a name runs on into the next word, so that each character counts as one."""
+
+# A hash or pseudonym is one token, and so is a decimal, version or UID: digits inside them mean nothing.
+_TOKEN = re.compile(
+    rf"(?<![^\W_])[a-z]?[0-9a-f]{{10,}}(?![^\W_])|\d+(?:\.\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+",
+)
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+
+GENERIC = frozenset(
+    """
+    anon anonymized anonymised anonymous blank case compressed default demo dummy emergency example female first
+    firstname given last lastname male name new no noname none not null patient phantom pseudonym redacted removed
+    sample samples subject temp test testing unknown unnamed volunteer
+    admin dr doctor md miss mr mrs ms operator physician prof sonographer user
+    and de der for la of saint san st the van von
+    cardiology care center centre central city clinic clinical college community county department dept general
+    health healthcare hospital icu imaging institute institution intensive lab medical medicine memorial national
+    radiology regional research royal school site state station trust unit university ward
+    aline alines bline blines chest covid echo line lines lung lus normal pleura pneumonia pocus regular scan
+    ultrasound us viral
+    acuson alpinion aloka atl butterfly canon chison clarius co corp corporation esaote fujifilm ge hitachi inc konica
+    ltd medison mindray minolta philips samsung siemens sonoscape sonosite supersonic system systems terason toshiba
+    vingmed zonare affiniti aplio edge epiq logiq lumify mylab sequoia sparq turbo venue vivid voluson vscan xario
+    ada amd apple cpu cuda geforce gold gpu intel linux nvidia pandas silver tesla windows xeon
+    """.split()  # noqa: SIM905
+)
+"""Placeholders, titles, and the words in the names of hospitals, scanners and computers."""
+
+
+def tokens_of(text: str) -> Tokens:
+    """Without case, accents or punctuation: `Müller^Zoë` and `muller_zoe` are the same."""
+    text = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    return tuple(_TOKEN.findall(text.casefold()))
+
+
+def is_distinctive(word: str) -> bool:
+    """Whether finding this word alone means that someone's name or id got there."""
+    return len(word) >= 3 and word.isalpha() and word not in GENERIC and word not in _own_words()
+
+
+@cache
+def _own_words() -> frozenset[str]:
+    """The words of which lus makes its own messages, settings and file names: `small`, `long`, `adam`, `best`.
+
+    They are taken from its installed files, since no list would keep up with them. The simulator is left out,
+    because its words are the names of invented patients.
+    """
+    texts = []
+    for package in filter(None, map(find_spec, ("lusdata", "lustrain"))):
+        for folder in map(Path, package.submodule_search_locations or ()):
+            for path in folder.rglob("*"):
+                if path.suffix in (".py", ".toml", ".jinja") and "simulate" not in path.relative_to(folder).parts:
+                    text = path.read_text(encoding="utf-8")
+                    texts += _written_text(ast.parse(text)) if path.suffix == ".py" else [text]
+    return frozenset(tokens_of(" ".join(texts)))
+
+
+def _written_text(module: ast.Module) -> list[str]:
+    """Strings and field names, without the docstrings, whose examples are names."""
+    texts, docstrings = [], set()
+    for node in ast.walk(module):
+        match node:
+            case ast.Expr(value=value):
+                docstrings.add(value)
+            case ast.Constant(value=str(text)) if node not in docstrings:
+                texts.append(text)
+            case ast.AnnAssign(target=ast.Name(id=name)) | ast.keyword(arg=str(name)):
+                texts.append(name)
+    return texts

@@ -1,0 +1,149 @@
+"""The whole of `lus share`."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from lusdata.curation.audit.findings import Audit, Finding
+from lusdata.curation.audit.frames import THREADS
+from lusdata.curation.audit.job import inspect
+from lusdata.curation.licences import clips_by_terms
+from lusdata.curation.share.croissant import CROISSANT, croissant
+from lusdata.curation.share.datasheet import DATASHEET, datasheet
+from lusdata.curation.share.selection import select_rows
+from lusdata.errors import LusError
+from lusdata.manifests.handouts import record_handout
+from lusdata.manifests.journal import remove
+from lusdata.manifests.schemas import CLIPS, FRAMES, PATIENTS
+from lusdata.manifests.table import Manifest
+from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.progress import progress
+
+_STAGING = ".lus-share-unfinished"
+# The manifests come last, since they are what makes a folder a workspace.
+_CONTENTS = ("frames", DATASHEET, CROISSANT, "data_manifests")
+
+
+class AuditFailedError(LusError):
+    """Nothing was shared, because of `findings`."""
+
+    def __init__(self, what: str, findings: tuple[Finding, ...]) -> None:
+        checks = ", ".join(dict.fromkeys(finding.check for finding in findings))
+        super().__init__(f"Nothing was shared: the audit of the {what} found errors ({checks}).")
+        self.findings = findings
+
+
+@dataclass(frozen=True)
+class Share:
+    path: Path
+    patients: int
+    clips: int
+    frames: int
+    licences: dict[str, int]
+    """The number of clips shared under each licence."""
+    left_out: dict[str, int]
+    """The number of clips that stay behind for each reason."""
+    audit: Audit
+    """Of the copy, which was also searched for the original's identifiers."""
+
+
+def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung ultrasound frames") -> Share:
+    """Copy the public manifests and their frames to the new or empty folder `out`, with a data sheet and metadata.
+
+    Excluded clips, and clips whose licence forbids it, stay behind with all their rows. `name` is the title in the
+    data sheet and metadata.
+
+    Raises:
+        AuditFailedError: The workspace or the copy has an error in what would be shared. No copy is left.
+    """
+    opened, target = Workspace.open(workspace), Path(out).absolute()
+    _check_target(target, opened)
+    if not name.strip():
+        raise LusError("The data set's name is empty. Give one, or leave --name out.")
+    source = inspect(opened)
+    if blocking := tuple(finding for finding in source.audit.errors if not finding.stays_behind):
+        raise AuditFailedError("workspace", blocking)
+    source.snapshot.require_clips()
+    clips = source.snapshot.read(CLIPS)
+    groups = clips_by_terms(clips)
+    left_out = Counter({"excluded by a steward": int(clips["excluded"].sum())})
+    for terms, clip_ids in groups.items():
+        if terms.refusal:
+            left_out[f"{terms.name}: {terms.refusal}"] += len(clip_ids)
+    left_out = +left_out
+    shared = [clip_id for terms, clip_ids in groups.items() if not terms.refusal for clip_id in clip_ids]
+    if not shared:
+        raise LusError(f"No clip may be shared ({'; '.join(left_out)}).")
+
+    tables = select_rows(source.snapshot, shared)
+    with _staged(target) as staging:
+        _copy_frames(opened.root, staging, tables[FRAMES])
+        _write_manifests(staging, tables, name, left_out)
+        audit = inspect(Workspace(staging), identifiers=source.identifiers, also=(DATASHEET, CROISSANT)).audit
+        if not audit.ok:
+            raise AuditFailedError("copy", audit.errors)
+    record_handout(opened, kind="share", path=target, clip_ids=shared)
+    licences = {terms.name: len(clip_ids) for terms, clip_ids in groups.items() if not terms.refusal}
+    return Share(target, len(tables[PATIENTS]), len(shared), len(tables[FRAMES]), licences, dict(left_out), audit)
+
+
+def _check_target(target: Path, workspace: Workspace) -> None:
+    for folder in ("frames", "data_manifests", "history", "runs", "private"):
+        if target.resolve().is_relative_to((workspace.root / folder).resolve()):
+            raise LusError(f"{target} is inside the workspace's {folder}/. Name a folder elsewhere.")
+    if target.exists() and (not target.is_dir() or any(path.name != _STAGING for path in target.iterdir())):
+        raise LusError(f"{target} is there already, and is not an empty folder. Name a new one.")
+
+
+@contextmanager
+def _staged(target: Path) -> Iterator[Path]:
+    """A hidden folder inside `target`, which may be the top of another disk. Its contents move up if all goes well."""
+    staging, existed = target / _STAGING, target.exists()
+    try:
+        remove(staging)
+        staging.mkdir(parents=True)
+        try:
+            yield staging
+            for name in _CONTENTS:
+                (staging / name).rename(target / name)
+            staging.rmdir()
+        except BaseException:
+            for name in (*_CONTENTS, _STAGING):
+                remove(target / name)
+            if not existed:
+                target.rmdir()
+            raise
+    except OSError as error:
+        raise LusError(f"Cannot make the copy in {target}: {error.strerror}. Nothing was shared.") from error
+
+
+def _copy_frames(root: Path, staging: Path, frames: pd.DataFrame) -> None:
+    def copy(paths: list[str]) -> int:
+        for path in paths:
+            (staging / path).parent.mkdir(parents=True, exist_ok=True)
+            # Not a link, which would change with the original, and not its times, which tell when it was made.
+            shutil.copyfile(root / path, staging / path)
+        return len(paths)
+
+    with ThreadPoolExecutor(THREADS) as pool, progress("Copying frames", len(frames)) as advance:
+        for done in pool.map(copy, (paths.tolist() for _, paths in frames.groupby("clip_id")["path"])):
+            advance(done)
+
+
+def _write_manifests(
+    staging: Path, tables: Mapping[Manifest, pd.DataFrame], name: str, left_out: Mapping[str, int]
+) -> None:
+    files = {manifest: manifest.encode(rows) for manifest, rows in tables.items()}
+    (staging / "data_manifests").mkdir()
+    for manifest, data in files.items():
+        (staging / manifest.path).write_bytes(data)
+    (staging / DATASHEET).write_text(datasheet(tables, name=name, left_out=left_out), encoding="utf-8")
+    metadata = croissant(tables[CLIPS], files, name=name)
+    (staging / CROISSANT).write_text(json.dumps(metadata, indent=2) + "\n", encoding="utf-8")
