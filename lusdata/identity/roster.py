@@ -19,10 +19,11 @@ _MOST_LEARNT_FROM_FIRST = ("train", "pretrain", "val", "test")
 def settle_patients(change: Change, key: Key, new_links: Iterable[Record] = ()) -> None:
     """Bring `patients`, `links`, `splits` and each clip's patient and visit into line with the private tables."""
     aliases = change.read(ALIASES)
-    stands_for = dict(zip(aliases["alias"], aliases["patient_id"], strict=True))
+    stands_for: dict[str, str] = dict(zip(aliases["alias"], aliases["patient_id"], strict=True))
     by_patient: dict[str, list[Record]] = defaultdict(list)
     for subject in SUBJECTS.records(change.read(SUBJECTS)):
-        by_patient[stands_for.get(subject["patient_id"], subject["patient_id"])].append(subject)
+        pseudonym: str = subject["patient_id"]
+        by_patient[stands_for.get(pseudonym, pseudonym)].append(subject)
 
     derived = {
         clip_id: columns | {"patient_id": patient_id}

@@ -95,7 +95,7 @@ def run_job(
     tasks: Sequence[Task] | None = None,
 ) -> IngestReport:
     """Work on `tasks`, by default on the inputs that are new, and commit."""
-    earlier = {item.place: entry for item, _ in inputs if (entry := intake.ledger.unchanged(item))}
+    earlier = {item.place: known for item, _ in inputs if (known := intake.ledger.unchanged(item))}
     if tasks is None:
         again = ("failed", "skipped", "held") if repair else ()
         new = [item for item, _ in inputs if item.place not in earlier or earlier[item.place]["status"] in again]

@@ -1,0 +1,44 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+READY := .venv/.installed
+REAL := --workspace build/real
+
+.PHONY: install demo test lint real gpu-check generated
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	rm -rf build/demo
+	$(BIN)/lus demo --workspace build/demo
+
+test: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The key is public, as the data is. It makes the pseudonyms, and so the split, the same for everyone.
+real: $(READY)
+	@test -d "$(LUS_TEST_DATA)/covid_blues/lus_videos" -a -d "$(LUS_TEST_DATA)/pocus" || \
+		{ echo "LUS_TEST_DATA must name a folder with covid_blues/ and pocus/: see docs/results.md." >&2; exit 2; }
+	rm -rf build/real
+	mkdir -p build
+	echo "a public key for public data" > build/public.key
+	$(BIN)/lus ingest "$(LUS_TEST_DATA)/covid_blues/lus_videos" $(REAL) --key build/public.key \
+		--source covid_blues --licence "CC BY-NC-ND 4.0" --patient-pattern 'patient_(?P<patient>\d+)_(?P<site>[LR]\d)'
+	$(BIN)/lus merge pocus "$(LUS_TEST_DATA)/pocus" $(REAL)
+	$(BIN)/lus labels import benchmarks/labels/covid_blues.json $(REAL)
+	$(BIN)/lus labels import benchmarks/labels/pocus.json $(REAL)
+	$(BIN)/lus labels import "$(LUS_TEST_DATA)/covid_blues/severity.csv" $(REAL)
+	$(BIN)/lus split --by-patient $(REAL)
+	$(BIN)/lus pretrain $(REAL)
+	$(BIN)/lus finetune $(REAL)
+	$(BIN)/lus evaluate $(REAL)

@@ -1,0 +1,172 @@
+"""Time whole `lus ingest` processes beside plain scripts, and print Markdown tables.
+
+    python benchmarks/ingest.py DICOM_FOLDER [--videos FOLDER] [--parts rivals,formats,long,scale]
+
+DICOM_FOLDER holds JPEG cines and stills, one folder for each patient. Linux only; DCMTK is timed if it is installed.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import psutil
+from pydicom import dcmread
+from pydicom.encaps import encapsulate, generate_frames
+from pydicom.uid import RLELossless
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.dicoms import rle
+
+WORKERS = len(os.sched_getaffinity(0))
+RIVALS = {
+    "script": "Plain script: `iter_pixels`, Pillow plugin, OpenCV",
+    "simpleitk": "SimpleITK, OpenCV",
+    "dcmtk": "DCMTK `dcmj2pnm`",
+    "pydicom": "pydicom's defaults: `pixel_array`, Pillow",
+    "video": "Plain script: OpenCV",
+}
+
+
+def timed(command):
+    """Wall seconds, and the peak memory in MB of the main process and of its largest child."""
+    os.sync()
+    started, main_mb, child_mb = time.perf_counter(), 0, 0
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        main_mb = max(main_mb, peak_mb(process.pid))
+        child_mb = max([child_mb, *(peak_mb(child.pid) for child in process.children())])
+        try:
+            process.wait(0.5)
+        except psutil.TimeoutExpired:
+            continue
+    if process.returncode:
+        sys.exit(f"{command} ended with status {process.returncode}")
+    return time.perf_counter() - started, main_mb, child_mb
+
+
+def peak_mb(pid):
+    try:
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+    except (OSError, IndexError):
+        return 0
+
+
+def lus(source, out):
+    return timed([sys.executable, "-m", "luscli", "ingest", source, "--workspace", out, "--workers", str(WORKERS)])
+
+
+def compare(title, source, rivals, scratch):
+    out = scratch / "out"
+    for path in source.rglob("*"):
+        if path.is_file():
+            path.read_bytes()  # Every contender finds the files in the page cache.
+    seconds, frames = lus(source, out)[0], len(list(out.glob("frames/*/*.png")))
+    print(f"| {title}, {frames:,} frames | **lus** | {seconds:.1f} | {frames / seconds:.0f} | |")
+    print(f"| | lus again, with nothing new | {lus(source, out)[0]:.1f} | | |", flush=True)
+    for rival in rivals:
+        shutil.rmtree(out)
+        script = Path(__file__).with_name("ingest_rivals.py")
+        theirs = timed([sys.executable, script, rival, source, out, str(WORKERS)])[0]
+        if len(list(out.glob("*.png"))) != frames:
+            sys.exit(f"{rival} wrote another number of frames than lus")
+        print(f"| | {RIVALS[rival]} | {theirs:.1f} | {frames / theirs:.0f} | {theirs / seconds:.1f}x |", flush=True)
+    shutil.rmtree(out)
+
+
+def sample(files, folder, convert=None):
+    folder.mkdir()
+    for number, path in enumerate(files):
+        dataset = dcmread(path)
+        if convert:
+            convert(dataset)
+        dataset.save_as(folder / f"{number}.dcm")
+    return folder
+
+
+def uncompressed(dataset):
+    if dataset.file_meta.TransferSyntaxUID.is_compressed:
+        dataset.decompress(generate_instance_uid=False)
+
+
+def run_length(dataset):
+    uncompressed(dataset)
+    frames = dataset.pixel_array if dataset.get("NumberOfFrames", 1) > 1 else [dataset.pixel_array]
+    dataset.PixelData = encapsulate([rle(np.asarray(frame)) for frame in frames])
+    dataset["PixelData"].VR, dataset["PixelData"].is_undefined_length = "OB", True
+    dataset.file_meta.TransferSyntaxUID = RLELossless
+
+
+def long_cine(files, folder, n_frames):
+    """The cine with the largest picture, looped."""
+    headers = {path: dcmread(path, stop_before_pixels=True) for path in files}
+    dataset = dcmread(max((p for p in files if headers[p].get("NumberOfFrames", 1) > 1), key=lambda p: headers[p].Rows))
+    frames = list(generate_frames(dataset.PixelData, number_of_frames=dataset.NumberOfFrames))
+    dataset.PixelData, dataset.NumberOfFrames = encapsulate(list(islice(cycle(frames), n_frames))), n_frames
+    folder.mkdir()
+    dataset.save_as(folder / "long.dcm")
+    return folder
+
+
+def multiplied(files, folder, times):
+    """Copies of the cohort under other patient ids."""
+    folder.mkdir()
+    for number, path in enumerate(files):
+        dataset = dcmread(path)
+        patient_id, study = dataset.PatientID, dataset.StudyInstanceUID
+        for copy in range(times):
+            dataset.PatientID, dataset.StudyInstanceUID = f"{patient_id}-{copy}", f"{study[:60]}.{copy}"
+            dataset.PatientBirthDate = f"19{30 + copy}0102"
+            dataset.save_as(folder / f"{copy}-{number}.dcm")
+    return folder
+
+
+def measure(title, source, out):
+    seconds, main_mb, worker_mb = lus(source, out)
+    frames = len(list(out.glob("frames/*/*.png")))
+    again = lus(source, out)[0]
+    print(f"| {title} | {frames:,} | {seconds:.1f} | {frames / seconds:.0f} | {again:.1f} | {main_mb} | {worker_mb} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dicom", type=Path)
+    parser.add_argument("--videos", type=Path)
+    parser.add_argument("--parts", default="rivals,formats,long")
+    parser.add_argument("--times", type=int, default=12, help="copies of the cohort, for the part `scale`")
+    parser.add_argument("--keep", type=Path, help="leave the workspace of the part `scale` here")
+    options = parser.parse_args()
+    parts, files = options.parts.split(","), sorted(path for path in options.dicom.rglob("*") if path.is_file())
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        print(
+            f"{WORKERS} workers\n\n| Input | Tool | Seconds | Frames a second | lus is faster by |\n|---|---|---|---|---|"
+        )
+        if "rivals" in parts:
+            compare("JPEG cines and stills", options.dicom, ["script"], scratch)
+        if "formats" in parts:
+            slow = ["script", "simpleitk", *["dcmtk"] * bool(shutil.which("dcmj2pnm")), "pydicom"]
+            compare("Every 7th of those files", sample(files[::7], scratch / "jpeg"), slow, scratch)
+            for title, convert in (("The same, uncompressed RGB", uncompressed), ("The same, RLE", run_length)):
+                folder = sample(files[::7], scratch / "converted", convert)
+                compare(title, folder, ["script", "simpleitk"], scratch)
+                shutil.rmtree(folder)
+            if options.videos:
+                compare("Videos", options.videos, ["video"], scratch)
+        print("\n| Input | Frames | Seconds | Frames a second | Again, s | Main process, MB | Worker, MB |")
+        print("|---|---|---|---|---|---|---|")
+        if "long" in parts:
+            measure("One long cine", long_cine(files, scratch / "long", 5000), scratch / "long-out")
+        if "scale" in parts:
+            cohort = multiplied(files, scratch / "many", options.times)
+            measure(f"The cohort, {options.times} times", cohort, options.keep or scratch / "many-out")
+
+
+if __name__ == "__main__":
+    main()
