@@ -3,13 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from lusdata.errors import DamagedFileError, LusError
-from lusdata.geometry import Grey, Placement, Rect
+import numpy as np
+
+from lusdata.errors import DamagedFileError, LusError, UnsafeClipError
+from lusdata.geometry import FRAME, Grey, Placement, Rect
 from lusdata.pixels.area import find_area
 from lusdata.pixels.placing import fit, footprint, place
 from lusdata.pixels.rects import whole
 from lusdata.pixels.replay import Replay
 from lusdata.pixels.text import find_text
+
+MOST_TEXT = 0.25
+"""A clip is held when more than this share of its area would be erased."""
+MOST_LINES_WITHOUT_A_SCAN = 7
+"""A screen with no tissue on it is held when it has more lines than this: it is a report or a form."""
+_WHOLE_SCREEN = 0.95
 
 
 @dataclass(frozen=True)
@@ -41,15 +49,58 @@ def prepare(
     masks: Sequence[Rect] = (),
     reviewed: bool = False,
 ) -> Prepared:
-    """Find a clip's scan area and the text in it."""
+    """Find a clip's scan area and the text in it. The result depends on these arguments alone.
+
+    Args:
+        frames: Streams the source's frames from the first on every call. Its errors pass through.
+        region: The scan area that the header declares. Without one, the area is found from the pixels.
+        identifiers: Names and numbers from the header, which confirm text that is hard to read.
+        area: A steward's scan area, in source pixels. It replaces any other.
+        masks: A steward's rectangles, in source pixels. They are erased as well as the text that is found.
+        reviewed: A steward has released the clip, so it is never held.
+
+    Raises:
+        UnsafeClipError: The clip is a page of text, or text covers much of its scan.
+        LusError: `area` lies outside the picture.
+    """
     source = Replay(frames)
     first = next(source(), None)
     if first is None:
         raise DamagedFileError("it has no frames")
-    kept = area or region or find_area(source())
-    inside = kept.intersect(whole(first))
-    if inside is None:
-        raise LusError(f"The area {tuple(kept)} lies outside the {first.shape[1]}x{first.shape[0]} picture.")
-    placement = fit(inside)
-    erased = [footprint(rect, placement) for rect in (*find_text(source(), inside), *masks)]
-    return Prepared(inside, placement, tuple(sorted({rect for rect in erased if rect})), source)
+    screen = whole(first)
+    scan = _given_area(screen, region, area) or find_area(source())
+    kept = scan or screen
+    placement = fit(kept)
+    text = find_text(source(), kept, identifiers)
+    if not reviewed:
+        _hold_if_unsafe(text, kept, scan_shows=scan is not None)
+    erased = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
+    return Prepared(kept, placement, tuple(sorted({rect for rect in erased if rect})), source)
+
+
+def _given_area(screen: Rect, region: Rect | None, area: Rect | None) -> Rect | None:
+    if area is not None:
+        if inside := area.intersect(screen):
+            return inside
+        raise LusError(
+            f"The area {tuple(area)} lies outside the {screen.width}x{screen.height} picture. "
+            "Give x0, y0, x1, y1 in the source's pixels."
+        )
+    declared = region and region.intersect(screen)
+    if declared is None or (declared.width, declared.height) == (FRAME.width, FRAME.height):
+        return declared
+    # A region that takes in the whole screen says nothing of where the scan is.
+    return declared if declared.width * declared.height < _WHOLE_SCREEN * screen.width * screen.height else None
+
+
+def _hold_if_unsafe(text: Sequence[Rect], area: Rect, *, scan_shows: bool) -> None:
+    """Erasing is trusted with labels on a scan. With this much text, a missed word is likely and little scan is left."""
+    if not text:
+        return
+    erased = np.zeros((area.y1, area.x1), bool)
+    for line in text:
+        erased[line.slices] = True
+    if np.count_nonzero(erased) > MOST_TEXT * area.width * area.height:
+        raise UnsafeClipError("text covers much of the picture")
+    if not scan_shows and len(text) > MOST_LINES_WITHOUT_A_SCAN:
+        raise UnsafeClipError("a screen of text with no scan on it")

@@ -12,6 +12,8 @@ from lusdata.geometry import Grey, Rect
 
 CELL = 4
 """A stroke map has one value for each square of this many pixels."""
+BRIGHT = 190
+"""Above this level, white print has little contrast left."""
 _CELL_ROW = np.ones((1, CELL), np.uint8)
 
 
