@@ -86,6 +86,9 @@ def _read_directory(path: Path, size: int, version: object) -> tuple[zipfile.Zip
         raise DamagedFileError(f"holds more than the limit of {MAX_MEMBERS:,} files")
     if sum(entry.compress_size for entry in files) > size:
         raise DamagedFileError(_BROKEN_ARCHIVE, "its members overlap")
+    # In a file that is cut short, Python may find the directory of an archive stored inside it.
+    if min((entry.header_offset for entry in archive.infolist()), default=size - 22 - len(archive.comment)) != 0:
+        raise DamagedFileError(_BROKEN_ARCHIVE)
     check_expansion(size, sum(entry.file_size for entry in files))
     entries: dict[str, zipfile.ZipInfo] = {}
     copies: dict[str, int] = {}

@@ -11,14 +11,19 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from lusdata.errors import DamagedFileError
-from lusdata.sources.guards import CUT_SHORT
 from lusdata.sources.streams import read_exactly
 
-HEAD_BYTES = 1024
+_HEAD_BYTES = 4096
 _BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"wide", b"free", b"skip", b"pnot")
 _ASF = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_AVI_CHUNK = re.compile(rb"\d\d[a-z]{2}|ix\d\d|idx1|LIST|JUNK|RIFF")
+_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 _PACK = b"\x00\x00\x01\xba"
+_BARE_STREAM = re.compile(
+    rb"\0{2,16}\x01(\xb3|[\x27\x47\x67][\x42\x4d\x58\x64\x6e\x7a\xf4]|\x09.\0\0|[\x40\x46]\x01)", re.DOTALL
+)
+"""How MPEG-2, H.264 and HEVC start."""
 _PACKET = re.compile(rb"\x00\x00\x01[\xb9-\xff]")
 
 _IsWhole = Callable[[BinaryIO, int], bool]
@@ -29,15 +34,19 @@ def is_video(head: bytes) -> bool:
 
 
 def check_whole(file: BinaryIO) -> None:
+    """Also keeps from FFmpeg the playlists that would make it open other files."""
     file.seek(0)
-    is_whole = _container(file.read(HEAD_BYTES))
-    if is_whole and not is_whole(file, file.seek(0, io.SEEK_END)):
-        raise DamagedFileError(CUT_SHORT)
+    is_whole = _container(file.read(_HEAD_BYTES))
+    if is_whole is None:
+        raise DamagedFileError("the video is in no known container")
+    if not is_whole(file, file.seek(0, io.SEEK_END)):
+        raise DamagedFileError("cut short, or missing a part")
 
 
 def _container(head: bytes) -> _IsWhole | None:
-    # A box's length starts with a byte that text never has, or is over 150 MB.
-    if head[4:8] in _BOXES and (head[0] < 9 or head[4:8] == b"mdat"):
+    if b"\0" not in head or head.startswith(b"ID3"):  # FFmpeg would skip this tag, and go by what follows it.
+        return None
+    if head[4:8] in _BOXES:
         return _boxes_are_whole
     if head.startswith(b"RIFF") and head[8:12] == b"AVI ":
         return _avi_is_whole
@@ -49,9 +58,12 @@ def _container(head: bytes) -> _IsWhole | None:
         return _asf_is_whole
     if head.startswith(_PACK):
         return _program_stream_is_whole
-    for first, step in ((0, 188), (4, 192)):
-        if head[first::step].startswith(b"GGGG") and b"\0" in head:
-            return lambda _, size, step=step: size % step == 0  # type: ignore[misc]
+    if head[::188].startswith(b"GGGG"):
+        return lambda _, size: size % 188 == 0
+    if head[4::192].startswith(b"GGGG"):
+        return lambda _, size: size % 192 == 0
+    if _BARE_STREAM.match(head):
+        return lambda _, size: True  # It has no lengths, so a cut is left to the decoder.
     return None
 
 
@@ -70,10 +82,24 @@ def _boxes_are_whole(file: BinaryIO, size: int) -> bool:
 
 
 def _avi_is_whole(file: BinaryIO, size: int) -> bool:
-    position = 0
-    while position + 8 <= size and read_exactly(file, position, 4) == b"RIFF":
-        position += position % 2 + 8 + int.from_bytes(file.read(4), "little")
-    return position <= size
+    """Follows the chain of frames too, since FFmpeg steps over a gap in it in silence."""
+    position = frames_end = 0
+    while position + 12 <= size:
+        kind, length, list_kind = struct.unpack("<4sI4s", read_exactly(file, position, 12))
+        if not kind.strip().isalnum():
+            return position >= frames_end > 0
+        if position + 8 + length > size:
+            return position >= frames_end > 0 and kind not in (b"RIFF", b"LIST")
+        if kind == b"LIST" and list_kind == b"movi":
+            frames_end = position + 8 + length
+            length = 4
+        elif kind == b"RIFF":
+            length = 4
+        position += 8 + length
+        # Not every writer pads a chunk to an even length.
+        if length % 2 and position + 5 <= size and not _AVI_CHUNK.match(read_exactly(file, position, 4)):
+            position += 1
+    return True
 
 
 def _gif_is_whole(file: BinaryIO, size: int) -> bool:
@@ -92,14 +118,15 @@ def _matroska_is_whole(file: BinaryIO, size: int) -> bool:
     """A live recording gives no length for its segment or clusters, so the walk steps into those."""
     position = 0
     while position < size:
-        position += 9 - read_exactly(file, position, 1)[0].bit_length()
+        element = read_exactly(file, position, 9 - read_exactly(file, position, 1)[0].bit_length())
+        position += len(element)
         width = 9 - read_exactly(file, position, 1)[0].bit_length()
         if width > 8:
             return False
         unknown = (1 << 7 * width) - 1
         length = int.from_bytes(read_exactly(file, position, width)) & unknown
         position += width + (0 if length == unknown else length)
-        if length > size // 2 and length != unknown:
+        if element == _MATROSKA_SEGMENT and length != unknown:
             return position <= size
     return position == size
 

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from lusdata.errors import DamagedFileError, InputRefusedError
 
@@ -54,13 +55,24 @@ class Printed:
 def captured_stderr() -> Iterator[Printed]:
     """Collect what C libraries print. FFmpeg reports a corrupt frame in no other way."""
     printed = Printed()
-    with _PROCESS_STATE, tempfile.TemporaryFile(buffering=0) as file:
+    with _PROCESS_STATE:
+        sink = _sink(os.getpid())
         stderr = os.dup(2)
         try:
-            os.dup2(file.fileno(), 2)
+            os.dup2(sink, 2)
             yield printed
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
-        file.seek(0)
-        printed.text = file.read(1 << 16).decode(errors="replace")
+            if os.lseek(sink, 0, os.SEEK_CUR):
+                os.lseek(sink, 0, os.SEEK_SET)
+                printed.text = os.read(sink, 1 << 16).decode(errors="replace")
+                os.lseek(sink, 0, os.SEEK_SET)
+                os.ftruncate(sink, 0)
+
+
+@cache
+def _sink(process_id: int) -> int:
+    """A nameless file for each process, since making one takes as long as decoding a small frame."""
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())

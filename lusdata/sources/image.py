@@ -17,7 +17,7 @@ from lusdata.sources import jpeg
 from lusdata.sources.clip import Clip, Header, plausible_frame_rate
 from lusdata.sources.colour import Picture, mode_from_colour, to_grey
 from lusdata.sources.guards import CUT_SHORT, captured_stderr, damaged_on_error, without_warnings
-from lusdata.sources.limits import check_size
+from lusdata.sources.limits import TOO_WIDE, check_size
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101
@@ -48,7 +48,10 @@ def open_image(path: Path) -> Clip:
 @contextmanager
 def _guarded() -> Iterator[None]:
     with damaged_on_error("the picture cannot be decoded"), without_warnings(), captured_stderr():
-        yield
+        try:
+            yield
+        except Image.DecompressionBombError as error:
+            raise DamagedFileError(TOO_WIDE) from error
 
 
 def _grey_frames(path: Path, first: Grey, later_pages: list[int]) -> Iterator[Grey]:

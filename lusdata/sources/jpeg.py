@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import simplejpeg
+import simplejpeg  # type: ignore[import-untyped,unused-ignore]
 from numpy.typing import NDArray
 
 from lusdata.errors import DamagedFileError

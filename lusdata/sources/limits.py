@@ -13,12 +13,14 @@ MAX_EXPANSION = 200
 FREE_EXPANSION_BYTES = 256 * 10**6
 """Below this size any expansion is allowed, since a blank picture deflates as well as a bomb."""
 
+TOO_WIDE = f"larger than the limit of {MAX_SIDE_PIXELS} pixels a side"
+
 
 def check_size(width: int, height: int, n_frames: int = 1) -> None:
     if min(width, height) < 1:
         raise DamagedFileError("declares no picture size")
     if max(width, height) > MAX_SIDE_PIXELS:
-        raise DamagedFileError(f"larger than the limit of {MAX_SIDE_PIXELS} pixels a side", f"{width}x{height}")
+        raise DamagedFileError(TOO_WIDE, f"{width}x{height}")
     if n_frames > MAX_FRAMES:
         raise DamagedFileError(f"longer than the limit of {MAX_FRAMES:,} frames", f"{n_frames:,} frames")
     if width * height * n_frames > MAX_CLIP_PIXELS:

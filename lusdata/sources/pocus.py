@@ -16,7 +16,7 @@ _MEDIA_SUFFIX = re.compile(r"\.(mp4|mov|avi|mpe?g|gif|png|jpe?g)$")
 _DO_NOT_USE = re.compile(r"(?i)(?<![a-z])(not|don'?t|un)[\W_]*(to[\W_]*)?(be[\W_]*)?use")
 _NOTHING = ("", "none", "nan", "n/a", "n.a.", "na", "-", "?", "unknown")
 _DIAGNOSES = {"covid": "covid_19", "bacterial": "bacterial_pneumonia", "viral": "viral_pneumonia", "regular": "healthy"}
-_CASE_NUMBER = re.compile(r"(case|set)[\W_]*0*(\d+)")
+_CASE_NUMBER = re.compile(r"(case|(?<![a-z])set)[\W_]*0*(\d+)")
 
 _Cells = dict[str, str]
 

@@ -21,7 +21,7 @@ _STILL_BRANDS = (b"heic", b"heix", b"mif1", b"avif")
 _SOUND_BRANDS = (b"M4A ", b"M4B ")
 _OTHER_ARCHIVE = re.compile(rb"7z\xbc\xaf|Rar!\x1a|\x1f\x8b\x08|\xfd7zXZ|BZh\d1AY|.{257}ustar", re.DOTALL)
 _CLIP_SUFFIX = re.compile(
-    r"(?i)\.(dcm|dicom|mp4|m4v|mov|avi|mpe?g|mkv|webm|wmv|gif|png|jpe?g|bmp|tiff?|webp|nii|nrrd|mha)$"
+    r"(?i)\.(dcm|dicom|mp4|m4v|mov|avi|mpe?g|mkv|webm|wmv|flv|ogv|gif|png|jpe?g|bmp|tiff?|webp|nii|nrrd|mha)$"
 )
 
 
@@ -83,5 +83,5 @@ def _refusal(path: Path, head: bytes) -> Exception:
     if not re.search(rb"[\0-\x08\x0e-\x1a]", head):
         return NotAClipError("a text file")
     if _CLIP_SUFFIX.search(path.name):
-        return DamagedFileError("named as a picture or video, but its start is broken or missing")
+        return DamagedFileError("named as a picture or video, but broken or in a format that is not read")
     return NotAClipError("not DICOM, a video or a picture")

@@ -23,13 +23,14 @@ _BROKEN_VIDEO = "the video cannot be decoded"
 _CORRUPTION = re.compile(
     r"error while decoding MB|damaged at|Error at MB|slice mismatch|invalid cbp|Invalid mb type|Invalid NAL unit size"
     r"|partial file|ended prematurely|overread \d|error y=\d|Error parsing NAL|end mismatch|Warning MVs not available"
-    r"|Packet corrupt|mb incr damaged|slice below image|skipped MB in I"
+    r"|Packet corrupt|mb incr damaged|slice below image|skipped MB in I|slice end not reached|LZW decode failed"
+    r"|exceeds containing master|inside parent with finite|as first byte of an EBML|packet_obj_size|ff asf"
 )
 _COLOUR_STEP, _COLOUR_FRAMES = 8, 17
 
 
 def open_video(path: Path) -> Clip:
-    return open_video_stream(partial(path.open, "rb"))
+    return open_video_stream(lambda: path.open("rb"))
 
 
 def open_video_stream(opener: Callable[[], BinaryIO]) -> Clip:
@@ -41,7 +42,9 @@ def open_video_stream(opener: Callable[[], BinaryIO]) -> Clip:
             rate_hz, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
             first = next(frames)
             later = islice(frames, _COLOUR_STEP - 1, _COLOUR_FRAMES, _COLOUR_STEP)
-            mode = mode_from_colour(frame[..., ::-1] for frame in chain([first], later))
+            mode = mode_from_colour(
+                cast(Picture, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)) for frame in chain([first], later)
+            )
     header = Header(
         width=first.shape[1],
         height=first.shape[0],
@@ -84,16 +87,23 @@ class _Source(io.BufferedIOBase):
 def _capture(opener: Callable[[], BinaryIO]) -> Iterator[tuple[cv2.VideoCapture, _Source]]:
     with opener() as file:
         source = _Source(file)
-        with captured_stderr():
+        with captured_stderr() as printed:
             capture = cv2.VideoCapture(cast(cv2.IStreamReader, source), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
         try:
             if not capture.isOpened():
                 raise source.error or DamagedFileError(_BROKEN_VIDEO)
+            _check_messages(printed.text)
             check_size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
             yield capture, source
         finally:
             with captured_stderr():
                 capture.release()
+
+
+def _check_messages(printed: str) -> None:
+    """FFmpeg paints over corrupt data and goes on. It also grumbles at harmless things, so only these words count."""
+    if corruption := _CORRUPTION.search(printed):
+        raise DamagedFileError(BROKEN_FRAME, corruption[0])
 
 
 def _decode(capture: cv2.VideoCapture, source: _Source) -> Generator[Picture]:
@@ -106,8 +116,9 @@ def _decode(capture: cv2.VideoCapture, source: _Source) -> Generator[Picture]:
             skipped = not decoded and any(capture.grab() for _ in range(3))
         if source.error:
             raise source.error
-        if (corruption := _CORRUPTION.search(printed.text)) or skipped or not (decoded or count):
-            raise DamagedFileError(BROKEN_FRAME, corruption[0] if corruption else "")
+        _check_messages(printed.text)
+        if skipped or not (decoded or count):
+            raise DamagedFileError(BROKEN_FRAME)
         if not decoded:
             return
         count, shape = count + 1, shape or frame.shape

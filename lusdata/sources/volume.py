@@ -1,7 +1,6 @@
 """NIfTI, NRRD and MetaImage clips, through SimpleITK. The third axis is time, and the stored order is kept."""
 
 import gzip
-import io
 import math
 import re
 import struct
@@ -9,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -25,45 +25,47 @@ from lusdata.sources.limits import MAX_VOLUME_BYTES, check_expansion, check_size
 
 _BROKEN_VOLUME = "the volume cannot be decoded"
 _IMAGE_IO = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
-_DETACHED = re.compile(rb"(?im)^\s*(data ?file\s*:|ElementDataFile\s*[=:](?![\s=:]*LOCAL\s*$))")
-_END_OF_HEADER = re.compile(rb"\ANRRD.*?\n\r?\n|ElementDataFile.*?\n", re.DOTALL)
-_PACKED = re.compile(rb"(?im)^\s*CompressedData\s*=\s*[T1]")
-_MAX_HEADER_BYTES = 32 << 20
+_DETACHED = re.compile(rb"[\r\n](?i:data ?file): |ElementDataFile(?![ \t]*=[ \t]*(?:LOCAL|Local|local)[ \t]*[\r\n])")
+_END_OF_HEADER = re.compile(rb"\ANRRD.*?\n\r?\n|ElementDataFile", re.DOTALL)
+_PACKED = re.compile(rb"CompressedData *= *[Tt1]")
+_MAX_HEADER_BYTES = 4 << 20
 _SLAB_BYTES = 100 * 10**6
 
 
 def open_volume(path: Path, suffix: str) -> Clip:
     """`suffix` is the usual one for the file's content."""
     with damaged_on_error(_BROKEN_VOLUME):
-        in_slabs = _check_nifti(path, suffix) if suffix.startswith(".nii") else _check_text_header(path, suffix)
+        if nifti := suffix.startswith(".nii"):
+            _check_nifti(path, suffix)
+        in_slabs = nifti or _check_text_header(path, suffix)
         with _reader(path, suffix) as reader:
             (width, height, *further), spacing = reader.GetSize(), reader.GetSpacing()[:2]
+            eight_bit = reader.GetPixelID() in (sitk.sitkUInt8, sitk.sitkVectorUInt8)
+            has_colour = reader.GetNumberOfComponents() > 1
             frame_bytes = width * height * _pixel_bytes(reader)
         count = math.prod(further)
         if sum(length > 1 for length in further) > 1:
             raise NotAClipError("a series of 3D volumes, and not a clip")
         check_size(width, height, count)
         check_expansion(path.stat().st_size, frame_bytes * count)
-        if not in_slabs and frame_bytes * count > MAX_VOLUME_BYTES:
-            raise DamagedFileError(f"larger than the limit of {MAX_VOLUME_BYTES // 10**9} GB for a volume read whole")
-        slabs = partial(_slabs, path, suffix, count, max(_SLAB_BYTES // frame_bytes, 1) if in_slabs else count)
-        low, high = _range(slabs())
-        first = next(slabs())
-        mode = mode_from_colour([_picture(first[len(first) // 2], low, high)])
+        if frame_bytes * count > MAX_VOLUME_BYTES:
+            raise DamagedFileError(f"larger than the limit of {MAX_VOLUME_BYTES // 10**9} GB for a volume")
+        stored = partial(_stored_frames, path, suffix, count, max(_SLAB_BYTES // frame_bytes, 1) if in_slabs else count)
+        low, high = (0, 255) if eight_bit else _range(stored())
+        mode = mode_from_colour(_picture(frame, low, high) for frame in islice(stored(), int(has_colour)))
     # Writers put 1 where they know no spacing.
     known = spacing[0] != 1 and math.isclose(*spacing, rel_tol=0.02) and 0.001 < spacing[0] < 10
     header = Header(width, height, "volume", count, mm_per_pixel=spacing[0] if known else None, mode=mode)
 
     def frames() -> Iterator[Grey]:
         with damaged_on_error(_BROKEN_VOLUME):
-            for slab in slabs():
-                yield from (to_grey(_picture(frame, low, high)) for frame in slab)
+            yield from (to_grey(_picture(frame, low, high)) for frame in stored())
 
     return Clip(header, frames)
 
 
-def _check_nifti(path: Path, suffix: str) -> bool:
-    """ITK fills the missing part of a short file with zeros. Returns True: NIfTI can be read in slabs."""
+def _check_nifti(path: Path, suffix: str) -> None:
+    """ITK fills the missing part of a short file with zeros."""
     with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
         head = file.read(348)
         order = "<" if head[0] else ">"
@@ -71,10 +73,9 @@ def _check_nifti(path: Path, suffix: str) -> bool:
         bits, offset = struct.unpack_from(f"{order}h34xf", head, 72)
         end = int(offset) + math.prod(lengths[:rank]) * bits // 8
         check_expansion(path.stat().st_size, end)
-        file.seek(end - 1, io.SEEK_SET)
+        file.seek(end - 1)
         if not file.read(2):
             raise DamagedFileError(CUT_SHORT)
-    return True
 
 
 def _check_text_header(path: Path, suffix: str) -> bool:
@@ -84,11 +85,9 @@ def _check_text_header(path: Path, suffix: str) -> bool:
     """
     with path.open("rb") as file:
         head = file.read(_MAX_HEADER_BYTES)
-    end = _END_OF_HEADER.search(head)
-    head = head[: end.end()] if end else head
-    if _DETACHED.search(head.replace(b"\r", b"\n")):
+    if _DETACHED.search(head):
         raise DamagedFileError("keeps its pixels in another file; save it as one .mha or .nrrd file")
-    if not end:
+    if not _END_OF_HEADER.search(head):
         raise DamagedFileError(CUT_SHORT)
     return suffix == ".mha" and not _PACKED.search(head)
 
@@ -115,25 +114,24 @@ def _pixel_bytes(reader: sitk.ImageFileReader) -> int:
     return int(sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent() * reader.GetNumberOfComponents())
 
 
-def _slabs(path: Path, suffix: str, count: int, step: int) -> Iterator[NDArray[Any]]:
-    """Arrays of shape (frames, rows, columns, components)."""
+def _stored_frames(path: Path, suffix: str, count: int, step: int) -> Iterator[NDArray[Any]]:
+    """Arrays of shape (rows, columns, components)."""
     for start in range(0, count, step):
         with _reader(path, suffix) as reader:
             width, height, *further = reader.GetSize()
             if step < count:
                 reader.SetExtractIndex([0, 0, *(start if length > 1 else 0 for length in further)])
                 reader.SetExtractSize([width, height, *(min(step, count - start, length) for length in further)])
-            slab = sitk.GetArrayFromImage(reader.Execute())
-        yield np.nan_to_num(slab, copy=False, posinf=0, neginf=0).reshape(min(step, count - start), height, width, -1)
+            slab = reader.Execute()
+        for frame in sitk.GetArrayViewFromImage(slab).reshape(min(step, count - start), height, width, -1):
+            yield np.nan_to_num(frame, copy=True, posinf=0, neginf=0)
 
 
-def _range(slabs: Iterator[NDArray[Any]]) -> tuple[float, float]:
+def _range(frames: Iterator[NDArray[Any]]) -> tuple[float, float]:
     """The values for black and white. These formats declare no bit depth, so the whole clip's values choose one."""
     low = high = 0.0
-    for slab in slabs:
-        if slab.dtype == np.uint8:
-            return 0, 255
-        low, high, fractions = min(low, float(slab.min())), max(high, float(slab.max())), slab.dtype.kind == "f"
+    for frame in frames:
+        low, high, fractions = min(low, float(frame.min())), max(high, float(frame.max())), frame.dtype.kind == "f"
     depths = (1, 8, 10, 12, 16) if fractions else (8, 10, 12, 16)
     return low, next((low + 2**bits - 1 for bits in depths if high - low < 2**bits - 0.5), high)
 

@@ -13,8 +13,9 @@ from lusdata.sources.dicom.tones import Layout
 from lusdata.sources.guards import BROKEN_FRAME
 
 _J2K, _JP2 = b"\xff\x4f\xff\x51", b"\x00\x00\x00\x0cjP  "
-_JPEG_XL = (b"\xff\x0a", b"\x00\x00\x00\x0cJXL ")
-FRAME_STARTS = (jpeg.START, _J2K, _JP2, *_JPEG_XL)
+JPEG_XL_STARTS = (b"\xff\x0a", b"\x00\x00\x00\x0cJXL ")
+MARKED_STARTS = (jpeg.START, _J2K, _JP2)
+"""Of the codecs that end a frame with `jpeg.END`."""
 
 
 class Samples(NamedTuple):
@@ -30,7 +31,7 @@ def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> Samples:
         return _decode_jpeg(data, layout, colour)
     if data.startswith((_J2K, _JP2)):
         return _decode_jpeg_2000(data[data.index(_J2K) :], layout)
-    if data.startswith(_JPEG_XL):
+    if data.startswith(JPEG_XL_STARTS):
         return _decode_jpeg_xl(data, layout)
     raise DamagedFileError(BROKEN_FRAME, "no known codec's signature")
 
@@ -48,7 +49,7 @@ def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> Samples:
     for index in range(depth if layout.ybr and not colour else count):
         # Encoders pad a segment, by up to a byte a row.
         room = np.empty(pixels + layout.height + 128, np.uint8)
-        length = len(imagecodecs.packbits_decode(memoryview(data)[bounds[index] : bounds[index + 1]], out=room.data))
+        length = len(imagecodecs.packbits_decode(data[bounds[index] : bounds[index + 1]], out=room.data))
         if length < pixels:
             raise DamagedFileError(BROKEN_FRAME, "an RLE segment is too short")
         planes.append(room[:pixels].reshape(layout.height, layout.width))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from pydicom import uid
 from pydicom.dataset import Dataset
@@ -24,6 +24,7 @@ _UNDEFINED = 0xFFFFFFFF
 _ITEM = b"\xfe\xff\x00\xe0"
 _SEQUENCE_ENDS = (b"\xfe\xff\xdd\xe0", b"\xff\xfe\xe0\xdd")
 _ITEM_ENDS = (b"\xfe\xff\x0d\xe0", b"\xff\xfe\xe0\x0d")
+_MAX_ELEMENT_BYTES = 1 << 30
 _MAX_ELEMENTS = 20_000
 _MAX_STRAY_DELIMITERS = 100
 _MAX_FRAGMENTS = 1_000_000
@@ -40,6 +41,18 @@ class DicomFile:
     encapsulated: bool
     swapped_words: bool
     """Big-endian OW, in which 8-bit samples change places in pairs."""
+
+
+class _Bounded:
+    """pydicom asks for as many bytes as a corrupt length says, and Python sets that much memory aside."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._read, self.seek, self.tell = file.read, file.seek, file.tell
+
+    def read(self, length: int) -> bytes:
+        if length > _MAX_ELEMENT_BYTES:
+            raise DamagedFileError(BROKEN_HEADER, "an element is too long")
+        return self._read(length)
 
 
 @dataclass
@@ -71,24 +84,30 @@ def read_file(path: Path) -> DicomFile:
     """Raises `DamagedFileError` unless all of the pixel data is there."""
     with path.open("rb") as file:
         file.seek(next((at + 4 for at in (128, 0) if file.seek(at) == at and file.read(4) == b"DICM"), 0))
-        meta = read_dataset(file, False, True, stop_when=_Walk(file, lambda tag: tag >> 16 != 2))
+        meta = read_dataset(
+            cast(BinaryIO, _Bounded(file)), False, True, stop_when=_Walk(file, lambda tag: tag >> 16 != 2)
+        )
         start = file.tell()
         first = read_exactly(file, start, 8)
     if tags.text(meta, "MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
         raise NotAClipError("a DICOMDIR index")
     syntax = uid.UID(tags.text(meta, "TransferSyntaxUID") or _guess_syntax(first))
     deflated = syntax == uid.DeflatedExplicitVRLittleEndian
-    opener: Callable[[], BinaryIO] = partial(open_inflated, path, start) if deflated else partial(path.open, "rb")
+
+    def opener() -> BinaryIO:
+        return open_inflated(path, start) if deflated else path.open("rb")
+
     with opener() as file:
         file.seek(0 if deflated else start)
         dataset, walk = _read_up_to_pixels(file, syntax)
-        encapsulated = walk.value.length == _UNDEFINED
+        offset, length = walk.value
+        encapsulated = length == _UNDEFINED or (length > 8 and read_exactly(file, offset, 4) == _ITEM)
         if deflated and not encapsulated:
             # Inflating a long cine only to measure it would double the work: a short one fails as it streams.
-            check_expansion(path.stat().st_size, walk.value.length)
-        elif not encapsulated and sum(walk.value) > file.seek(0, io.SEEK_END):
+            check_expansion(path.stat().st_size, length)
+        elif not encapsulated and offset + length > file.seek(0, io.SEEK_END):
             raise DamagedFileError(CUT_SHORT)
-        pixels = _fragments(file, walk.value.offset) if encapsulated else [walk.value]
+        pixels = _fragments(file, walk.value) if encapsulated else [walk.value]
     return DicomFile(
         dataset, syntax, opener, pixels, encapsulated, syntax == uid.ExplicitVRBigEndian and walk.vr == "OW"
     )
@@ -103,7 +122,8 @@ def _guess_syntax(first_element: bytes) -> str:
 def _read_up_to_pixels(file: BinaryIO, syntax: str) -> tuple[Dataset, _Walk]:
     walk = _Walk(file, lambda tag: tag == _PIXEL_DATA)
     implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
-    read = partial(read_dataset, file, implicit, little_endian, stop_when=walk, specific_tags=list(tags.ALLOWED))
+    bounded = cast(BinaryIO, _Bounded(file))
+    read = partial(read_dataset, bounded, implicit, little_endian, stop_when=walk, specific_tags=list(tags.ALLOWED))
     dataset = read()
     # pydicom takes a stray item delimiter for the end of the data set.
     for _ in range(_MAX_STRAY_DELIMITERS):
@@ -117,12 +137,15 @@ def _read_up_to_pixels(file: BinaryIO, syntax: str) -> tuple[Dataset, _Walk]:
     return dataset, walk
 
 
-def _fragments(file: BinaryIO, offset: int) -> list[Span]:
+def _fragments(file: BinaryIO, value: Span) -> list[Span]:
     """The items after the offset table, which is often empty or wrong and so is not used."""
     items: list[Span] = []
+    offset = value.offset
     while len(items) <= _MAX_FRAGMENTS:
-        tag, length = struct.unpack("<4sI", read_exactly(file, offset, 8))
-        if tag in _SEQUENCE_ENDS:
+        # Against the standard, some writers give the value a length in place of a delimiter.
+        ended = offset == sum(value) <= file.seek(0, io.SEEK_END)
+        tag, length = struct.unpack("<4sI", bytes(8) if ended else read_exactly(file, offset, 8))
+        if ended or tag in _SEQUENCE_ENDS:
             return [item for item in items[1:] if item.length]
         if tag != _ITEM:
             raise DamagedFileError("the pixel data is broken")

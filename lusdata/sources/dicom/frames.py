@@ -10,7 +10,7 @@ from pydicom import uid
 from lusdata.errors import DamagedFileError
 from lusdata.sources import jpeg
 from lusdata.sources.colour import Picture
-from lusdata.sources.dicom.codecs import FRAME_STARTS, Samples, decode_rle, decode_stream
+from lusdata.sources.dicom.codecs import JPEG_XL_STARTS, MARKED_STARTS, Samples, decode_rle, decode_stream
 from lusdata.sources.dicom.file import DicomFile
 from lusdata.sources.dicom.tones import Tones, read_layout
 from lusdata.sources.guards import BROKEN_FRAME, CUT_SHORT, damaged_on_error
@@ -18,6 +18,7 @@ from lusdata.sources.limits import check_size
 from lusdata.sources.streams import Span, read_exactly
 
 _ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
+_MAX_PADDING_BYTES = 8
 
 
 class Frames:
@@ -46,7 +47,7 @@ class Frames:
                     picture = self._tones.render(array, ybr=ybr, colour=colour)
                     if picture.shape[:2] != self._layout.shape[:2]:
                         raise DamagedFileError(BROKEN_FRAME, "wrong shape")
-                yield np.require(picture, requirements="CW")
+                yield np.require(picture, requirements=["C", "W"])
 
     def _divide(self, declared: int) -> list[list[Span]]:
         layout, (offset, length) = self._layout, self._file.pixels[0]
@@ -62,15 +63,19 @@ class Frames:
 
     def _group_fragments(self, declared: int) -> list[list[Span]]:
         fragments = self._file.pixels
-        if self._native or self._file.syntax == uid.RLELossless or len(fragments) == declared:
+        if self._native or self._file.syntax == uid.RLELossless or not fragments:
             return [[fragment] for fragment in fragments]
         frames: list[list[Span]] = []
-        ended = True
         with self._file.open() as stream:
+            marked = not read_exactly(stream, fragments[0].offset, 8).startswith(JPEG_XL_STARTS)
+            ended = False
             for fragment in fragments:
-                start = read_exactly(stream, fragment.offset, 8)
+                starts = read_exactly(stream, fragment.offset, 8).startswith(
+                    MARKED_STARTS if marked else JPEG_XL_STARTS
+                )
                 # A frame whose start is broken must fail, and not vanish into the frame before it.
-                if (ended and any(start[: fragment.length])) or start.startswith(FRAME_STARTS) or not frames:
+                due = ended and fragment.length > _MAX_PADDING_BYTES if marked else len(fragments) <= declared
+                if starts or due or not frames:
                     frames.append([])
                 frames[-1].append(fragment)
                 ended = jpeg.END in read_exactly(stream, sum(fragment) - 3, 3)

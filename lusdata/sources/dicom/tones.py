@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom.dataset import Dataset
-from pydicom.pixels import apply_color_lut
+from pydicom.pixels.processing import apply_color_lut
 
 from lusdata.errors import DamagedFileError
 from lusdata.sources.colour import Picture, to_grey
@@ -96,7 +96,7 @@ class Tones:
 
     def _look_up(self, samples: NDArray[Any]) -> Picture:
         if samples.itemsize > 1:
-            return self._table.take(samples, mode="clip")
+            return self._table.take(samples)
         return samples if self._unchanged else cast(Picture, cv2.LUT(samples, self._table[:256]))
 
 
