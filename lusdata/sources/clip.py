@@ -1,6 +1,6 @@
 """What every reader returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
@@ -47,9 +47,10 @@ class Header:
     encoding: str
     """The transfer syntax's keyword, or `video`, `image` or `volume`."""
     declared_frames: int | None = None
+    """What the file claims, which may differ from the number of frames that it holds."""
     frame_rate_hz: float | None = None
     mm_per_pixel: float | None = None
-    """In source pixels."""
+    """In source pixels. None where they are not square: they are never resampled."""
     region: Rect | None = None
     """The declared 2D scan area (all panes together), if the file has one that fits the picture."""
     mode: Mode = Mode.B_MODE
@@ -72,3 +73,13 @@ class Clip:
 def plausible_frame_rate(rate_hz: float) -> float | None:
     """None for the zeros and clock rates that files give when they do not know."""
     return rate_hz if 0.1 <= rate_hz < 1000 else None
+
+
+def plausible_frame_count(count: float) -> int | None:
+    return int(count) if 0 < count < 2**31 else None
+
+
+def square_spacing_mm(spacings_mm: Sequence[float]) -> float | None:
+    """The one figure that all of these agree on within 2%, if ultrasound could have it."""
+    low, high = min(spacings_mm, default=0), max(spacings_mm, default=0)
+    return (low + high) / 2 if 0.001 < low <= high <= min(1.02 * low, 10) else None

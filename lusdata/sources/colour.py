@@ -39,8 +39,10 @@ def mode_from_colour(pictures: Iterable[Picture], region: Rect | None = None) ->
         step = max(round(max(picture.shape) / _WORKING_SIDE), 1)
         size = -(-picture.shape[1] // step), -(-picture.shape[0] // step)
         whole = cv2.resize(picture, size, interpolation=cv2.INTER_NEAREST)
-        if not _vivid(cv2.cvtColor(whole, cv2.COLOR_RGB2HSV)).any():
-            if whole.max() > _DARK:
+        banner = len(whole) // 8
+        between_banners = whole[banner : len(whole) - banner]
+        if not _vivid(cv2.cvtColor(between_banners, cv2.COLOR_RGB2HSV)).any():
+            if between_banners.max() > _DARK:
                 break
             continue
         x0, y0, x1, y1 = (edge // step for edge in region or (0, 0, picture.shape[1], picture.shape[0]))

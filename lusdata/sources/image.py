@@ -34,6 +34,10 @@ def open_image(path: Path) -> Clip:
             # Pillow paints over corrupt data in silence.
             data = path.read_bytes()
             jpeg.decode(data, jpeg.read_header(data), colour=False)
+        if image.format == "PNG":
+            # Decoding does not look at the checksums.
+            with Image.open(path, formats=["PNG"]) as again:
+                again.verify()
     header = Header(
         width=first.shape[1],
         height=first.shape[0],

@@ -8,8 +8,8 @@ MAX_CLIP_PIXELS = 50 * 10**9
 MAX_VOLUME_BYTES = 4 * 10**9
 MAX_MEMBERS = 1_000_000
 MAX_MEMBER_BYTES = 20 * 10**9
-MAX_EXPANSION = 200
-"""Unpacked bytes for each packed byte. Ultrasound deflates by 3 to 30, and a bomb by 1,000."""
+MAX_EXPANSION = 500
+"""Unpacked bytes for each packed byte. A bomb of zeros deflates by 1,000."""
 FREE_EXPANSION_BYTES = 256 * 10**6
 """Below this size any expansion is allowed, since a blank picture deflates as well as a bomb."""
 

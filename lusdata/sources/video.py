@@ -13,7 +13,7 @@ import cv2
 
 from lusdata.errors import DamagedFileError
 from lusdata.geometry import Grey
-from lusdata.sources.clip import Clip, Header, plausible_frame_rate
+from lusdata.sources.clip import Clip, Header, plausible_frame_count, plausible_frame_rate
 from lusdata.sources.colour import Picture, mode_from_colour
 from lusdata.sources.containers import check_whole
 from lusdata.sources.guards import BROKEN_FRAME, captured_stderr, damaged_on_error
@@ -49,7 +49,7 @@ def open_video_stream(opener: Callable[[], BinaryIO]) -> Clip:
         width=first.shape[1],
         height=first.shape[0],
         encoding="video",
-        declared_frames=int(count) if 0 < count < 2**31 else None,
+        declared_frames=plausible_frame_count(count),
         frame_rate_hz=plausible_frame_rate(rate_hz),
         mode=mode,
     )

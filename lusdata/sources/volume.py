@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from lusdata.errors import DamagedFileError, NotAClipError
 from lusdata.geometry import Grey
-from lusdata.sources.clip import Clip, Header
+from lusdata.sources.clip import Clip, Header, square_spacing_mm
 from lusdata.sources.colour import Picture, mode_from_colour, to_grey
 from lusdata.sources.guards import CUT_SHORT, captured_stderr, damaged_on_error
 from lusdata.sources.limits import MAX_VOLUME_BYTES, check_expansion, check_size
@@ -54,8 +54,8 @@ def open_volume(path: Path, suffix: str) -> Clip:
         low, high = (0, 255) if eight_bit else _range(stored())
         mode = mode_from_colour(_picture(frame, low, high) for frame in islice(stored(), int(has_colour)))
     # Writers put 1 where they know no spacing.
-    known = spacing[0] != 1 and math.isclose(*spacing, rel_tol=0.02) and 0.001 < spacing[0] < 10
-    header = Header(width, height, "volume", count, mm_per_pixel=spacing[0] if known else None, mode=mode)
+    mm_per_pixel = None if 1 in spacing else square_spacing_mm(spacing)
+    header = Header(width, height, "volume", count, mm_per_pixel=mm_per_pixel, mode=mode)
 
     def frames() -> Iterator[Grey]:
         with damaged_on_error(_BROKEN_VOLUME):

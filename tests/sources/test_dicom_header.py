@@ -79,6 +79,7 @@ def test_mode_from_image_type(header, flags, mode):
 
 def test_pixels_that_are_not_square_have_no_scale(header):
     assert header(region_item((0, 0, 64, 48), cm_per_pixel=(0.03, 0.04))).mm_per_pixel is None
+    assert header(PixelSpacing=[1, 1]).mm_per_pixel is None
     assert header(PixelSpacing=[0.2, 0.2]).mm_per_pixel == 0.2
 
 

@@ -6,6 +6,8 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
+from lusdata.errors import DamagedFileError
+from lusdata.sources import limits
 from lusdata.sources.reader import open_clip
 from tests.dicoms import ENCODERS, JPEG_XL_LOSSLESS, jpeg, write_dicom
 from tests.sources.media import (
@@ -119,7 +121,7 @@ def test_a_frame_of_another_size_fails(path):
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless, uid.JPEGLSLossless, JPEG_XL_LOSSLESS])
 def test_a_wrong_frame_count_keeps_the_frames_that_are_there(path, syntax, declared):
     assert_reads_as(write_dicom(path, GREY, syntax=syntax, NumberOfFrames=declared), GREY)
-    assert open_clip(path).header.declared_frames == (1 if declared is None else declared)
+    assert open_clip(path).header.declared_frames == (1 if declared is None else declared or None)
 
 
 @pytest.mark.parametrize("declared", [1, 3, 5, 12])
@@ -127,6 +129,17 @@ def test_a_wrong_frame_count_keeps_the_frames_that_are_there(path, syntax, decla
 def test_frames_in_several_fragments_with_no_offset_table(path, syntax, declared):
     pixels = encapsulate([bytes(ENCODERS[syntax](frame)) for frame in GREY], fragments_per_frame=4, has_bot=False)
     assert_reads_as(write_dicom(path, GREY, syntax=syntax, PixelData=pixels, NumberOfFrames=declared), GREY)
+
+
+def test_frames_in_one_fragment_are_not_taken_for_a_still(path):
+    assert_damaged(write_encoded(path, GREY, [b"".join(map(jpeg, GREY))]), "share one fragment")
+
+
+def test_a_deflate_bomb_is_refused_unread(path, monkeypatch):
+    monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 10**6)
+    write_dicom(path, np.zeros((20, 500, 500), np.uint8), syntax=uid.DeflatedExplicitVRLittleEndian)
+    with pytest.raises(DamagedFileError, match="times its size"):
+        open_clip(path)
 
 
 def test_fragments_under_a_defined_length(path):

@@ -59,6 +59,10 @@ def test_half_a_jpeg_with_its_end_marker_fails(tmp_path):
     assert_damaged(rewrite(save(tmp_path / "still.jpg", RGB), lambda data: data[:-200] + data[-2:]))
 
 
+def test_a_png_with_a_wrong_checksum_fails(tmp_path):
+    assert_damaged(rewrite(save(tmp_path / "still.png", RGB), lambda data: data[:-16] + bytes(4) + data[-12:]))
+
+
 @pytest.mark.parametrize("side", [9000, 2**30])
 def test_an_absurd_size_is_refused(tmp_path, side):
     def enlarge(data):

@@ -82,8 +82,10 @@ class _Walk:
 
 def read_file(path: Path) -> DicomFile:
     """Raises `DamagedFileError` unless all of the pixel data is there."""
+    file: BinaryIO
     with path.open("rb") as file:
-        file.seek(next((at + 4 for at in (128, 0) if file.seek(at) == at and file.read(4) == b"DICM"), 0))
+        head = file.read(132)
+        file.seek(132 if head[128:] == b"DICM" else 4 if head.startswith(b"DICM") else 0)
         meta = read_dataset(
             cast(BinaryIO, _Bounded(file)), False, True, stop_when=_Walk(file, lambda tag: tag >> 16 != 2)
         )

@@ -31,6 +31,7 @@ class Frames:
         if not self._spans:
             raise DamagedFileError("the pixel data is empty")
         check_size(self._layout.width, self._layout.height, len(self._spans))
+        self._fewer_than_declared = len(self._spans) < declared
 
     def __len__(self) -> int:
         return len(self._spans)
@@ -87,6 +88,8 @@ class Frames:
         if sum(span.length for span in spans) > 4 * self._layout.frame_bytes + (1 << 20):
             raise DamagedFileError(BROKEN_FRAME, "far larger than the picture")
         data = b"".join(read_exactly(stream, *span) for span in spans)
+        if self._fewer_than_declared and data.startswith(jpeg.START) and jpeg.START in data.partition(jpeg.END)[2]:
+            raise DamagedFileError("several frames share one fragment")
         decode = decode_rle if self._file.syntax == uid.RLELossless else decode_stream
         return decode(data, self._layout, colour=colour)
 

@@ -1,6 +1,5 @@
 """What a DICOM header says of the scan: its area, scale, mode, probe and frame rate."""
 
-import math
 import re
 from dataclasses import dataclass
 from statistics import median
@@ -8,7 +7,7 @@ from statistics import median
 from pydicom.dataset import Dataset
 
 from lusdata.geometry import Rect
-from lusdata.sources.clip import Header, Mode, plausible_frame_rate
+from lusdata.sources.clip import Header, Mode, plausible_frame_count, plausible_frame_rate, square_spacing_mm
 from lusdata.sources.dicom import tags
 
 # Codes of PS3.3 C.8.5.5 and C.8.5.6.
@@ -46,7 +45,7 @@ def read_header(dataset: Dataset, encoding: str) -> Header:
         width=width,
         height=height,
         encoding=encoding,
-        declared_frames=tags.integer(dataset, "NumberOfFrames", 1),
+        declared_frames=plausible_frame_count(tags.integer(dataset, "NumberOfFrames", 1)),
         frame_rate_hz=_frame_rate_hz(dataset),
         # A region that does not fit was written for a picture of another size, and so was the spacing.
         mm_per_pixel=None if panes and not area else _mm_per_pixel(dataset, panes),
@@ -92,12 +91,11 @@ def _area_within(panes: list[_Region], width: int, height: int) -> Rect | None:
 
 
 def _mm_per_pixel(dataset: Dataset, panes: list[_Region]) -> float | None:
-    """None unless one figure holds across, down and in every pane."""
-    spacings = [spacing for pane in panes for spacing in pane.spacing_mm]
-    spacings = spacings or tags.numbers(tags.functional_group(dataset, "PixelMeasuresSequence"), "PixelSpacing")
-    if not spacings or min(spacings) <= 0 or not math.isclose(min(spacings), max(spacings), rel_tol=0.02):
-        return None
-    return (min(spacings) + max(spacings)) / 2
+    if spacings := [spacing for pane in panes for spacing in pane.spacing_mm]:
+        return square_spacing_mm(spacings)
+    spacings = tags.numbers(tags.functional_group(dataset, "PixelMeasuresSequence"), "PixelSpacing")
+    # Converters write 1 where they know no spacing.
+    return None if 1 in spacings else square_spacing_mm(spacings)
 
 
 def _mode(dataset: Dataset, regions: list[_Region], n_panes: int) -> Mode:

@@ -7,6 +7,7 @@ from pydicom.datadict import keyword_dict
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence
+from pydicom.tag import BaseTag
 
 PALETTE_COLOURS = ("Red", "Green", "Blue")
 SITE_DESCRIPTIONS = ("ImageComments", "ViewName", "SeriesDescription", "ProtocolName", "StudyDescription")
@@ -23,7 +24,7 @@ _SUBJECT = """
 """
 _SCAN = """
     SOPClassUID Modality ImageType Manufacturer ManufacturerModelName TransducerType UltrasoundColorDataPresent
-    SequenceOfUltrasoundRegions SharedFunctionalGroupsSequence PixelSpacing PixelAspectRatio
+    SequenceOfUltrasoundRegions SharedFunctionalGroupsSequence PixelSpacing
     FrameTime FrameTimeVector CineRate RecommendedDisplayFrameRate
 """
 _PIXELS = """
@@ -49,8 +50,9 @@ ALLOWED = [
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """An element's values or items; none where it is missing, empty or unreadable."""
+    tag = BaseTag(keyword_dict[keyword])
     try:
-        value = dataset.get(keyword)
+        value = dataset[tag].value if tag in dataset else None
     except Exception:  # pydicom converts on access, and a malformed value can raise nearly anything.
         return []
     if isinstance(value, MultiValue | Sequence | list):
