@@ -145,9 +145,8 @@ def main():
     parts, files = options.parts.split(","), sorted(path for path in options.dicom.rglob("*") if path.is_file())
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        print(
-            f"{WORKERS} workers\n\n| Input | Tool | Seconds | Frames a second | lus is faster by |\n|---|---|---|---|---|"
-        )
+        print(f"{WORKERS} workers\n")
+        print("| Input | Tool | Seconds | Frames a second | lus is faster by |\n|---|---|---|---|---|")
         if "rivals" in parts:
             compare("JPEG cines and stills", options.dicom, ["script"], scratch)
         if "formats" in parts:

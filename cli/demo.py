@@ -1,5 +1,78 @@
 """lus demo."""
 
+import shlex
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from lusdata.errors import LusError
+
+from .options import count
+
 app = typer.Typer()
+
+_SOURCE = "simulated"
+_KEY = "a public key for simulated patients"
+
+
+@app.command()
+def demo(
+    context: typer.Context,
+    workspace: Annotated[
+        Path, typer.Option("--workspace", "-w", envvar="LUS_WORKSPACE", metavar="DIR", help="A folder for the demo.")
+    ] = Path("lus-demo"),
+    patients: Annotated[int, typer.Option(min=6, help="Patients to simulate.")] = 24,
+    seed: Annotated[int, typer.Option(min=0, help="For the cohort, the split and training.")] = 0,
+    steps: Annotated[int | None, typer.Option(min=1, help="Training steps in each stage, for a shorter run.")] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = "auto",
+) -> None:
+    """Run the whole pipeline on a simulated cohort. Needs no download."""
+    from lusdata.simulate.cohort import simulate_cohort
+
+    _clear_earlier_demo(workspace)
+    cohort = simulate_cohort(workspace, patients=patients, seed=seed)
+    typer.echo(f"Simulated {count(len(cohort.clips), 'cine')} of {count(patients, 'patient')} in {cohort.dicom}.")
+    _fix_key(workspace)
+    training = ["--preset", "demo", "--seed", seed, "--device", device, *(["--steps", steps] if steps else [])]
+    for command in (
+        ["ingest", cohort.dicom, "--source", _SOURCE],
+        ["labels", "import", cohort.labels],
+        ["labels", "import", cohort.ratings],
+        ["split", "--by-patient", "--seed", seed],
+        ["pretrain", *training],
+        ["finetune", *training],
+        ["audit", "--html", workspace / "audit.html"],
+        ["evaluate", "--device", device],
+    ):
+        arguments = [*map(str, command), "--workspace", str(workspace)]
+        typer.echo(f"\n$ lus {shlex.join(arguments)}")
+        if status := context.find_root().command.main(arguments, "lus", standalone_mode=False):
+            raise typer.Exit(status)
+
+
+def _clear_earlier_demo(workspace: Path) -> None:
+    """Only a workspace that has the demo's key and nothing but its simulated clips is replaced."""
+    from lusdata.identity.key import KEY_FILE
+    from lusdata.manifests.journal import FOLDERS, remove
+    from lusdata.manifests.schemas import CLIPS
+
+    key, clips = workspace / KEY_FILE, workspace / CLIPS.path
+    if not any((workspace / folder).exists() for folder in FOLDERS):
+        return
+    sources = set(CLIPS.read(clips, ["source"])["source"]) if clips.exists() else set()
+    if not key.exists() or key.read_bytes() != _KEY.encode() or sources - {_SOURCE}:
+        raise LusError(f"{workspace} holds other data. Give the demo a folder of its own with --workspace.")
+    for folder in FOLDERS - {"runs"}:
+        remove(workspace / folder)
+    for run in ("pretrain", "finetune"):
+        remove(workspace / "runs" / run)
+
+
+def _fix_key(workspace: Path) -> None:
+    """So that the pseudonyms, and with them the split and the scores, are the same for everyone."""
+    from lusdata.identity.key import KEY_FILE
+    from lusdata.manifests.workspace import Workspace
+
+    Workspace(workspace).folder("private")
+    (workspace / KEY_FILE).write_text(_KEY)

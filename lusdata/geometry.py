@@ -56,8 +56,8 @@ class Placement:
 
     def to_frame(self, points_xy: ArrayLike) -> NDArray[np.float64]:
         """Map source points of shape (..., 2) onto the frame."""
-        return np.asarray(points_xy, np.float64) * self.scale + np.array([self.offset_x, self.offset_y])
+        return np.asarray(np.multiply(points_xy, self.scale) + np.array([self.offset_x, self.offset_y]), np.float64)
 
     def to_source(self, points_xy: ArrayLike) -> NDArray[np.float64]:
         """Map frame points of shape (..., 2) back to the source."""
-        return (np.asarray(points_xy, np.float64) - np.array([self.offset_x, self.offset_y])) / self.scale
+        return np.asarray(np.subtract(points_xy, (self.offset_x, self.offset_y)) / self.scale, np.float64)

@@ -31,7 +31,8 @@ def linked_groups(links: pd.DataFrame) -> dict[str, str]:
 
 def leaks(splits: pd.DataFrame, links: pd.DataFrame) -> list[dict[str, str]]:
     """Each group of linked patients that lies on two sides or in two folds, as patient to split."""
-    group = splits["patient_id"].map(linked_groups(links)).fillna(splits["patient_id"])
+    groups = linked_groups(links)
+    group = splits["patient_id"].map(lambda patient_id: groups.get(patient_id, patient_id))
     spread = splits.assign(side=splits["split"].map(SIDES)).groupby(group)[["side", "fold"]].transform("nunique")
     leaking = (spread > 1).any(axis="columns")
     return [

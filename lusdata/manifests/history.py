@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from lusdata.errors import LusError
+
 LOG = "history/log.jsonl"
 OBJECTS = "history/manifests"
 
@@ -30,7 +32,10 @@ def read_log(root: Path) -> list[Version]:
 
 
 def decode_log(data: bytes) -> list[Version]:
-    return [Version(**json.loads(line)) for line in data.splitlines()]
+    try:
+        return [Version(**json.loads(line)) for line in data.splitlines()]
+    except (ValueError, TypeError) as error:
+        raise LusError(f"{LOG} is damaged ({error}). Restore it, or delete it to start a new log.") from error
 
 
 def encode_log(versions: list[Version]) -> bytes:
