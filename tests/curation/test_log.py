@@ -17,7 +17,7 @@ def test_a_damaged_log_is_named_and_an_absent_one_is_no_error(tmp_path, lus):
     (tmp_path / "history/log.jsonl").write_text('{"number": 1, "ti')
     result = lus("log", "-w", tmp_path)
     assert result.code == 2
-    assert "log.jsonl has a damaged line" in result.err
+    assert "log.jsonl is damaged" in result.err
     shutil.rmtree(tmp_path / "history")
     result = lus("log", "-w", tmp_path)
     assert result.code == 0
