@@ -10,7 +10,7 @@ import typer
 from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
 
 if TYPE_CHECKING:
-    from lusdata.curation.labels import Agreement, ImportResult
+    from lusdata.curation.labels import Agreement, Guesser, ImportResult
 
 app = typer.Typer()
 
@@ -97,15 +97,29 @@ def export(
 def select(
     n: Annotated[int, typer.Option("-n", "--number", help="How many frames.")] = 84,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="A new folder.")] = Path("to_label"),
+    model: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="A detector's run, whose guesses are the starting point.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other frames.")] = 0,
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Choose varied frames of the fine-tuning patients, and write a folder ready to label."""
     from lusdata.curation.labels import select_frames
 
-    result = select_frames(out, workspace=workspace, n=n, seed=seed)
+    if model is None:
+        result = select_frames(out, workspace=workspace, n=n, seed=seed)
+    else:
+        run = next((path for path in (workspace / "runs" / model, workspace / model) if path.is_dir()), model)
+        run = model if len(model.parts) > 1 and model.is_dir() else run
+        name = f"model {run.resolve().name}"[:80]
+        result = select_frames(out, workspace=workspace, n=n, seed=seed, guess=_guesser(run), model=name)
     frames = count(len(result.frame_ids), "frame") + (" (all that are left)" if len(result.frame_ids) < n else "")
     typer.echo(f"Wrote {frames} from {count(result.clips, 'clip')} of {count(result.patients, 'patient')} to {out}.")
+    if model is not None:
+        typer.echo(
+            f"{out / 'labels.json'} has {count(result.guesses, 'guessed B-line')} on the "
+            f"{count(result.guessed_frames, 'frame')} of training patients. Validation and test patients get none."
+        )
     next_step(
         f"draw each `B-line` on the pictures in {out / 'images'}, then run `lus labels import {shlex.quote(str(out))} "
         "--labeller NAME --kind human` (or name your tool's export). Add `--empty-is-negative` once all are done."
@@ -128,6 +142,20 @@ def agreement(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) ->
         next_step("import a second rater's work with `lus labels import PATH --labeller NAME`.")
 
 
+def _guesser(run: Path) -> "Guesser":
+    from lusdata.curation.labels import Guess
+    from lustrain.detection.trained import load_detector
+
+    detector = load_detector(run)
+    return lambda frames: [
+        [
+            Guess(tuple(box), score, None if found.masks is None else found.masks[number])
+            for number, (box, score) in enumerate(zip(found.boxes_xyxy.tolist(), found.scores.tolist(), strict=True))
+        ]
+        for found in detector.detect(frames, masks=True)
+    ]
+
+
 def _print_import(result: "ImportResult") -> None:
     unit = "clip" if result.format == "ratings" else "frame"
     what = f"{count(result.b_lines, 'B-line')} on {count(result.frames, 'frame')} ({result.negatives:,} with none)"
@@ -145,6 +173,7 @@ def _print_import(result: "ImportResult") -> None:
             f"Left out {count(result.unreviewed, 'picture')} without B-lines that nothing marks as reviewed. "
             "If all were looked at, add `--empty-is-negative`.",
         ),
+        (result.kept, f"On {result.kept:,} of those, this labeller's earlier B-lines stay until you do."),
         (
             result.outranked,
             f"On {count(result.outranked, 'frame')} another labeller's work trains: people come before unknown "

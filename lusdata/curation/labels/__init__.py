@@ -4,12 +4,13 @@ from lusdata.curation.labels.agreement import Agreement, label_agreement
 from lusdata.curation.labels.exporting import ExportResult, export_labels
 from lusdata.curation.labels.importing import import_labels
 from lusdata.curation.labels.results import ImportResult
-from lusdata.curation.labels.selecting import Guess, Selection, select_frames
+from lusdata.curation.labels.selecting import Guess, Guesser, Selection, select_frames
 
 __all__ = [
     "Agreement",
     "ExportResult",
     "Guess",
+    "Guesser",
     "ImportResult",
     "Selection",
     "export_labels",

@@ -12,20 +12,20 @@ _NEGATED = re.compile(rf"(no|non|not|without)_?{_B_LINE}")
 _MENTIONED = re.compile(rf"(^|_){_B_LINE}")
 
 
-def b_line_categories(used: Collection[str], chosen: Collection[str]) -> set[str]:
-    """Those of `used` that the user chose, or else that are called B-lines. A lone number needs no name."""
-    names = {category: column_name(category) for category in used}
-    listed = ", ".join(f"`{category}`" for category in sorted(used)[:20])
+def b_line_categories(used: set[str], declared: set[str], chosen: Collection[str]) -> set[str]:
+    """The categories that the user chose, or else those that are called B-lines. A lone number needs no name."""
+    names = {category: column_name(category) for category in used | declared}
     if chosen:
-        wanted = {column_name(category) for category in chosen}
+        wanted = set(map(column_name, chosen))
         found = {category for category, name in names.items() if name in wanted}
+        clear = not used or wanted <= set(names.values())
     else:
-        found = {category for category, name in names.items() if _PLAIN.fullmatch(name)}
-        found |= {category for category in used if len(used) == 1 and category.isdecimal()}
-        doubtful = [name for name in names.values() if _MENTIONED.search(name) and not _NEGATED.fullmatch(name)]
-        if any(not _PLAIN.fullmatch(name) for name in doubtful):
-            found = set()
-    if used and not found:
+        found = {key for key, name in names.items() if _PLAIN.fullmatch(name) or (len(names) == 1 and key.isdecimal())}
+        others = (names[category] for category in used - found)
+        doubtful = any(_MENTIONED.search(name) and not _NEGATED.fullmatch(name) for name in others)
+        clear = not used or (bool(found) and not doubtful)
+    if not clear:
+        listed = ", ".join(f"`{category}`" for category in sorted(names)[:40])
         raise LusError(
             f"Nothing was imported: it is not clear which shapes are B-lines. The categories are {listed}. "
             "Name each that is a B-line with `--category`."

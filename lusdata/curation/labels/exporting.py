@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lusdata.curation.labels import writing
+from lusdata.curation.labels.labellers import EXPORT_CREDIT
 from lusdata.curation.labels.work import coco_fields, work_of
 from lusdata.errors import LusError
 from lusdata.manifests.cohort import SIDES, require_sound_split
@@ -75,8 +76,11 @@ def export_labels(
     credit = "; ".join(f"{name} ({_KINDS[kind]})" for name, kind in labellers)
     document = writing.coco_document(
         frames,
-        info={"description": f"B-lines in lung ultrasound frames. Labellers: {credit}.", "lus_kind": "export"}
-        | {"contributor": ", ".join(sorted({name for name, _ in labellers}))},
+        info={
+            "description": "B-lines in lung ultrasound.",
+            "contributor": EXPORT_CREDIT + credit,
+            "lus_kind": "export",
+        },
         image_fields={
             frame_id: {"reviewed": True, "labeller": name, "labeller_kind": review.kind}
             | ({"split": splits[frame_id]} if splits[frame_id] else {})
@@ -93,7 +97,7 @@ def export_labels(
     except OSError as error:
         raise LusError(f"Cannot write {out}: {error.strerror}.") from error
     record_handout(opened, kind="export", path=out, clip_ids=frames["clip_id"])
-    root = out.parent if images else opened.root
+    root = out.parent / writing.IMAGES if images else opened.root
     return ExportResult(
         out, root, len(frames), len(annotations), labellers, tuple(terms.name for terms in writing.licences_of(frames))
     )

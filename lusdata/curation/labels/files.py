@@ -22,7 +22,8 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", "
 CLIP_SUFFIXES = (".mp4", ".avi", ".mov", ".mpeg", ".mpg", ".mkv", ".wmv", ".m4v", ".webm")
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".mha")
 
-_LABEL_FOLDERS = {"labels", "label", "masks", "mask", "annotations", "segmentations"}
+LABEL_FOLDERS = {"labels", "label", "masks", "mask", "annotations", "segmentations", "gt"}
+
 _UNREADABLE = (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
 
 
@@ -53,10 +54,10 @@ class LabelFile:
             raise LusError(f"{self} is not UTF-8 text. Save it as UTF-8.") from error
 
     def beside(self, name: str) -> Path | None:
-        """The file that `name` means from this one's folder, if there is one."""
-        path = Path(self.path.parent, name.replace("\\", "/"))
+        """The file that `name` means, from this one's folder or from `images` there, if there is one."""
+        paths = (Path(self.path.parent, folder, name.replace("\\", "/")) for folder in ("", "images"))
         # Unlike Path.is_file, this takes a name that is too long for a missing file.
-        return path if self.on_disk and os.path.isfile(path) else None  # noqa: PTH113
+        return next(filter(os.path.isfile, paths), None) if self.on_disk else None
 
 
 def without_suffix(name: str) -> str:
@@ -71,7 +72,7 @@ def picture_paths(path: PurePosixPath) -> list[PurePosixPath]:
     """Where the picture for the label at `path` may lie: `labels` and the like become `images`, or go."""
     parts = path.parts
     for place in reversed(range(len(parts) - 1)):
-        if parts[place].lower() in _LABEL_FOLDERS:
+        if parts[place].lower() in LABEL_FOLDERS:
             swapped = [PurePosixPath(*parts[:place], folder, *parts[place + 1 :]) for folder in ("images", "")]
             return [*swapped, path]
     return [path]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -16,44 +17,43 @@ from lusdata.manifests.workspace import Workspace
 _ROUNDING_PIXELS = 2.0
 """Cutting both a corner and a width down to whole pixels moves the far edge by almost this much."""
 
-Guesses = dict[int, dict[str, list[Shape]]]
-"""By frame id and model."""
+Drawing = tuple[Shape, ...]
+"""All that one model drew on one frame at one time, in order."""
 
 
-def remember_guesses(workspace: Workspace, model: str, guesses: Mapping[int, Sequence[Shape]]) -> None:
+def remember_guesses(workspace: Workspace, guesses: Mapping[int, Drawing]) -> None:
     """Earlier guesses stay: the folder that holds them may still come back."""
     with workspace.change() as change:
         known = _remembered(workspace)
-        records = []
-        for frame_id, shapes in guesses.items():
-            earlier = known[frame_id].get(model, [])
-            new = [shape for shape in shapes if shape not in earlier]
-            records += [
-                {"frame_id": frame_id, "model": model, "number": number, "bbox": s.bbox, "segmentation": s.polygons}
-                for number, s in enumerate(new, len(earlier) + 1)
-            ]
+        records = [
+            {"frame_id": frame_id, "round": len(known[frame_id]) + 1, "number": number, "model": shape.guessed_by}
+            | {"bbox": shape.bbox, "segmentation": shape.polygons}
+            for frame_id, drawing in guesses.items()
+            if drawing not in known[frame_id]
+            for number, shape in enumerate(drawing, 1)
+        ]
         if records:
             change.write(GUESSES, pd.concat([_rows(workspace), GUESSES.rows(records)]))
             change.commit(f"handed out {len(records):,} guesses for labelling")
 
 
-def model_shapes(workspace: Workspace, work: Work) -> Guesses:
-    """All that a model drew: guesses that were handed out, and models' labels, which an export hands out."""
+def model_drawings(workspace: Workspace, work: Work) -> defaultdict[int, list[Drawing]]:
+    """By frame: the guesses that were handed out, and models' labels, which an export hands out."""
     known = _remembered(workspace)
-    for (frame_id, labeller), review in sorted(work.items()):
-        if review.kind == "model" and (own := [shape for shape in review.shapes if not shape.guessed_by]):
-            known[frame_id].setdefault(labeller, [replace(shape, guessed_by=labeller) for shape in own])
+    for (frame_id, labeller), review in work.items():
+        if review.kind == "model" and review.shapes and not review.only_guesses:
+            known[frame_id].append(tuple(replace(shape, guessed_by=labeller) for shape in review.shapes))
     return known
 
 
-def recognised(shapes: Sequence[Shape], guesses: Mapping[str, Sequence[Shape]]) -> tuple[Shape, ...]:
-    """The shapes, with each unedited guess as the model drew it, and every other as the labeller's own."""
-    drawn = [guess for own in guesses.values() for guess in own]
-    found = {
-        next((guess for guess in drawn if _unedited(shape, guess)), None) or replace(shape, guessed_by="")
-        for shape in shapes
-    }
-    return tuple(sorted(found))
+def recognised(shapes: Sequence[Shape], drawings: Sequence[Drawing]) -> tuple[tuple[Shape, ...], bool]:
+    """The shapes, with each unedited guess as the model drew it; and whether they are a whole, unedited drawing."""
+    for drawing in drawings:
+        if len(drawing) == len(shapes) and all(any(_unedited(s, guess) for s in shapes) for guess in drawing):
+            return drawing, True
+    guesses = [guess for drawing in drawings for guess in drawing]
+    found = {next((g for g in guesses if _unedited(shape, g)), replace(shape, guessed_by="")) for shape in shapes}
+    return tuple(sorted(found)), False
 
 
 def _unedited(shape: Shape, guess: Shape) -> bool:
@@ -83,8 +83,8 @@ def _rows(workspace: Workspace) -> pd.DataFrame:
     return workspace.read(GUESSES) if (workspace.root / GUESSES.path).exists() else GUESSES.rows()
 
 
-def _remembered(workspace: Workspace) -> Guesses:
-    known: Guesses = defaultdict(dict)
-    for frame_id, model, _, bbox, polygons in _rows(workspace).itertuples(index=False):
-        known[frame_id].setdefault(model, []).append(Shape.stored(bbox, polygons, guessed_by=model))
+def _remembered(workspace: Workspace) -> defaultdict[int, list[Drawing]]:
+    known: defaultdict[int, list[Drawing]] = defaultdict(list)
+    for (frame_id, _), rows in groupby(_rows(workspace).to_numpy().tolist(), key=lambda row: row[:2]):
+        known[frame_id].append(tuple(Shape.stored(box, parts, guessed_by=model) for *_, model, box, parts in rows))
     return known

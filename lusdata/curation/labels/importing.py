@@ -1,31 +1,26 @@
 """Importing labels: all of an input or none of it."""
 
-import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import replace as changed
+from collections.abc import Collection
 from pathlib import Path
 
 from lusdata.curation.labels.agreement import frame_agreement
+from lusdata.curation.labels.attributing import attribute
 from lusdata.curation.labels.categories import b_line_categories
 from lusdata.curation.labels.formats import read_pictures
-from lusdata.curation.labels.guesses import Guesses, model_shapes, recognised
-from lusdata.curation.labels.labellers import UNNAMED, Attribution, refuse_overwrite
+from lusdata.curation.labels.guesses import model_drawings
+from lusdata.curation.labels.labellers import Attribution, refuse_overwrite
 from lusdata.curation.labels.matching import ingest_command
 from lusdata.curation.labels.pictures import Picture
 from lusdata.curation.labels.placing import Placed, place_pictures
 from lusdata.curation.labels.problems import Problems
 from lusdata.curation.labels.ratings import import_ratings
 from lusdata.curation.labels.results import ImportResult
-from lusdata.curation.labels.shapes import Shape
-from lusdata.curation.labels.work import Review, Work, read_work, write_work
+from lusdata.curation.labels.work import read_work, write_work
 from lusdata.errors import LusError
 from lusdata.manifests.labels import chosen_reviews
-from lusdata.manifests.schemas import REVIEWS
 from lusdata.manifests.workspace import StrPath, Workspace
-
-_log = logging.getLogger(__name__)
 
 
 def import_labels(
@@ -63,16 +58,22 @@ def import_labels(
         return import_ratings(path, opened, labeller, kind, replace, skip_unmatched, skip_impossible)
     if line_width is not None and not 0 < line_width < math.inf:
         raise LusError(f"A line's width is a positive number of pixels, not {line_width:g}.")
-    format, listed = read_pictures(path, only=format, line_width=line_width)
-    opened = _open(workspace, listed)
-    used = {mark.category for picture in listed for mark in picture.marks}
-    b_lines = b_line_categories(used, [categories] if isinstance(categories, str) else categories)
-    pictures = [p for p in listed if p.reviewed or empty_is_negative or any(m.category in b_lines for m in p.marks)]
+    format, pictures = read_pictures(path, only=format, line_width=line_width)
+    opened = _open(workspace, pictures)
+    used = {mark.category for picture in pictures for mark in picture.marks}
+    declared = set[str]().union(*{picture.categories for picture in pictures})
+    b_lines = b_line_categories(used, declared, [categories] if isinstance(categories, str) else categories)
     with opened.change() as change:
         work = read_work(opened)
-        attribution = Attribution.of(labeller, kind, opened.read(REVIEWS))
-        placed = place_pictures(opened, pictures, b_lines, clip, problems)
-        new, vouched = _attribute(placed, attribution, model_shapes(opened, work), work, problems)
+        earlier = ((name, "unknown" if review.only_guesses else review.kind) for (_, name), review in work.items())
+        attribution = Attribution.of(labeller, kind, earlier)
+        finished, unreviewed = list[Placed](), list[tuple[int, str]]()
+        for item in place_pictures(opened, pictures, b_lines, clip, problems):
+            if item.shapes or item.picture.reviewed or empty_is_negative:
+                finished.append(item)
+            else:
+                unreviewed.append((item.frame_id, attribution.name(item.picture.labeller)))
+        new, vouched = attribute(finished, attribution, model_drawings(opened, work), work, problems)
         skipped = problems.skipped(
             opened, skip_unmatched=skip_unmatched, skip_impossible=skip_impossible, anything_left=bool(new)
         )
@@ -95,7 +96,8 @@ def import_labels(
         unedited_guesses=sum(bool(shape.guessed_by) for shape in shapes),
         replaced=len(replaced),
         outranked=len(new.keys() - set(zip(chosen["frame_id"], chosen["labeller"], strict=True))),
-        unreviewed=len(listed) - len(pictures),
+        unreviewed=len(unreviewed),
+        kept=sum(key in work and key not in new and bool(work[key].shapes) for key in unreviewed),
         other_categories=tuple(sorted(used - b_lines)),
         skipped=skipped,
         agreement=tuple(pair for pair in frame_agreement(work | new) if names & {pair.labeller, pair.other_labeller}),
@@ -110,56 +112,3 @@ def _open(workspace: StrPath, pictures: list[Picture]) -> Workspace:
             raise
         command = ingest_command(at_hand, Workspace(Path(workspace).absolute()))
         raise LusError(f"{error}\nFor these labels' pictures, that is: {command}") from error
-
-
-def _attribute(
-    placed: Iterable[Placed], attribution: Attribution, guesses: Guesses, work: Work, problems: Problems
-) -> tuple[Work, set[tuple[int, str]]]:
-    """The new work, and the part of it whose labeller the user or the file vouches for."""
-    new: Work = {}
-    first: dict[tuple[int, str], Placed] = {}
-    vouched, contested = set(), set()
-    for item in placed:
-        name, review = _review(item, attribution, guesses.get(item.frame_id, {}), work)
-        key = (item.frame_id, name)
-        earlier = first.setdefault(key, item)
-        if new.setdefault(key, review).shapes != review.shapes:
-            if earlier.match.origin != item.match.origin and item.match.origin and earlier.match.origin:
-                _log.warning("%s is a copy of %s with other labels. The first are kept.", item.picture, earlier.picture)
-            else:
-                contested.add(key)
-                problems.impossible.append(
-                    f"{item.picture} in {item.picture.file} is the frame that {earlier.picture} in "
-                    f"{earlier.picture.file} labels differently; import each rater's work by itself."
-                )
-        if attribution.labeller or (item.picture.labeller and not item.picture.exported and name != UNNAMED):
-            vouched.add(key)
-    return {key: review for key, review in new.items() if key not in contested}, vouched
-
-
-def _review(item: Placed, attribution: Attribution, guesses: dict[str, list[Shape]], work: Work) -> tuple[str, Review]:
-    picture, shapes = item.picture, item.shapes
-    name = attribution.name(picture.labeller)
-    # An export says what its labeller was, which is no evidence that the next one is a person.
-    inherited = picture.exported and name != picture.labeller and picture.labeller_kind == "human"
-    kind = attribution.kind_of(name, "" if inherited else picture.labeller_kind)
-    earlier = work.get((item.frame_id, name))
-    if earlier and earlier.shapes == shapes and attribution.kind is None:
-        return name, earlier
-    if picture.exported and attribution.labeller is None and attribution.kind is None:
-        return name, Review(kind, shapes)
-    others = {model: drawn for model, drawn in guesses.items() if model != name}
-    if others and kind != "model":
-        shapes = recognised(shapes, others)
-    models = {shape.guessed_by for shape in shapes}
-    if not shapes or "" in models:
-        return name, Review(kind, shapes)
-    # Nothing here shows that a person opened the frame.
-    if name == UNNAMED and len(models) == 1:
-        name = models.pop()
-        own = tuple(changed(shape, guessed_by="") for shape in shapes)
-        stored = work.get((item.frame_id, name))
-        if stored is None or stored.shapes == own:
-            return name, Review("model", own)
-        name = UNNAMED
-    return name, Review("model", shapes)

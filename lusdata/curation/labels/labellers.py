@@ -1,9 +1,8 @@
 """Who or what made a label, as far as the user or the file says."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-
-import pandas as pd
 
 from lusdata.errors import LusError
 from lusdata.manifests.schemas.labels import LABELLER_KINDS
@@ -11,6 +10,9 @@ from lusdata.manifests.schemas.labels import LABELLER_KINDS
 UNNAMED = "unnamed"
 SOME_MODEL = "model"
 """Stands for a model whose name the file does not give."""
+
+EXPORT_CREDIT = "Labellers by picture: "
+"""Starts the `contributor` of our exports, which name a labeller on each picture."""
 
 _MAX_NAME_LENGTH = 80
 _ADDRESS_OR_PATH = re.compile(r"[@/\\\x00-\x1f]|\.(json|xml|csv|txt|zip|png|jpe?g|dcm|mp4)\b", re.IGNORECASE)
@@ -64,19 +66,14 @@ class Attribution:
     known_kinds: dict[str, str]
 
     @classmethod
-    def of(cls, labeller: str | None, kind: str | None, earlier: pd.DataFrame) -> "Attribution":
-        """`earlier` holds the `labeller` and `labeller_kind` of the work that is there."""
-        pairs = earlier[["labeller", "labeller_kind"]].drop_duplicates().itertuples(index=False)
-        names, kinds = {}, {}
-        for name, known in sorted(pairs):
-            names[name.casefold()] = name
-            if known == "human" and name != UNNAMED:
-                kinds[name] = known
+    def of(cls, labeller: str | None, kind: str | None, earlier: Iterable[tuple[str, str]]) -> "Attribution":
+        """`earlier` gives the labeller and kind of the work that is there."""
+        known = sorted(set(earlier), key=lambda pair: LABELLER_KINDS.index(pair[1]), reverse=True)
         return cls(
             None if labeller is None else checked_name(labeller),
             None if kind is None else checked_kind(kind),
-            names,
-            kinds,
+            {name.casefold(): name for name, _ in known},
+            {name: own for name, own in known if name != UNNAMED and own != "unknown"},
         )
 
     def name(self, stated: str) -> str:

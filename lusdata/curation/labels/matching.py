@@ -1,12 +1,12 @@
 """From the name in a label file to a clip and a frame. Another tool's ids are never used."""
 
 import hashlib
+import os
 import re
 import shlex
 import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from os.path import commonpath
 from pathlib import Path
 
 from lusdata.curation.labels.files import without_suffix
@@ -84,13 +84,14 @@ class Matcher:
 
     def _by_path(self, names: Sequence[str]) -> Match:
         best: dict[str, str] = {}
-        best_depth = length = 0
-        for *folders, name in map(_parts, names):
+        best_depth, best_name = 0, ""
+        for given in names:
+            *folders, name = _parts(given)
             for last in dict.fromkeys((name, without_suffix(name))):
                 for depth in range(best_depth + 1, len(folders) + 2):
                     if not (found := self._by_ending.get((*folders[len(folders) + 1 - depth :], last))):
                         break
-                    best, best_depth, length = found, depth, len(folders) + 1
+                    best, best_depth, best_name = found, depth, given
         if not best and _FRAME_NAME.search(_parts(names[0])[-1]):
             raise UnmatchedError("is a frame of a clip that is not in this workspace")
         if not best:
@@ -101,7 +102,12 @@ class Matcher:
             more = f" and {len(best) - 5:,} more" if len(best) > 5 else ""
             raise UnmatchedError(f"could be any of {listed}{more}; add its folder to the name")
         ((sha256, origin),) = best.items()
-        return Match(self._ingested(sha256), None, origin, best_depth, best_depth < length)
+        partial = best_depth < len(_parts(best_name))
+        # `b/1.png` is not `a/1.png` if the folder b lies next to a, with a 1.png of its own.
+        sibling = Path(*Path(origin).parts[: -best_depth - 1], *re.split(r"[/\\]", best_name)[-best_depth - 1 :])
+        if partial and os.path.isfile(sibling):  # noqa: PTH113
+            return self._by_bytes(sibling)
+        return Match(self._ingested(sha256), None, origin, best_depth, partial)
 
     def _ingested(self, sha256: str) -> str:
         if sha256 not in self._clip_of:
@@ -120,7 +126,7 @@ def outmatched(matches: Collection[Match]) -> set[Match]:
 def ingest_command(paths: Collection[Path], workspace: Workspace) -> str:
     folders = sorted({str(path.resolve().parent) for path in paths})
     where = [] if workspace.root == Path.cwd() else ["--workspace", str(workspace.root)]
-    return shlex.join(["lus", "ingest", *(folders if len(folders) <= 5 else [commonpath(folders)]), *where])
+    return shlex.join(["lus", "ingest", *(folders if len(folders) <= 5 else [os.path.commonpath(folders)]), *where])
 
 
 def _parts(name: str) -> list[str]:

@@ -27,6 +27,8 @@ class Picture:
     file: str
     """The label file, for messages."""
     marks: list[Mark] = field(default_factory=list)
+    categories: frozenset[str] = frozenset()
+    """Those that the labeller could choose from, if the format lists them."""
     frame_index: int | None = None
     n_frames: int | None = None
     size: tuple[float, float] | None = None

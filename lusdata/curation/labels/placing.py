@@ -34,6 +34,7 @@ class Placed:
     match: Match
     frame_id: int
     shapes: tuple[Shape, ...]
+    """Its B-lines."""
 
 
 def clip_geometry(workspace: Workspace) -> dict[str, Geometry]:

@@ -57,7 +57,7 @@ def import_ratings(
             (clip_id, name): (known, _Rating(*(None if pd.isna(value) else value for value in values)))
             for clip_id, name, known, *values in table.itertuples(index=False)
         }
-        attribution = Attribution.of(labeller, kind, table)
+        attribution = Attribution.of(labeller, kind, zip(table["labeller"], table["labeller_kind"], strict=True))
         new: dict[tuple[str, str], tuple[str, _Rating]] = {}
         contested = set()
         for row, clip_id, rating in _rated_clips(path, rows, Matcher(workspace), problems):

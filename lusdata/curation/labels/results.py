@@ -25,6 +25,8 @@ class ImportResult:
     """Frames on which another labeller's work trains."""
     unreviewed: int = 0
     """Pictures left out because they have no B-lines and nothing says that they were looked at."""
+    kept: int = 0
+    """Of those, the frames on which the labeller's earlier B-lines stay."""
     other_categories: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     """Why each was left out. These quote file names."""

@@ -32,6 +32,7 @@ _FINE_TUNING = ("train", "val", "test")
 _CANDIDATES = 4
 _THUMBNAIL = (22, 16)
 _BATCH = 8
+_OUTLINE_TOLERANCE_PIXELS = 3
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Guess:
 
     box_xyxy: shapes.Box
     score: float
-    polygons: Sequence[Sequence[float]] = ()
-    """Its outline's parts, each as x, y, x, y..."""
+    mask: NDArray[np.float32] | None = None
+    """The chance that each part of the box belongs to the line, on a grid of any size. It becomes an outline."""
 
 
 Guesser = Callable[[Sequence[Grey]], Sequence[Sequence[Guess]]]
@@ -85,7 +86,7 @@ def select_frames(
     shown = frames[frames["split"] == "train"] if guess else frames.iloc[:0]
     guesses = _guesses(opened, shown, guess, model) if guess else {}
     if any(guesses.values()):
-        remember_guesses(opened, model, {frame_id: list(own) for frame_id, own in guesses.items()})
+        remember_guesses(opened, {frame_id: tuple(sorted(own)) for frame_id, own in guesses.items()})
     annotations = [
         {"image_id": frame_id, **coco_fields(shape), "score": score, "guessed_by": model}
         for frame_id, own in guesses.items()
@@ -168,9 +169,21 @@ def _guesses(
                 for one in own:
                     # A guess in the padding is of no use to a labeller.
                     with suppress(shapes.ImpossibleShapeError):
-                        # Tools take an outline's box from the outline.
-                        shape = shapes.from_polygons(one.polygons, None if one.polygons else one.box_xyxy)
-                        shape = shapes.placed(shape, (1, 1), (0, 0), geometry[clip_id].area_xyxy)
+                        shape = shapes.placed(_shape(one), (1, 1), (0, 0), geometry[clip_id].area_xyxy)
                         found[frame_id][changed(shape, guessed_by=model)] = round(float(one.score), 3)
             advance(len(batch))
     return found
+
+
+def _shape(guess: Guess) -> shapes.Shape:
+    """With few enough corners to drag by hand, and the box that a tool would take from them."""
+    box = shapes.from_polygons([], guess.box_xyxy)
+    if guess.mask is None:
+        return box
+    x, y, width, height = box.bbox
+    inside = cv2.resize(guess.mask, (max(1, round(width)), max(1, round(height)))) >= 0.5
+    contours, _ = cv2.findContours(inside.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not contours:
+        return box
+    corners = cv2.approxPolyDP(max(contours, key=cv2.contourArea), _OUTLINE_TOLERANCE_PIXELS, True)[:, 0]
+    return shapes.from_polygons([np.add(corners, (x + 0.5, y + 0.5)).ravel().tolist()]) if len(corners) > 2 else box

@@ -53,7 +53,7 @@ class Shape:
 
 
 def from_polygons(polygons: Iterable[Sequence[float]], box_xyxy: Box | None = None) -> Shape:
-    """Parts that enclose nothing, such as two points, are dropped; the box then has to stand alone."""
+    """A stated box rules: the outline is cut to it. Parts that enclose nothing, such as two points, are dropped."""
     parts = [_points(polygon) for polygon in polygons]
     outline = tuple(part for part in parts if len(part) >= 6 and _has_extent(part))
     if box_xyxy is None and not outline:
@@ -63,9 +63,9 @@ def from_polygons(polygons: Iterable[Sequence[float]], box_xyxy: Box | None = No
     x0, y0, x1, y1 = _points(box_xyxy)
     if x1 <= x0 or y1 <= y0:
         raise ImpossibleShapeError(f"has a box {x1 - x0:g} wide and {y1 - y0:g} high")
-    if outline and not iou((x0, y0, x1, y1), bounds(outline)):
+    if not (inside := _cut(outline, (x0, y0, x1, y1))) and outline:
         raise ImpossibleShapeError(f"has a box at ({x0:g}, {y0:g}) that lies apart from its outline")
-    return Shape((x0, y0, x1, y1), outline)
+    return Shape((x0, y0, x1, y1), inside)
 
 
 def from_line(line: Sequence[float], width: float | None) -> Shape:
@@ -79,7 +79,7 @@ def from_line(line: Sequence[float], width: float | None) -> Shape:
     points = points[np.diff(points, axis=0, prepend=np.inf).any(axis=1)]
     if len(points) < 2:
         raise ImpossibleShapeError("has a line of no length")
-    along = np.gradient(points, axis=0)
+    along = np.asarray(np.gradient(points, axis=0))
     across = along[:, ::-1] * (-1, 1) * width / 2 / np.hypot(*along.T).clip(1e-9)[:, None]
     return from_polygons([np.concatenate([points + across, (points - across)[::-1]]).ravel().tolist()])
 
@@ -119,7 +119,7 @@ def placed(shape: Shape, scale_xy: tuple[float, float], offset_xy: tuple[float, 
     if round(min(box[2] - box[0], box[3] - box[1]), _DECIMALS) < _LEAST_SIDE:
         raise ImpossibleShapeError(f"has the box {shape.bbox}, which is thinner than a pixel of the frame")
     whole = tuple(move(polygon) for polygon in shape.polygons)
-    outline = tuple(part for polygon in whole if len(part := _clipped(polygon, area)) >= 6 and _has_extent(part))
+    outline = _cut(whole, area)
     if outline != whole:
         box = bounds(outline) if outline else (0, 0, 0, 0)
     x0, y0, x1, y1 = max(box[0], area[0]), max(box[1], area[1]), min(box[2], area[2]), min(box[3], area[3])
@@ -158,10 +158,15 @@ def _has_extent(polygon: Points) -> bool:
     return len(set(polygon[::2])) > 1 and len(set(polygon[1::2])) > 1
 
 
+def _cut(polygons: Iterable[Points], area: Points) -> tuple[Points, ...]:
+    return tuple(part for polygon in polygons if len(part := _clipped(polygon, area)) >= 6 and _has_extent(part))
+
+
 def _clipped(polygon: Points, area: Points) -> Points:
     """Sutherland and Hodgman's method."""
     x0, y0, x1, y1 = bounds([polygon])
-    if x0 >= area[0] and y0 >= area[1] and x1 <= area[2] and y1 <= area[3]:
+    # A box's far edge is the sum of two floats, and may miss its outline's by a hair.
+    if min(x0 - area[0], y0 - area[1], area[2] - x1, area[3] - y1) > -1e-6:
         return polygon
     points = list(zip(polygon[::2], polygon[1::2], strict=True))
     for side, edge in enumerate(area):

@@ -19,6 +19,10 @@ class Review:
     shapes: tuple[Shape, ...]
     """In order."""
 
+    @property
+    def only_guesses(self) -> bool:
+        return bool(self.shapes) and all(shape.guessed_by for shape in self.shapes)
+
 
 Work = dict[tuple[int, str], Review]
 """By frame id and labeller."""

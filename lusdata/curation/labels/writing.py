@@ -51,7 +51,7 @@ def coco_document(
     licences = {terms: number for number, terms in enumerate(licences_of(frames), 1)}
     columns = frames[["frame_id", "path", "terms", "clip_id", "frame_index", "patient_id"]]
     images = [
-        {"id": frame_id, "file_name": f"{IMAGES}/{path.rpartition('/')[2]}" if with_images else path}
+        {"id": frame_id, "file_name": path.rpartition("/")[2] if with_images else path}
         | {"width": FRAME_WIDTH, "height": FRAME_HEIGHT, "license": licences[licence]}
         | {"clip_id": clip_id, "frame_index": index, "patient_id": patient_id, **image_fields[frame_id]}
         for frame_id, path, licence, clip_id, index, patient_id in columns.to_numpy().tolist()

@@ -75,11 +75,12 @@ RATINGS = Manifest(
 GUESSES = Manifest(
     "guesses",
     "shape that a model proposed for labelling; it trains nothing, and tells an unedited guess when labels come back",
-    ("frame_id", "model", "number"),
+    ("frame_id", "round", "number"),
     (
         Column("frame_id", pa.int64(), "The frame.", refers_to="frames.frame_id"),
+        Column("round", pa.int32(), "Counts the different sets of guesses on the frame, from 1."),
+        Column("number", pa.int32(), "Its place in that set, from 1."),
         Column("model", pa.string(), "The model's name."),
-        Column("number", pa.int32(), "Its place among that model's guesses on the frame, from 1."),
         Column("bbox", pa.list_(pa.float64()), "As in `annotations`."),
         Column("segmentation", pa.list_(pa.list_(pa.float64())), "As in `annotations`."),
     ),

@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloa
 from lusdata.curation.labels import shapes
 from lusdata.curation.labels.files import LabelFile
 from lusdata.curation.labels.formats.documents import validated
-from lusdata.curation.labels.labellers import SOME_MODEL, stated_kind, stated_name
+from lusdata.curation.labels.labellers import EXPORT_CREDIT, SOME_MODEL, stated_kind, stated_name
 from lusdata.curation.labels.pictures import Mark, Picture
 from lusdata.errors import LusError
 
@@ -66,8 +66,9 @@ def is_coco(document: object) -> bool:
 def read_coco(file: LabelFile, document: object) -> list[Picture]:
     coco = validated(_Coco, document, file, "COCO")
     info = coco.info if isinstance(coco.info, dict) else {}
-    # Our own files say who labelled picture by picture.
-    header = {} if "lus_sha256" in info else info
+    header = {} if str(info.get("contributor")).startswith(EXPORT_CREDIT) else info
+    names = {category.id: category.name for category in coco.categories or ()}
+    declared = frozenset(names.values())
     labeller = stated_name(header.get("contributor"))
     kind = stated_kind(header.get("contributor"), header.get("description"))
     pictures: dict[str, Picture] = {}
@@ -79,13 +80,13 @@ def read_coco(file: LabelFile, document: object) -> list[Picture]:
             str(file),
             frame_index=image.frame_index,
             size=(image.width, image.height) if image.width and image.height else None,
+            categories=declared,
             reviewed=bool(image.reviewed),
             beside=file.beside(image.file_name),
             labeller=stated_name(image.labeller) or labeller,
             labeller_kind=image.labeller_kind or kind,
             exported=image.labeller is not None,
         )
-    names = {category.id: category.name for category in coco.categories or ()}
     for annotation in coco.annotations or ():
         if (picture := pictures.get(annotation.image_id)) is None:
             raise LusError(f"{file} has an annotation on the image {annotation.image_id}, which it does not list.")

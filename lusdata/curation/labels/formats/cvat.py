@@ -1,7 +1,8 @@
-"""CVAT's XML, for images and for video. Of `<meta>`, only the video's name and size are read."""
+"""CVAT's XML, for images and for video. Of `<meta>`, only the categories and the video's name and extent are read."""
 
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from xml.etree.ElementTree import Element
 
@@ -29,12 +30,15 @@ def read_cvat(file: LabelFile, line_width: float | None) -> list[Picture] | None
     try:
         if root.find("image") is not None:
             videos = {task.findtext("id"): task.findtext("source") for task in root.iterfind("meta//task")}
-            return [_image(file, image, videos, line_width) for image in root.iterfind("image")]
-        return _video(file, root, line_width)
+            pictures = [_image(file, image, videos, line_width) for image in root.iterfind("image")]
+        else:
+            pictures = _video(file, root, line_width)
     except KeyError as error:
         raise LusError(f"{file} is not valid CVAT XML: an element lacks {error}.") from error
     except ValueError as error:
         raise LusError(f"{file} is not valid CVAT XML: {error}.") from error
+    declared = frozenset(name.text or "" for name in root.iterfind("meta//label/name"))
+    return [replace(picture, categories=declared) for picture in pictures]
 
 
 def _image(file: LabelFile, image: Element, videos: dict[str | None, str | None], line_width: float | None) -> Picture:

@@ -14,7 +14,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from lusdata.curation.labels import shapes
-from lusdata.curation.labels.files import VOLUME_SUFFIXES, LabelFile, picture_paths, tar_members, without_suffix
+from lusdata.curation.labels.files import (
+    LABEL_FOLDERS,
+    VOLUME_SUFFIXES,
+    LabelFile,
+    picture_paths,
+    tar_members,
+    without_suffix,
+)
 from lusdata.curation.labels.pictures import Mark, Picture
 from lusdata.errors import LusError
 
@@ -33,7 +40,7 @@ def read_masks(files: list[LabelFile]) -> list[Picture]:
     return [picture for file in named or candidates for picture in _pictures(file)]
 
 
-def decode_png(data: bytes) -> NDArray[np.generic]:
+def decode_png(data: bytes) -> NDArray[np.int32]:
     """A palette's indices, grey levels, or colours as 0xRRGGBB. What is transparent is background."""
     try:
         with Image.open(io.BytesIO(data), formats=["PNG"]) as image:
@@ -44,12 +51,13 @@ def decode_png(data: bytes) -> NDArray[np.generic]:
             red, green, blue, alpha = np.asarray(image.convert("RGBA"), np.int32).transpose(2, 0, 1)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError("it is not a whole PNG") from error
-    return np.where((red == green) & (red == blue), red, red << 16 | green << 8 | blue) * (alpha > 0)
+    values = np.where((red == green) & (red == blue), red, red << 16 | green << 8 | blue)
+    return np.where(alpha > 0, values, 0)
 
 
 def _is_named_as_mask(file: LabelFile) -> bool:
-    folders = {part.lower() for part in file.path.parts[-3:-1]}
-    in_folder = bool(folders & {"masks", "mask", "labels", "label", "segmentations"}) and "images" not in folders
+    outer, inner = (folder.name.lower() for folder in (file.path.parent.parent, file.path.parent))
+    in_folder = inner in LABEL_FOLDERS or (outer in LABEL_FOLDERS and inner != "images")
     return in_folder or file.has_suffix(*_ARCHIVES) or bool(_ENDING.search(without_suffix(file.path.name)))
 
 

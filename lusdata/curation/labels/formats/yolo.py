@@ -1,6 +1,7 @@
 """YOLO: one text file a picture, with a box or a polygon on each line."""
 
 import re
+from codecs import BOM_UTF8
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -15,28 +16,32 @@ from lusdata.errors import LusError
 
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "labels.txt")
 _NOT_LABELS = re.compile(r"(readme.*|licen[cs]e.*|notes|classes|labels|train|val|valid|test)\.txt", re.IGNORECASE)
-_STARTS_WITH_NUMBERS = re.compile(r"\s*(\d[\d.]*[\s,;]+[-+\d.]|$)")
+_STARTS_WITH_NUMBERS = re.compile(rb"\s*(\d[\d.]*[\s,;]+[-+\d.]|$)")
 _OVERSHOOT = 0.5
 
 
 def read_yolo(files: list[LabelFile]) -> list[Picture]:
     """Empty if the files are not YOLO's."""
-    texts = [(f, f.text()) for f in files if f.has_suffix(".txt") and not _NOT_LABELS.fullmatch(f.path.name)]
-    folders = {file.path.parent for file, text in texts if _STARTS_WITH_NUMBERS.match(text)}
+    texts = [file for file in files if file.has_suffix(".txt") and not _NOT_LABELS.fullmatch(file.path.name)]
+    folders = set()
+    for file in texts:
+        if file.path.parent not in folders and _STARTS_WITH_NUMBERS.match(file.read().removeprefix(BOM_UTF8)):
+            folders.add(file.path.parent)
     neighbours = _Neighbours(files)
     pictures = []
-    for file, text in texts:
+    for file in texts:
         paths = picture_paths(file.path.with_suffix(""))
         image = neighbours.picture(paths) if file.on_disk else None
         # Other text is a damaged label file among label files, and a note anywhere else.
         if file.path.parent in folders or image:
             names = neighbours.class_names(file.path.parent)
-            lines = enumerate(text.splitlines(), 1)
+            lines = enumerate(file.text().splitlines(), 1)
             pictures.append(
                 Picture(
                     str(image or paths[0]),
                     str(file),
                     [_mark(f"{file}, line {number}", line.split(), names) for number, line in lines if line.strip()],
+                    categories=frozenset(names.values()),
                     size=_size(image),
                     normalised=True,
                     reviewed=True,
@@ -58,8 +63,8 @@ def _mark(where: str, words: list[str], names: dict[int, str]) -> Mark:
         ) from error
     if names and int(category) not in names:
         raise LusError(f"{where}: class {category:g} is not in the list of class names.")
-    # A detector's output ends each line with its confidence.
-    scored = len(numbers) % 2 == 1
+    # A detector's output follows each box with its confidence.
+    scored = len(numbers) == 5
     shape = partial(_shape, numbers[:-1] if scored else numbers)
     return Mark(names.get(int(category), str(int(category))), shape, SOME_MODEL if scored else "")
 

@@ -1,0 +1,58 @@
+import pytest
+
+from lusdata.errors import LusError
+from lusdata.manifests.schemas import RATINGS, REVIEWS
+
+TABLE = (
+    'video_file,Severity Score,A-lines,B-lines,comments\nscan,2.0,no,yes,"Mrs Roe, again"\nJane Roe/L1,0.0,yes,no,\n'
+)
+
+
+def stored(lab):
+    names = {clip_id: name for name, clip_id in lab.clips.items()}
+    rows = RATINGS.records(lab.workspace.read(RATINGS))
+    return {names[row["clip_id"]]: (row["has_b_lines"], row["b_line_count"], row["severity"]) for row in rows}
+
+
+@pytest.mark.parametrize(
+    "table", [TABLE, "Ratings;;\n\nFILE;b lines;severity\nscan.MP4; Yes ;2,0\n;;\nJane Roe\\L1.dcm;0;0\nStíll;n/a;\n"]
+)
+def test_ratings_are_of_clips_and_never_of_their_frames(lab, table):
+    assert lab.load(table, "r.csv").labellers == (("unnamed", "unknown"),)
+    assert stored(lab) == {"video": (True, None, 2), "cine": (False, None, 0)}
+    assert lab.workspace.read(REVIEWS).empty
+    before = lab.state()
+    assert not lab.load(table, "r.csv").changed
+    assert lab.state() == before
+
+
+def test_counts_and_the_simulators_table(lab):
+    result = lab.load("file_name,b_lines,b_line_count,labeller\nscan,yes,3,simulator\n", "r.csv")
+    assert (result.labellers, stored(lab)) == ((("simulator", "model"),), {"video": (True, 3, None)})
+    lab.load("clip,B-lines,rater\nscan,4,simulator\nStíll,1,simulator\n", "r.csv")
+    assert stored(lab) == {"video": (True, 4, None), "still": (True, 1, None)}
+
+
+def test_raters_stay_apart(lab):
+    lab.load(TABLE, "r.csv")
+    other = TABLE.replace("yes,no,", "yes,yes,")
+    with pytest.raises(LusError, match="--replace"):
+        lab.load(other, "r.csv")
+    (pair,) = lab.load(other, "r.csv", labeller="b", kind="human").agreement
+    assert (pair.unit, pair.shared, pair.same_verdict, pair.kappa) == ("clip", 2, 0.5, 0)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("Stíll,maybe,", "line 3: 'maybe'"),
+        ("Stíll,yes,0", "count of 0"),
+        ("Stíll,,1.5", "whole number"),
+        ("scan,no,", "another rating"),
+        ("nobody,no,", "nobody matches no"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_imported(lab, row, message):
+    with pytest.raises(LusError, match=message):
+        lab.load(f"file,b_lines,b_line_count\nscan,yes,\n{row}\n", "r.csv")
+    assert stored(lab) == {}
