@@ -11,21 +11,21 @@ from lusdata.geometry import Grey
 from lusdata.pixels.landmarks import LANDMARK, Landmarks, distances, find_landmarks, thumbnail
 
 _VERSION = b"\x01"
-_FRAMES_PER_KEY = 12
+_FRAMES_PER_KEY = 16
 _MAX_KEYS = 16
-_MAX_KEPT = 64
+_MAX_KEPT = 48
 _LANDMARKS_PER_KEY = 128
 _MAX_LANDMARKS = 448
 _REPEAT_BITS = 10
 
 
 class Fingerprinter:
-    """Give it each written frame in order."""
+    """Give it each written frame in order. It keeps an evenly thinned sample, so its memory is bounded."""
 
     def __init__(self) -> None:
         self._frames = 0
         self._shown = 0
-        self._stride = 1
+        self._stride = 4
         self._kept: list[tuple[int, Grey]] = []
 
     def add(self, frame: Grey, *, blank: bool) -> None:

@@ -1,11 +1,74 @@
-"""The duplicate search."""
+"""The duplicate search: propose from fingerprints, align the landmarks, then confirm on the frames."""
+
+import logging
+from functools import lru_cache
 
 import pandas as pd
 
+from lusdata.curation.duplicates.compare import Reader, SearchedClip, confirmed_pairs
+from lusdata.curation.duplicates.dismissals import dismissed_pairs
+from lusdata.curation.duplicates.propose import propose
+from lusdata.errors import LusError
+from lusdata.geometry import Grey
+from lusdata.manifests.frames import frame_path, read_frame
+from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, FRAMES, LINKS
 from lusdata.manifests.workspace import Workspace
+from lusdata.pixels.fingerprint import clip_landmarks, decode_fingerprint, key_frames
+from lusdata.pixels.landmarks import thumbnail
+
+_COLUMNS = {"clip_id": str, "other_clip_id": str, "patient_id": str, "other_patient_id": str, "similarity": float}
+
+_log = logging.getLogger(__name__)
 
 
 def find_duplicates(workspace: Workspace) -> pd.DataFrame:
-    """Pairs of clips of two patients that show one recording. The search is not written yet."""
-    names = ["clip_id", "other_clip_id", "patient_id", "other_patient_id"]
-    return pd.DataFrame({name: pd.Series(dtype="str") for name in names} | {"similarity": pd.Series(dtype=float)})
+    """The pairs of clips that show one recording under two patients. Nothing is written, and private/ is not read.
+
+    Columns: `clip_id`, `other_clip_id`, their `patient_id` (the lesser) and `other_patient_id`, and `similarity`,
+    from 0.45 to 1. Blank frames, excluded clips and dismissed pairs are left out.
+    """
+
+    @lru_cache(maxsize=1024)
+    def read(clip_id: str, frame_index: int) -> Grey:
+        return thumbnail(read_frame(workspace.root / frame_path(clip_id, frame_index)))
+
+    fingerprints = workspace.read(FINGERPRINTS)
+    clips = _searchable_clips(workspace, fingerprints, read)
+    patients = pd.Series([clip.patient_id for clip in clips]).factorize()[0]
+    proposed = propose([clip.landmarks for clip in clips], patients) if clips else []
+
+    place = {clip.clip_id: number for number, clip in enumerate(clips)}
+    stored = workspace.read(LINKS, ["clip_id", "other_clip_id", "similarity"]).dropna()
+    known = {
+        (min(place[one], place[other]), max(place[one], place[other])): score
+        for one, other, score in stored.itertuples(index=False)
+        if one in place and other in place and patients[place[one]] != patients[place[other]]
+    }
+
+    dismissed, rows = dismissed_pairs(fingerprints), []
+    for pair, score in confirmed_pairs(clips, proposed, known, read).items():
+        one, other = sorted((clips[number] for number in pair), key=lambda clip: clip.patient_id)
+        if frozenset((one.clip_id, other.clip_id)) not in dismissed:
+            rows.append((one.clip_id, other.clip_id, one.patient_id, other.patient_id, round(score, 2)))
+    return pd.DataFrame(sorted(rows), columns=list(_COLUMNS)).astype(_COLUMNS)
+
+
+def _searchable_clips(workspace: Workspace, fingerprints: pd.DataFrame, read: Reader) -> list[SearchedClip]:
+    frames = workspace.read(FRAMES, ["clip_id", "frame_index", "blank"])
+    shown = frames[~frames["blank"]].groupby("clip_id")["frame_index"].unique().to_dict()
+    stored = dict(zip(fingerprints["clip_id"], fingerprints["fingerprint"], strict=True))
+    clips = []
+    for clip_id, patient_id, excluded in workspace.read(CLIPS, ["clip_id", "patient_id", "excluded"]).to_numpy():
+        if excluded or clip_id not in shown:
+            continue
+        indices = shown[clip_id].tolist()
+        landmarks = decode_fingerprint(stored.get(clip_id) or b"")
+        # A fingerprint that is missing, of another format or of other frames is made afresh.
+        if landmarks is None or not set(landmarks["frame"].tolist()) <= set(indices):
+            try:
+                landmarks = clip_landmarks({key: read(clip_id, key) for key in key_frames(indices, len(indices))})
+            except LusError as error:
+                _log.warning("%s could not be searched for duplicates. %s", clip_id, error)
+                continue
+        clips.append(SearchedClip(clip_id, patient_id, indices, landmarks))
+    return clips
