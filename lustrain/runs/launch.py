@@ -48,7 +48,8 @@ def launch(stage: str, request: Request, device: torch.device) -> None:
             for process in processes:
                 process.kill()
                 process.wait()
-        if reports := sorted(Path(meeting).glob("error-*.json")):
+        # The first to fail knows the cause; the others only saw it go.
+        if reports := sorted(Path(meeting).glob("error-*.json"), key=os.path.getmtime):
             message, number = json.loads(reports[0].read_bytes())
             raise RunStoppedError(message, number) if number else LusError(message)
     if any(codes := [process.returncode for process in processes]):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from lustrain.runs.folder import CHECKPOINT, RunFolder, read_tensors
 from lustrain.runs.metrics import MetricsLog
 from lustrain.runs.optimiser import rate_factor
 from lustrain.runs.stopping import RunStoppedError, stop_requests
+from lustrain.runs.stopwatch import Stopwatch
 from lustrain.runs.trainer import Trainer
 
 _SETTLE_STEPS = 25
@@ -31,7 +31,7 @@ class Outcome:
     recent: dict[str, float]
     """The last steps' mean metrics, on rank 0."""
     speed: dict[str, Any]
-    """Of this sitting, reviews and checkpoints included."""
+    """Of this sitting. Its rates leave out the first steps, which tune kernels, and the reviews."""
 
 
 class Loop:
@@ -41,8 +41,8 @@ class Loop:
         self._first = self._restore() if folder.resumable else 0
         self._metrics = MetricsLog(folder, self._first) if self._ranks.leads else None
         self._pending: list[Tensor] = []
-        self._began = self._saved_at = time.monotonic()
-        self._waited = 0.0
+        self._saved_at = time.monotonic()
+        self._clock = Stopwatch(self._first)
         # A step that fails leaves the live state half changed, so checkpoints are written from this copy.
         self._sound = {name: tensor.clone() for name, tensor in trainer.state().items()} if self._ranks.leads else {}
         self._sound_step = self._first
@@ -53,17 +53,17 @@ class Loop:
             with stop_requests() as requested:
                 self._train(steps, workers, requested)
         except (RuntimeError, MemoryError) as error:
-            if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate" not in str(error):
-                raise
-            advice = f"batch_size={max(self._settings.sub_batches, self._settings.batch_size // 2)}"
-            raise self._failure(f"The {self._ranks.device.type.upper()} device ran out of memory", advice) from error
+            if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate" in str(error):
+                advice = f"--resume --set batch_size={max(self._settings.sub_batches, self._settings.batch_size // 2)}"
+                raise self._failure(
+                    f"The {self._ranks.device.type.upper()} device ran out of memory", advice
+                ) from error
+            if self._ranks.count > 1:  # Most often another rank has ended, and the exchange with it failed.
+                raise self._failure(f"Rank {self._ranks.rank} failed: {error}", "--resume") from error
+            raise
         self._save(draw=True)
-        seconds = time.monotonic() - self._began
-        speed = {
-            "seconds": round(seconds, 1),
-            "frames_per_second": round(len(steps) * self._settings.batch_size / seconds, 1),
-            "data_wait_share": round(self._waited / seconds, 4),
-        }
+        graph = self._trainer.graph
+        speed = self._clock.report(self._settings.batch_size) | {"cuda_graph": bool(graph and graph.replaying)}
         return Outcome(self._metrics.recent() if self._metrics else {}, speed)
 
     def _train(self, steps: range, workers: int, requested: Callable[[], int]) -> None:
@@ -77,7 +77,7 @@ class Loop:
                 batch = next(batches)
                 # While a GPU still has work queued, the host's wait costs nothing.
                 if device.type == "cpu" or torch.cuda.current_stream().query():
-                    self._waited += time.monotonic() - asked
+                    self._clock.waited(time.monotonic() - asked)
                 self._pending.append(self._trainer.step(step, batch))
                 advance(1)
                 done = step + 1
@@ -105,7 +105,7 @@ class Loop:
                     self._ranks.copy_from_leader_(statistic)
         floats = [tensor for tensor in self._trainer.task.model.state_dict().values() if tensor.is_floating_point()]
         if not (values.isfinite().all() and torch.nn.utils.get_total_norm(floats).isfinite()):
-            advice = f"learning_rate={self._settings.learning_rate / 4:g}"
+            advice = f"--resume --set learning_rate={self._settings.learning_rate / 4:g}"
             advice += "" if self._settings.precision == "float32" else " or --set precision=float32"
             raise self._failure(f"The loss or the weights stopped being finite by step {done}", advice)
         if self._metrics is None:
@@ -116,8 +116,10 @@ class Loop:
             for step, row in enumerate(values.tolist(), done - len(values))
         }
         self._metrics.add(rows)
+        self._clock.reached(done)
         if review:
-            self._review(done, self._metrics)
+            with self._clock.paused():
+                self._review(done, self._metrics)
         for name, tensor in self._trainer.state().items():
             self._sound[name].copy_(tensor)
         self._sound_step = done
@@ -126,7 +128,7 @@ class Loop:
         recent, total = metrics.recent(), self._settings.total_steps
         found = self._trainer.task.review(recent)
         metrics.add({done: found})
-        left = timedelta(seconds=round((time.monotonic() - self._began) / (done - self._first) * (total - done)))
+        left = self._clock.time_left(total)
         shown = ", ".join(f"{name.replace('/', ' ')} {value:.3f}" for name, value in found.items())
         _log.info("Step %d of %d: loss %.3f%s, %s left", done, total, recent["loss"], shown and f", {shown}", left)
 
@@ -152,6 +154,5 @@ class Loop:
     def _failure(self, what: str, advice: str) -> LusError:
         self._save(draw=False)
         return LusError(
-            f"{what}. {self._folder.path / CHECKPOINT} holds the last sound state. "
-            f"Go on from it with --resume --set {advice}."
+            f"{what}. {self._folder.path / CHECKPOINT} holds the last sound state. Go on from it with {advice}."
         )

@@ -16,6 +16,7 @@ from lustrain.runs.hardware import pick_device
 STORE_VARIABLE = "LUS_RENDEZVOUS"
 """Where the processes of `--devices N` meet. Those of torchrun and SLURM use MASTER_ADDR and MASTER_PORT."""
 
+_MESSAGE_BYTES = 2048
 # Rank, number of ranks and rank on this host. SLURM_NTASKS is also set in a batch script, where srun started nothing.
 _LAUNCHERS = (("RANK", "WORLD_SIZE", "LOCAL_RANK"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"))
 
@@ -79,14 +80,18 @@ class Ranks:
 
     def leader_does(self, work: Callable[[], object]) -> None:
         """The others wait, and if the leader refuses, so do they."""
+        refusal = torch.zeros(_MESSAGE_BYTES, dtype=torch.uint8)
         try:
             if self.leads:
                 work()
-        except LusError:
-            self.greatest(1)
+        except LusError as error:
+            text = str(error).encode()[:_MESSAGE_BYTES]
+            refusal[: len(text)] = torch.tensor(list(text))
+            self.copy_from_leader_(refusal.to(self.device))
             raise
-        if self.greatest(0):
-            raise LusError("Rank 0 refused the run; its message says why.")
+        self.copy_from_leader_(refusal := refusal.to(self.device))
+        if refusal.any():
+            raise LusError(bytes(refusal.tolist()).rstrip(b"\0").decode(errors="replace"))
 
     @contextmanager
     def joined(self) -> Iterator[None]:

@@ -46,7 +46,7 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
     workspace = Workspace.open(request.workspace)
     folder, settings = _resolve(kind, workspace, request, ranks)
     if request.resume and folder.finished:
-        _log.info("%s has already finished.", folder.path)
+        _log.info("%s has already finished, so there is nothing to resume.", folder.path)
         return Run.read(folder)
     refuse_overwriting(folder, request)
     _check_processes(request, settings, ranks)
@@ -55,7 +55,9 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
         return Run.read(folder)
     plan = make_plan(workspace, settings)
     start = _checked_start(workspace, folder, settings)
-    settings = plan.settings.model_copy(update={"backbone_sha256": start.sha256})
+    # Freezing is for weights worth keeping.
+    frozen_stages = settings.frozen_stages if start.weights else 0
+    settings = plan.settings.model_copy(update={"backbone_sha256": start.sha256, "frozen_stages": frozen_stages})
     data = pd.concat([plan.data, start.seen], ignore_index=True).drop_duplicates(["role", "frame_id"])
     workspace.folder("runs")
     _log.info(
@@ -68,7 +70,10 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
         task = build_task(plan.build, settings, start.weights, ranks)
         ranks.leader_does(lambda: claim(folder, request, settings, start, data, ranks))
         workers = default_workers(ranks.device) if request.workers is None else request.workers
-        outcome = Loop(Trainer(task, settings, ranks), folder).run(workers)
+        try:
+            outcome = Loop(Trainer(task, settings, ranks), folder).run(workers)
+        except torch.OutOfMemoryError as error:
+            raise LusError("The model does not fit in the device's free memory. Try --preset small.") from error
 
         def publish() -> None:
             weights, summary = task.finish(outcome.recent)

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pandas as pd
 
 from lusdata.manifests import schemas
 from lusdata.manifests.frames import frame_id_of
@@ -18,7 +19,8 @@ TINY = {"pretrain": PRETRAIN, "finetune": FINETUNE}
 
 def striped(seed):
     """A frame and its stripe's outline, or None."""
-    picture, rng = texture(seed) // 4 + 1, np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    picture = texture(seed) // 4 + rng.integers(1, 16, (480, 616), np.uint8)
     if seed[-1] == 3:
         return picture, None
     x, top = rng.integers(80, 460), rng.integers(60, 140)
@@ -26,9 +28,9 @@ def striped(seed):
     return cv2.fillPoly(picture, [outline.astype(np.int32)], 230), outline
 
 
-def make_workspace(path, *, splits=SPLITS, outlines=True, kind="model"):
+def make_workspace(path, *, splits=SPLITS, frames=FRAMES_PER_CLIP, outlines=True, kind="model"):
     """One clip for each patient, every frame reviewed. P0's clip ends with a blank frame, which is not."""
-    drawn = {patient: [striped([n, i]) for i in range(FRAMES_PER_CLIP)] for n, patient in enumerate(splits)}
+    drawn = {patient: [striped([n, i]) for i in range(frames)] for n, patient in enumerate(splits)}
     blank = [np.zeros((480, 616), np.uint8)]
     clips = [
         {"patient_id": patient, "frames": [picture for picture, _ in own] + (blank if patient == "P0" else [])}
@@ -73,8 +75,48 @@ def train(stage, workspace, *, steps=4, settings=None, **options):
 def arguments(stage, workspace, steps=4):
     """The same run as `train`, for the command."""
     assignments = [part for key, value in TINY[stage].items() for part in ("--set", f"{key}={value}")]
-    return [stage, "-w", str(workspace.root), "--preset", "demo", "--device", "cpu", "--steps", str(steps), *assignments]
+    return [
+        stage,
+        "-w",
+        str(workspace.root),
+        "--preset",
+        "demo",
+        "--device",
+        "cpu",
+        "--steps",
+        str(steps),
+        *assignments,
+    ]
 
 
 def weights(run):
     return (run.folder / "weights.safetensors").read_bytes()
+
+
+def losses(run):
+    metrics = pd.read_parquet(run.folder / "metrics.parquet")
+    return metrics.loc[metrics["metric"] == "loss", "value"].tolist()
+
+
+def trainer(stage, workspace, *, device="cpu", **settings):
+    """What the loop would be given, from random weights, and a function from a step to its batch."""
+    import torch
+
+    from lustrain.detection.job import FinetuneSettings, plan_finetuning
+    from lustrain.pretraining.job import PretrainSettings, plan_pretraining
+    from lustrain.runs.ranks import Ranks
+    from lustrain.runs.stage import build_task
+    from lustrain.runs.trainer import Trainer
+
+    kind, make_plan = (
+        (PretrainSettings, plan_pretraining) if stage == "pretrain" else (FinetuneSettings, plan_finetuning)
+    )
+    tiny = {} if "preset" in settings else {"preset": "demo", **TINY[stage]}
+    plan = make_plan(workspace, kind.resolve([tiny | {"precision": "float32"} | settings]))
+    ranks = Ranks(torch.device(device))
+    task = build_task(plan.build, plan.settings, {}, ranks)
+
+    def batch(step):
+        return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in task.draw(step).items()}
+
+    return Trainer(task, plan.settings, ranks), batch
