@@ -38,7 +38,7 @@ def find_area(frames: Iterator[Grey]) -> Rect | None:
     if np.mean(np.abs(border.astype(int) - surround) <= _NOISE) < 0.25:
         return whole(brightest)
 
-    tissue, furniture = _classify(screen, surround)
+    tissue, furniture, ink = _classify(screen, surround)
     parts = blobs(tissue)
     if not parts:
         return None
@@ -47,14 +47,14 @@ def find_area(frames: Iterator[Grey]) -> Rect | None:
     area = grown(core, 1, 1, Rect(0, 0, tissue.shape[1], tissue.shape[0]))
     if surround < _LIGHT:
         area = _opened_out(area, core, tissue, furniture)
-    furniture[area.slices] = False
-    if surround < _LIGHT and not furniture.any() and 2 * area.width * area.height > tissue.size:
+    ink[area.slices] = False
+    if surround < _LIGHT and not ink.any() and 2 * area.width * area.height > tissue.size:
         return whole(brightest)
     return grown(scaled(area, CELL * step), 0, 0, whole(brightest))
 
 
-def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask]:
-    """Which cells hold tissue, and which furniture."""
+def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask, Mask]:
+    """Which cells hold tissue, which hold furniture, and which of those hold print."""
     padded = cv2.copyMakeBorder(
         screen, 0, 1 + -screen.shape[0] % CELL, 0, 1 + -screen.shape[1] % CELL, cv2.BORDER_REPLICATE
     )
@@ -63,6 +63,9 @@ def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask]:
     level = _cell_means(picture)
     lit = _share(cv2.absdiff(picture, np.full_like(picture, surround)) > _NOISE)
     varies = cv2.blur(_share((across > 0) & (down > 0)), (3, 3)) > 0.04
+    # Heavy compression leaves smooth tissue as flat blocks, which still differ from their neighbours.
+    twist = np.abs(cv2.Sobel(level, cv2.CV_32F, 1, 1, ksize=3))
+    varies |= cv2.blur((twist >= 1).astype(np.float32), (7, 7)) > 0.6
     on_flat = cv2.blur(_share((across <= 1) & (down <= 1)), (7, 7)) > 0.3
     ink = (stroke_map(screen) >= _INK) & on_flat
     # On a light surround, the black of the scan is as telling as its speckle.
@@ -76,7 +79,7 @@ def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask]:
         # Callipers and depth ticks lie inside the scan, and do not end it.
         if max(mark.width, mark.height) <= 9:
             marks[mark.slices] = False
-    return tissue, marks
+    return tissue, marks, marks & ink
 
 
 def _opened(mask: Mask, side: int) -> Mask:

@@ -1,6 +1,7 @@
 """Tell a line of text from the lung, flow and callipers that the detector takes for one."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,44 +11,68 @@ from lusdata.pixels import ocr
 from lusdata.pixels.rects import grown, shifted, whole
 from lusdata.pixels.strokes import cells, stroke_map
 
-CERTAIN = 0.95
-_LEGIBLE = 0.8
-_STREAKS = "一二三"
-"""Flat echoes read as these numerals."""
 TALL = 44
+"""The larger a box, the more lung a mistake would cost: one this tall needs better evidence."""
+_MARKS = "一二三十丨"
+"""Flat echoes and callipers read as these characters."""
 
 
-def is_text(picture: Grey, line: ocr.Line, identifiers: Sequence[str]) -> bool:
-    """Whether the line has the shape and the strokes of print, in any script, or failing that can be read."""
-    size, length = sorted((line.box.width, line.box.height))
-    typical, strong, nearby = _strokes(picture, line.box)
+class Evidence(IntEnum):
+    NONE = 0
+    OUTLINE = 1
+    """The detector is sure, and the strokes are faint. Lung can give this when it is seen through a small window."""
+    PROOF = 2
+
+
+def weigh(picture: Grey, line: ocr.Line, identifiers: Sequence[str]) -> Evidence:
+    """Print is proved by its strokes, in any script, or by being read. Reading is slow, so it comes last."""
+    box, score = line
+    size, length = sorted((box.width, box.height))
+    typical, strong, nearby = _strokes(picture, box)
     if size < 5 or strong < 4:
-        return False
-    sharp = strong >= max(20, 3 * nearby)
-    # The larger the box, the more lung a mistake would cost.
+        return Evidence.NONE
     if size > TALL:
-        shaped = line.box.width >= 2.5 * size and line.score >= 0.75 and strong >= max(14, 2 * nearby)
-        return shaped or reads_as_text(picture, line.box, identifiers, characters=2, confidence=CERTAIN)
-    if length >= 1.6 * size and (
-        (line.score >= 0.72 and strong >= max(8, 1.5 * nearby)) or (line.score >= 0.62 and sharp)
-    ):
-        return True
-    if line.box.width >= max(40, 2 * line.box.height) and typical >= max(45, 6 * nearby):
-        return True
-    if sharp and size > 9 and line.score >= 0.72 and length < 1.6 * size:
-        return reads_as_text(picture, line.box, identifiers, characters=1, confidence=_LEGIBLE)
-    return reads_as_text(picture, line.box, identifiers, characters=2, confidence=_LEGIBLE)
+        shaped = box.width >= 2.5 * size and score >= 0.78 and _is_one_colour(picture[box.slices])
+        proved = (shaped and strong >= max(14, 2 * nearby)) or reads_as_headline(picture, box, identifiers)
+        return Evidence.PROOF if proved else Evidence.NONE
+
+    sharp, word = strong >= max(24, 3 * nearby), length >= 1.6 * size
+    if sharp and word and score >= 0.62:
+        return Evidence.PROOF
+    # Nothing in tissue makes a level run of such strokes, whatever the detector says: dotted print, or a bar code.
+    if box.width >= max(40, 2 * box.height) and typical >= max(45, 6 * nearby):
+        return Evidence.PROOF
+    known, confidences = _read(picture, box, identifiers)
+    lone_letter = sharp and not word and size > 9 and score >= 0.7 and _count(confidences, 0.8) == 1
+    if known or lone_letter or _count(confidences, 0.5 if sharp and score >= 0.5 else 0.8) >= 2:
+        return Evidence.PROOF
+    return Evidence.OUTLINE if word and score >= 0.72 and strong >= max(8, 1.5 * nearby) else Evidence.NONE
 
 
-def reads_as_text(picture: Grey, box: Rect, identifiers: Sequence[str], *, characters: int, confidence: float) -> bool:
-    """Whether the reader is sure of enough characters, or makes out part of a known name or number."""
-    for turns in (1, 3) if box.height >= 2 * box.width else (0,):
-        text, confidences = ocr.read(np.ascontiguousarray(np.rot90(picture[box.slices], turns)))
-        sure = sum(c.isalnum() and c not in _STREAKS and p > confidence for c, p in zip(text, confidences, strict=True))
-        word = text.strip().casefold()
-        if sure >= characters or (len(word) >= 3 and any(word in known.casefold() for known in identifiers)):
-            return True
-    return False
+def reads_as_headline(picture: Grey, box: Rect, identifiers: Sequence[str]) -> bool:
+    known, confidences = _read(picture, box, identifiers)
+    return known or _count(confidences, 0.92) >= 2
+
+
+def _read(picture: Grey, box: Rect, identifiers: Sequence[str]) -> tuple[bool, list[float]]:
+    """Whether the box reads as part of a known name or number, and the confidence of each letter or digit."""
+    turns = (1, 3) if box.height >= 2 * box.width else (0,)
+    readings = [ocr.read(np.ascontiguousarray(np.rot90(picture[box.slices], turn))) for turn in turns]
+    text, confidences = max(readings, key=lambda reading: sum(reading.confidences))
+    word = text.strip().casefold()
+    known = len(word) >= 3 and any(word in identifier.casefold() for identifier in identifiers)
+    return known, [p for c, p in zip(text, confidences, strict=True) if c.isalnum() and c not in _MARKS]
+
+
+def _count(confidences: Sequence[float], least: float) -> int:
+    return sum(confidence > least for confidence in confidences)
+
+
+def _is_one_colour(line: Grey) -> bool:
+    """Thick letters are filled with one level; echoes and colour flow are not."""
+    contrast = np.abs(line.astype(int) - int(np.median(line)))
+    ink = line[contrast >= _quantile(contrast.ravel(), 0.99) / 2]
+    return bool(np.convolve(np.bincount(ink), np.ones(13)).max() >= 0.35 * ink.size)
 
 
 def _strokes(picture: Grey, box: Rect) -> tuple[int, int, int]:
@@ -61,5 +86,5 @@ def _strokes(picture: Grey, box: Rect) -> tuple[int, int, int]:
     return _quantile(along, 0.5), _quantile(along, 0.8), _quantile(strokes[outside], 0.75)
 
 
-def _quantile(values: NDArray[np.uint8], share: float) -> int:
+def _quantile(values: NDArray[np.integer], share: float) -> int:
     return int(np.sort(values)[int(share * len(values))]) if len(values) else 0

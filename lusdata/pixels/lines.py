@@ -1,13 +1,14 @@
 """Outline the lines of text at one place in one picture."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import cv2
 import numpy as np
 
 from lusdata.geometry import Grey, Rect
 from lusdata.pixels import ocr
-from lusdata.pixels.confirm import CERTAIN, TALL, is_text, reads_as_text
+from lusdata.pixels.confirm import TALL, Evidence, reads_as_headline, weigh
 from lusdata.pixels.rects import around, blobs, grown, scaled, shifted, whole
 from lusdata.pixels.strokes import BRIGHT, CELL, cells, stroke_map
 
@@ -17,52 +18,52 @@ _CLOSE_PIXELS = 24_000
 """Larger windows are not enlarged, which bounds the detector's time and memory."""
 _EDGE = 8
 
-View = Callable[[Grey], list[ocr.Line]]
-
 
 def lines_at(picture: Grey, window: Rect, identifiers: Sequence[str]) -> list[Rect]:
     """The confirmed lines that show in `window`, each followed to its ends."""
-
-    def confirmed(line: ocr.Line) -> bool:
-        return is_text(picture, line, identifiers)
-
-    lines = _followed(picture, window, ocr.detect, confirmed)
+    judge = partial(weigh, picture, identifiers=identifiers)
+    lines = _followed(picture, window, judge)
     # The detector can pass over small or dotted print, and print on the pleura. Such strokes get two more chances.
     for spot in _unexplained(picture, window, lines):
-        lines += _followed(picture, grown(spot, 20, 8, whole(picture)), _detect_closely, confirmed)
-    return lines + [spot for spot in _unexplained(picture, window, lines) if confirmed(ocr.Line(spot, 0))]
+        lines += _followed(picture, grown(spot, 20, 8, whole(picture)), judge, closely=True)
+    return lines + [spot for spot in _unexplained(picture, window, lines) if judge(ocr.Line(spot, 0))]
 
 
 def headlines_at(picture: Grey, window: Rect, identifiers: Sequence[str]) -> list[Rect]:
     """The same in a much reduced picture, where B-lines make strokes too, so that only reading can confirm a line."""
 
-    def confirmed(line: ocr.Line) -> bool:
-        return line.box.height >= 10 and reads_as_text(picture, line.box, identifiers, characters=2, confidence=CERTAIN)
+    def judge(line: ocr.Line) -> Evidence:
+        read = line.box.height >= 10 and reads_as_headline(picture, line.box, identifiers)
+        return Evidence.PROOF if read else Evidence.NONE
 
-    return _followed(picture, window, ocr.detect, confirmed)
+    return _followed(picture, window, judge)
 
 
 def with_margin(line: Rect) -> Rect:
     """Room for accents, tails, compression ringing and a faint first or last letter."""
     size = min(line.width, line.height)
-    along, across = max(size // 2, 4), max(size // 10, 2)
+    along, across = max(min(size // 2, max(line.width, line.height) // 5), 3), max(size // 10, 2)
     by_x, by_y = (across, along) if line.height >= 2 * line.width else (along, across)
     return Rect(line.x0 - by_x, line.y0 - by_y, line.x1 + by_x, line.y1 + by_y)
 
 
-def _followed(picture: Grey, window: Rect, view: View, confirmed: Callable[[ocr.Line], bool]) -> list[Rect]:
+def _followed(
+    picture: Grey, window: Rect, judge: Callable[[ocr.Line], Evidence], *, closely: bool = False
+) -> list[Rect]:
     """Detect, and widen the window for as long as a line may run on past it."""
     bounds = whole(picture)
     lines: list[Rect] = []
     while True:
         wanted = [window]
-        for line in sorted(_detect(picture, window, view), key=lambda line: -line.score):
-            if sure := any(_continues(line.box, known) for known in lines) or confirmed(line):
-                lines.append(line.box)
-            size = min(line.box.width, line.box.height)
-            near = grown(line.box, 2 * size if sure else size, 0, bounds)
-            if (sure or (line.score >= 0.6 and size <= TALL)) and near.intersect(window) != near:
-                wanted.append(grown(line.box, 4 * size, size // 3, bounds))
+        for line in sorted(_detect(picture, window, closely=closely), key=lambda line: -line.score):
+            box, size = line.box, min(line.box.width, line.box.height)
+            evidence = Evidence.PROOF if any(_continues(box, known) for known in lines) else judge(line)
+            near = grown(box, 2 * size if evidence else size, size // 2 if evidence == Evidence.OUTLINE else 0, bounds)
+            has_room = near.intersect(window) == near
+            if evidence == Evidence.PROOF or (evidence == Evidence.OUTLINE and has_room):
+                lines.append(box)
+            if not has_room and (evidence or (line.score >= 0.6 and size <= TALL)):
+                wanted.append(grown(box, 4 * size, size if evidence == Evidence.OUTLINE else size // 3, bounds))
         wider = around(wanted)
         if wider == window:
             return lines
@@ -76,25 +77,26 @@ def _continues(box: Rect, line: Rect) -> bool:
     return level and max(box.x0, line.x0) - min(box.x1, line.x1) <= line.height
 
 
-def _detect(picture: Grey, window: Rect, view: View) -> list[ocr.Line]:
+def _detect(picture: Grey, window: Rect, *, closely: bool) -> list[ocr.Line]:
+    """Closely means enlarged and, on bright tissue, with all the contrast given to the highlights."""
     bounds = whole(picture)
+    zoom = 2 if closely and window.width * window.height <= _CLOSE_PIXELS else 1
     # The detector needs room around a line, which the picture's own edges do not give.
     left, top, right, bottom = (_EDGE * (end == limit) for end, limit in zip(window, bounds, strict=True))
-    crop = picture[window.slices]
-    if left or top or right or bottom:
-        crop = np.pad(crop, ((top, bottom), (left, right)), constant_values=int(crop.mean()))
+    x0, y0, x1, y1 = window.x0 - left, window.y0 - top, window.x1 + right, window.y1 + bottom
+    spare_x, spare_y = (x0 - x1) % (ocr.STRIDE // zoom), (y0 - y1) % (ocr.STRIDE // zoom)
+    view = Rect(x0 - spare_x // 2, y0 - spare_y // 2, x1 + (spare_x + 1) // 2, y1 + (spare_y + 1) // 2)
+    real = grown(view, 0, 0, bounds)
+    level = int(picture[real.slices].mean())
+    crop = np.full((view.height, view.width), level, np.uint8)
+    crop[shifted(real, -view.x0, -view.y0).slices] = picture[real.slices]
+    if closely and np.count_nonzero(crop > BRIGHT) > crop.size / 5:
+        np.maximum(crop, level, out=crop)
     return [
         ocr.Line(box, line.score)
-        for line in view(crop)
-        if (box := shifted(line.box, window.x0 - left, window.y0 - top).intersect(bounds))
+        for line in ocr.detect(crop, zoom=zoom)
+        if (box := shifted(line.box, view.x0, view.y0).intersect(bounds))
     ]
-
-
-def _detect_closely(crop: Grey) -> list[ocr.Line]:
-    """Enlarged; and on bright tissue, with all the contrast given to the highlights."""
-    if np.count_nonzero(crop > BRIGHT) > crop.size / 5:
-        crop = np.maximum(crop, np.uint8(crop.mean()))
-    return ocr.detect(crop, zoom=2 if crop.size <= _CLOSE_PIXELS else 1)
 
 
 def _unexplained(picture: Grey, window: Rect, lines: Sequence[Rect]) -> list[Rect]:

@@ -14,7 +14,6 @@ from lusdata.geometry import Grey, Rect
 from lusdata.pixels.rects import blobs, grown, whole
 
 STRIDE = 32
-"""The detector takes sizes that are multiples of this."""
 _LINE_HEIGHT = 48
 _LONGEST_LINE = 480
 
@@ -29,12 +28,12 @@ class Reading(NamedTuple):
     confidences: tuple[float, ...]
 
 
-def detect(picture: Grey, *, zoom: float = 1) -> list[Line]:
-    """Everything that might be a line of text. The network takes lung for text often: confirm each line."""
-    zoomed = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_AREA)
-    height, width = zoomed.shape
-    padded = np.pad(zoomed, ((0, -height % STRIDE), (0, -width % STRIDE)), mode="edge")
-    chance = _run("det", padded)[0, :height, :width]
+def detect(picture: Grey, *, zoom: int) -> list[Line]:
+    """Everything that might be a line of text. The network takes lung for text often: confirm each line.
+
+    Both sides of the picture, once zoomed, must be multiples of `STRIDE`.
+    """
+    chance = _run("det", cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))[0]
     lines = []
     for core in blobs(chance > 0.25):
         if min(core.width, core.height) < 3:

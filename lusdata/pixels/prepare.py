@@ -94,7 +94,7 @@ def _given_area(screen: Rect, region: Rect | None, area: Rect | None) -> Rect | 
 
 
 def _hold_if_unsafe(text: Sequence[Rect], area: Rect, *, scan_shows: bool) -> None:
-    """Erasing is trusted with labels on a scan. With this much text, a missed word is likely and little scan is left."""
+    """Erasing is trusted with labels on a scan. With this much text, a missed word is likely."""
     if not text:
         return
     erased = np.zeros((area.y1, area.x1), bool)
