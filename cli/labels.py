@@ -109,8 +109,8 @@ def select(
     if model is None:
         result = select_frames(out, workspace=workspace, n=n, seed=seed)
     else:
-        run = next((path for path in (workspace / "runs" / model, workspace / model) if path.is_dir()), model)
-        run = model if len(model.parts) > 1 and model.is_dir() else run
+        run = model if len(model.parts) > 1 and model.is_dir() else workspace / "runs" / model
+        run = run if run.is_dir() else model
         name = f"model {run.resolve().name}"[:80]
         result = select_frames(out, workspace=workspace, n=n, seed=seed, guess=_guesser(run), model=name)
     frames = count(len(result.frame_ids), "frame") + (" (all that are left)" if len(result.frame_ids) < n else "")

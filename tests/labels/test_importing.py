@@ -41,6 +41,7 @@ def test_the_order_of_imports_does_not_matter(lab):
         ({"description": "Model-labelled B-lines"}, ("unnamed", "model")),
         ({"contributor": "Rater 1 <one@example.org>", "description": "By experts"}, ("Rater 1", "unknown")),
         ({"contributor": "C:\\Users\\Jane Roe"}, ("unnamed", "unknown")),
+        ({"contributor": "Zoe\u0308"}, ("Zoë", "unknown")),
         ({"contributor": "Label Studio"}, ("unnamed", "unknown")),
         ("anything", ("unnamed", "unknown")),
     ],

@@ -15,7 +15,8 @@ def stored(lab):
 
 
 @pytest.mark.parametrize(
-    "table", [TABLE, "Ratings;;\n\nFILE;b lines;severity\nscan.MP4; Yes ;2,0\n;;\nJane Roe\\L1.dcm;0;0\nStíll;n/a;\n"]
+    "table",
+    [TABLE, "Ratings;;\n\nFILE;b lines;severity\nscan.MP4; Yes ;2,0E+00\n;;\nJane Roe\\L1.dcm;0;0\nStíll;n/a;\n"],
 )
 def test_ratings_are_of_clips_and_never_of_their_frames(lab, table):
     assert lab.load(table, "r.csv").labellers == (("unnamed", "unknown"),)

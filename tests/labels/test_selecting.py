@@ -50,7 +50,7 @@ def test_frames_are_spread_over_patients_clips_and_time(tmp_path):
     assert not frames["blank"].any()
     assert len(list((tmp_path / "a/images").iterdir())) == 7
     assert select_frames(tmp_path / "b", workspace=workspace, n=7).frame_ids == selection.frame_ids
-    assert select_frames(tmp_path / "c", workspace=workspace, n=7, seed=1).frame_ids != selection.frame_ids
+    assert len({select_frames(tmp_path / str(n), workspace=workspace, n=2, seed=n).frame_ids for n in range(3)}) > 1
     assert read_handouts(workspace)[0].clip_ids == sorted(clip_ids[:5])
 
 
@@ -70,6 +70,7 @@ def test_an_untouched_folder_teaches_nothing_and_a_tools_files_in_it_are_found(l
     lab.write(f"job/images/{lab.png()[:-4]}.json", {"shapes": [box], "imagePath": lab.png()})
     assert import_labels(folder, workspace=lab.workspace).format == "labelme"
     assert lab.boxes() == [BOX]
+    assert import_labels(folder, workspace=lab.workspace, empty_is_negative=True).negatives == 4
 
 
 def test_only_training_patients_get_guesses_and_they_train_nothing_yet(lab):

@@ -1,6 +1,7 @@
 """Who or what made a label, as far as the user or the file says."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -29,7 +30,7 @@ _MODEL_MADE = re.compile(r"(?<!not )\b(model|machine|auto|pseudo|ai)[- ](label|a
 def stated_name(text: object) -> str:
     """A labeller's name as a file gives it; empty if that names nobody, or is an e-mail address or a path."""
     name = re.sub(r"\S+@\S+", "", text) if isinstance(text, str) else ""
-    name = " ".join(name.split()).strip(" ,;")
+    name = _tidy(name).strip(" ,;")
     return "" if len(name) > _MAX_NAME_LENGTH or _ADDRESS_OR_PATH.search(name) or _NOBODY.fullmatch(name) else name
 
 
@@ -40,13 +41,17 @@ def stated_kind(contributor: object, description: object) -> str:
 
 def checked_name(name: str) -> str:
     """A name that the user chose, fit for the manifests."""
-    name = " ".join(name.split())
+    name = _tidy(name)
     if not 0 < len(name) <= _MAX_NAME_LENGTH or _ADDRESS_OR_PATH.search(name):
         raise LusError(
             f"{name!r} cannot name a labeller: the name is shared with the labels. Use up to {_MAX_NAME_LENGTH} "
             "characters, such as `rater-1`, and no e-mail address, path or file name."
         )
     return name
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def checked_kind(kind: str) -> str:

@@ -143,7 +143,10 @@ def _count(text: str) -> int | None:
 def _number(text: str) -> float | None:
     if text.lower() in _BLANKS:
         return None
-    if not re.fullmatch(r"\+?\d+([.,]\d*)?", text) or (number := float(text.replace(",", "."))) >= _LARGEST:
+    if (
+        not re.fullmatch(r"\+?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text)
+        or (number := float(text.replace(",", "."))) >= _LARGEST
+    ):
         raise ValueError(f"{text!r} is not a rating; B-lines are yes, no or a count, and severity is a number from 0")
     return number
 

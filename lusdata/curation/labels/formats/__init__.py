@@ -1,8 +1,9 @@
 """Label files in, pictures out. The format is told from the contents."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from lusdata.curation.labels.files import LabelFile, label_files
+from lusdata.curation.labels.files import LabelFile, label_files, without_suffix
 from lusdata.curation.labels.formats.coco import is_coco, read_coco
 from lusdata.curation.labels.formats.cvat import read_cvat
 from lusdata.curation.labels.formats.documents import load_json
@@ -36,7 +37,16 @@ def read_pictures(path: Path, *, only: str | None, line_width: float | None) -> 
             f"{path} holds no labels that lus reads: COCO with a list of images, CVAT XML, LabelMe, YOLO, masks, "
             "or a CSV file of ratings named by itself."
         )
-    return found.popitem()
+    name, pictures = found.popitem()
+    if name in ("labelme", "yolo", "masks"):
+        # These tools save nothing for a picture on which nothing was drawn.
+        saved = {_stem(picture) for picture in pictures}
+        pictures += [replace(picture, marks=[]) for picture in untouched if _stem(picture) not in saved]
+    return name, pictures
+
+
+def _stem(picture: Picture) -> str:
+    return without_suffix(Path(picture.name).name).casefold()
 
 
 def _read(

@@ -24,6 +24,7 @@ from lusdata.curation.labels.files import (
 )
 from lusdata.curation.labels.pictures import Mark, Picture
 from lusdata.errors import LusError
+from lusdata.progress import progress
 
 MAX_VOLUME_VOXELS = 2_000_000_000
 _MAX_VALUES = 32
@@ -37,7 +38,12 @@ def read_masks(files: list[LabelFile]) -> list[Picture]:
     """Where some files are named as masks, by their folder or their ending, the others are their pictures."""
     candidates = [file for file in files if file.has_suffix(".png", *VOLUME_SUFFIXES, *_ARCHIVES)]
     named = [file for file in candidates if _is_named_as_mask(file)]
-    return [picture for file in named or candidates for picture in _pictures(file)]
+    pictures: list[Picture] = []
+    with progress("Reading masks", len(named or candidates)) as advance:
+        for file in named or candidates:
+            pictures += _pictures(file)
+            advance(1)
+    return pictures
 
 
 def decode_png(data: bytes) -> NDArray[np.int32]:

@@ -111,10 +111,12 @@ class _Neighbours:
 
     def class_names(self, folder: PurePosixPath) -> dict[int, str]:
         """From the folder or the two above it, as in `data/train/labels`."""
-        if folder not in self._names:
-            lists = (_class_names(file) for above in (folder, *folder.parents[:2]) for file in self._lists(above))
-            self._names[folder] = next(filter(None, lists), {})
-        return self._names[folder]
+        for above in (folder, *folder.parents[:2]):
+            if above not in self._names:
+                self._names[above] = next(filter(None, map(_class_names, self._lists(above))), {})
+            if self._names[above]:
+                return self._names[above]
+        return {}
 
     def _lists(self, folder: PurePosixPath) -> list[LabelFile]:
         def wanted(name: str) -> bool:
@@ -132,7 +134,7 @@ def _listed(folder: PurePosixPath) -> list[Path]:
 def _class_names(file: LabelFile) -> dict[int, str]:
     if file.path.name.lower() in _NAME_LISTS:
         return dict(enumerate(line.strip() for line in file.text().strip().splitlines()))
-    if not re.search(r"^names\s*:", text := file.text(), re.MULTILINE):
+    if not re.search(r"(^|[\r\n])names\s*:", text := file.text()):
         return {}
     try:
         names = yaml.safe_load(text)["names"]
