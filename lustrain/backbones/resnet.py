@@ -1,6 +1,5 @@
 """A ResNet for grey frames, with torchvision's blocks and parameter names."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import torch
@@ -56,11 +55,11 @@ class ResNet(nn.Module):
                 module.requires_grad_(False)
 
 
-def in_sub_batches(network: Callable[[Tensor], list[Tensor]], pictures: Tensor, count: int) -> list[Tensor]:
+def in_sub_batches(backbone: ResNet, pictures: Tensor, count: int) -> list[Tensor]:
     """Split BatchNorm: each of `count` equal parts is normalised by its own statistics, as on separate GPUs."""
     if count == 1:
-        return network(pictures)
-    return [torch.cat(parts) for parts in zip(*map(network, pictures.chunk(count)), strict=True)]
+        return list(backbone(pictures))
+    return [torch.cat(parts) for parts in zip(*map(backbone, pictures.chunk(count)), strict=True)]
 
 
 def _layer(block: type[BasicBlock | Bottleneck], inputs: int, width: int, depth: int, *, stride: int) -> nn.Sequential:

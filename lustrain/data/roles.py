@@ -31,7 +31,7 @@ def split_frames(workspace: Workspace, fold: int | None) -> pd.DataFrame:
 def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
     """Frames as rows of a run's data record."""
     rows = frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))
-    return rows[RUN_DATA.schema.names]
+    return rows[[column.name for column in RUN_DATA.columns]]
 
 
 def refuse_seen(workspace: Workspace, data: pd.DataFrame, *, fold: int | None, who: str) -> None:

@@ -35,7 +35,7 @@ class Moved:
 def draw_moves(rng: np.random.Generator, count: int, settings: FinetuneSettings) -> Floats:
     """(N, 3, 3) affine maps from a frame to its view, both with -1 and 1 at their edges."""
     angle = np.radians(rng.uniform(-1, 1, count) * settings.rotation_degrees)
-    zoom = np.exp(rng.uniform(*np.log(settings.zoom), count))
+    zoom = np.exp(rng.uniform(np.log(settings.zoom[0]), np.log(settings.zoom[1]), count))
     across = zoom * settings.stretch ** rng.uniform(-1, 1, count) * rng.choice([-1, 1], count)
     turn = np.moveaxis(np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]), -1, 0)
     moves = np.tile(np.eye(3), (count, 1, 1))

@@ -46,7 +46,7 @@ class Detector(nn.Module):
         proposals, real = torch.cat([truth.boxes, proposals], dim=1), torch.cat([truth.is_line, real], dim=1)
         count, ious = self.settings.box_samples, (_POSITIVE_IOU, _POSITIVE_IOU)
         samples = sample(proposals, real, truth, ious=ious, count=count, positives=count // 4, best_too=False)
-        boxes, true = take(proposals, samples.index), take(truth.boxes, samples.slot)
+        boxes, true = take(proposals, samples.chosen), take(truth.boxes, samples.slot)
 
         table = self.pooler.table(features)
         logits, deltas = self.box_head(self.pooler(table, boxes, BOX_BINS), len(boxes))

@@ -55,9 +55,11 @@ class ProposalNetwork(nn.Module):
         count, ious = self._settings.anchor_samples, self._settings.anchor_iou
         samples = sample(self.anchors, None, truth, ious=ious, count=count, positives=count // 2, best_too=True)
         true = take(truth.boxes, samples.slot)
-        boxes = box_loss(take(deltas, samples.index), self.anchors[0][samples.index], true, self.units, self._settings)
+        boxes = box_loss(
+            take(deltas, samples.chosen), self.anchors[0][samples.chosen], true, self.units, self._settings
+        )
         return {
-            "proposal_class": samples.class_loss(logits.gather(1, samples.index)),
+            "proposal_class": samples.class_loss(logits.gather(1, samples.chosen)),
             "proposal_box": samples.mean(boxes * samples.positive),
         }
 

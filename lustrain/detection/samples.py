@@ -24,7 +24,7 @@ class Truth(NamedTuple):
 class Samples(NamedTuple):
     """Each (N, S), positives first."""
 
-    index: Tensor
+    chosen: Tensor
     """Among the candidates."""
     slot: Tensor
     """Of the best matching line."""

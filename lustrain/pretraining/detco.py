@@ -42,9 +42,8 @@ class DetCo(nn.Module):
                 queries, keys[own], self.queues.snapshot(), left_out, self.level_weights, self._settings.temperature
             )
             self.queues.push(keys, batch["clips"])
-            # 1 when the batch's vectors point every way, 0 when they have collapsed to one.
-            spread = keys[:, GLOBAL].var(dim=0, correction=0).sum(dim=-1).sqrt()
-        by_level = {"level_loss": losses, "accuracy": accuracies, "spread": spread}
+            spreads = _spread(keys[:, GLOBAL])
+        by_level = {"level_loss": losses, "accuracy": accuracies, "spread": spreads}
         return {"loss": loss} | {
             f"{name}/layer{level}": value for name, values in by_level.items() for level, value in enumerate(values, 1)
         }
@@ -60,3 +59,9 @@ class DetCo(nn.Module):
             cut(pictures, batch[f"{side}_global_windows"], batch[f"{side}_global_tone"], self._settings.view_size),
             cut(pictures, batch[f"{side}_jigsaw_windows"], batch[f"{side}_jigsaw_tone"], self._settings.patch_size),
         )
+
+
+def _spread(vectors: Tensor) -> Tensor:
+    """For each level of (N, levels, D), the root mean square sine between two frames' unit vectors."""
+    sines = 1 - torch.einsum("nld,mld->lnm", vectors, vectors).square()
+    return (sines.sum(dim=(1, 2)) / max(1, len(vectors) * (len(vectors) - 1))).relu().sqrt()

@@ -22,7 +22,7 @@ class Queues(nn.Module):
 
     def snapshot(self) -> Tensor:
         """A copy, which the backward pass can still read after `push`."""
-        return self.keys.clone().unflatten(1, (2, 4))
+        return torch.unflatten(self.keys.clone(), 1, (2, 4))
 
     def push(self, keys: Tensor, clips: Tensor) -> None:
         places = (self.oldest + torch.arange(len(keys), device=keys.device)) % len(self.keys)

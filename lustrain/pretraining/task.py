@@ -10,8 +10,8 @@ from lustrain.data.loader import Arrays
 from lustrain.pretraining.detco import DetCo
 from lustrain.pretraining.sampler import Sampler
 
-_COLLAPSED_BELOW = 0.05
-"""The spread at which any two frames' vectors have a cosine of 0.9975."""
+_COLLAPSED_BELOW = 0.25
+"""The spread at which any two frames' vectors have a cosine of 0.97."""
 
 _log = logging.getLogger(__name__)
 

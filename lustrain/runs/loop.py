@@ -54,7 +54,7 @@ class Loop:
                 self._train(steps, workers, requested)
         except (RuntimeError, MemoryError) as error:
             if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate" in str(error):
-                advice = f"--resume --set batch_size={max(self._settings.sub_batches, self._settings.batch_size // 2)}"
+                advice = f"--resume --set batch_size={max(1, self._settings.batch_size // 2)}"
                 raise self._failure(
                     f"The {self._ranks.device.type.upper()} device ran out of memory", advice
                 ) from error
@@ -100,7 +100,7 @@ class Loop:
         values = self._ranks.average_(torch.stack(self._pending))
         self._pending = []
         for module in self._trainer.task.model.modules():
-            if isinstance(module, torch.nn.BatchNorm2d):
+            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
                 for statistic in module.buffers():
                     self._ranks.copy_from_leader_(statistic)
         floats = [tensor for tensor in self._trainer.task.model.state_dict().values() if tensor.is_floating_point()]

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import pandas as pd
 import pyarrow as pa
 from matplotlib.figure import Figure
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
+from tensorboard.compat.proto.summary_pb2 import Summary  # type: ignore[import-untyped]
+from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
 
 from lusdata.manifests.table import Column, Manifest
 from lustrain.runs.folder import RunFolder
@@ -63,11 +63,11 @@ class MetricsLog:
 
     def draw(self) -> None:
         table = pd.DataFrame.from_dict(self._steps, orient="index")
-        groups = sorted({name.partition("/")[0] for name in table})
+        groups = sorted({name.partition("/")[0] for name in table.columns})
         figure = Figure(figsize=(4.5 * len(groups), 3.6))
         figure.subplots_adjust(left=0.04, right=0.99, bottom=0.14, wspace=0.25)
         for axes, group in zip(figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
-            for name in sorted(name for name in table if name.partition("/")[0] == group):
+            for name in sorted(name for name in table.columns if name.partition("/")[0] == group):
                 values = table[name].dropna()
                 smooth = values.rolling(max(1, len(values) // 50), min_periods=1).mean()
                 axes.plot(smooth, marker="." if len(values) < 30 else "", label=name.rpartition("/")[2])

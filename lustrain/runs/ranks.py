@@ -109,7 +109,7 @@ class Ranks:
             torch.cuda.set_device(self.device)
         dist.init_process_group(
             "nccl" if cuda else "gloo",
-            store=dist.FileStore(store, self.count) if store else None,
+            init_method=f"file://{store}" if store else "env://",
             rank=self.rank,
             world_size=self.count,
             timeout=timedelta(hours=1),  # The others wait while the leader decodes the frames.

@@ -61,6 +61,11 @@ class Settings(BaseModel):
             raise ValueError("The length of the run is not resolved yet")
         return self.steps
 
+    @property
+    def smallest_sub_batch(self) -> int:
+        """The fewest frames that BatchNorm can take statistics from."""
+        return 1
+
     def for_frames(self, count: int) -> Self:
         """With the run's length in steps, where it was given in epochs."""
         steps = self.steps or -(-(self.epochs or 1) * count // self.batch_size)

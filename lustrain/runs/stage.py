@@ -77,9 +77,9 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
 
         def publish() -> None:
             weights, summary = task.finish(outcome.recent)
-            provenance = folder.provenance() | {"steps": settings.total_steps, "summary": summary}
+            provenance = folder.provenance()
             provenance["sittings"][-1] |= outcome.speed
-            folder.write_json(PROVENANCE, provenance)
+            folder.write_json(PROVENANCE, provenance | {"steps": settings.total_steps, "summary": summary})
             folder.write_tensors(WEIGHTS, weights)
 
         ranks.leader_does(publish)
@@ -128,10 +128,12 @@ def _check_processes(request: Request, settings: Settings, ranks: Ranks) -> None
     if ranks.device.type == "cuda" and request.devices > torch.cuda.device_count():
         raise LusError(f"--devices is {request.devices}, but PyTorch finds {torch.cuda.device_count()} here.")
     count = max(request.devices, ranks.count)
-    if settings.batch_size % (parts := count * max(1, settings.sub_batches // count)):
+    parts = count * max(1, settings.sub_batches // count)
+    fitting = parts * max(settings.smallest_sub_batch, -(-settings.batch_size // parts))
+    if settings.batch_size != fitting:
         raise LusError(
-            f"A batch of {settings.batch_size} cannot be dealt out evenly to {parts} devices or sub-batches. "
-            f"Use --set batch_size={-(-settings.batch_size // parts) * parts}."
+            f"A batch of {settings.batch_size} cannot be dealt out to {parts} devices or sub-batches, evenly and with "
+            f"at least {settings.smallest_sub_batch} to each. Use --set batch_size={fitting}."
         )
 
 

@@ -11,7 +11,7 @@ from tests.workspaces import add_clips, append, texture
 SPLITS = {"P0": "pretrain", "P1": "train", "P2": "train", "P3": "train", "P4": "val", "P5": "test"}
 FRAMES_PER_CLIP = 4
 
-PRETRAIN = {"batch_size": 4, "view_size": 48, "patch_size": 16, "cache_height": 48, "queue_size": 10, "reviews": 1}
+PRETRAIN = {"batch_size": 8, "view_size": 48, "patch_size": 16, "cache_height": 48, "queue_size": 18, "reviews": 1}
 FINETUNE = {"batch_size": 4, "input_width": 96, "input_height": 64, "pyramid_channels": 16, "reviews": 2}
 FINETUNE |= {"box_head_width": 32, "mask_head_width": 8, "backbone": "random"}
 TINY = {"pretrain": PRETRAIN, "finetune": FINETUNE}

@@ -72,7 +72,7 @@ def test_running_out_of_memory_leaves_a_checkpoint(workspace, at_step):
     at_step(1, lambda _: torch.empty(2**42, device="cuda"))
     with pytest.raises(LusError, match="out of memory"):
         stripes.train("pretrain", workspace, device="cuda")
-    assert lustrain.pretrain(workspace=workspace, resume=True, settings={"batch_size": 2}).steps == 4
+    assert lustrain.pretrain(workspace=workspace, resume=True, settings={"batch_size": 4}).steps == 4
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")

@@ -9,11 +9,11 @@ from torch.nn.functional import interpolate, normalize
 
 from lustrain.backbones.resnet import ResNet, in_sub_batches
 from lustrain.pretraining import views
+from lustrain.pretraining.encoder import Encoder
 from lustrain.pretraining.loss import detco_loss
 from lustrain.pretraining.queues import Queues
 from lustrain.pretraining.sampler import Sampler
 from lustrain.pretraining.settings import PretrainSettings
-from lustrain.pretraining.task import Pretraining
 from lustrain.runs.ranks import Ranks
 from tests.train import stripes
 
@@ -67,6 +67,12 @@ def test_split_batch_norm_equals_separate_sub_batches():
     assert torch.equal(split[2:4], copy.deepcopy(backbone)(pictures[2:4])[-1])
     assert not torch.allclose(split, backbone(pictures)[-1], atol=0.1)
 
+    patches = torch.rand(54, 1, 16, 16)
+    encoder, whole = Encoder(backbone, settings(), 2), Encoder(backbone, settings(), 1)
+    whole.load_state_dict(encoder.state_dict())
+    assert torch.equal(encoder(pictures, patches)[3:], whole(pictures[3:], patches[27:]))
+    assert not torch.allclose(encoder(pictures, patches), whole(pictures, patches), atol=0.05)
+
 
 def test_a_step_moves_the_key_encoder_by_its_momentum_and_queues_each_querys_own_key(template):
     trainer, batch = stripes.trainer("pretrain", template, key_momentum=0.75)
@@ -78,7 +84,7 @@ def test_a_step_moves_the_key_encoder_by_its_momentum_and_queues_each_querys_own
     model.key_encoder.register_forward_hook(lambda _, inputs, output: seen.append(output))
     trainer.step(1, second := batch(1))
     assert torch.allclose(model.key_encoder.backbone.conv1.weight, 0.75 * key + 0.25 * query, atol=1e-7)
-    assert torch.equal(model.queues.snapshot()[4:8], seen[0][second["key_places"]])
+    assert torch.equal(model.queues.snapshot()[8:16], seen[0][second["key_places"]])
     assert all(parameter.grad.any() for parameter in model.query_encoder.parameters())
 
 
@@ -130,7 +136,6 @@ def test_a_jigsaw_takes_nine_separate_patches_in_any_order():
 
 def test_collapse_is_reported(template, caplog):
     trainer, batch = stripes.trainer("pretrain", template)
-    assert isinstance(trainer.task, Pretraining)
 
     def summary():
         values = trainer.step(0, batch(0)).tolist()
@@ -138,6 +143,6 @@ def test_collapse_is_reported(template, caplog):
 
     assert not summary()["collapsed"]
     for encoder in (trainer.task.model.query_encoder, trainer.task.model.key_encoder):
-        encoder.global_heads[3][2].weight.data.zero_()
+        encoder.global_heads[3][3].weight.data.fill_(1)
     assert summary()["collapsed"]
     assert "nearly one vector" in caplog.text

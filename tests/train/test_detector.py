@@ -87,7 +87,7 @@ def test_sampling_caps_positives_and_leaves_crowds_and_the_doubtful_out():
     samples = sample(candidates, None, truth, ious=(0.3, 0.7), count=10, positives=3, best_too=True)
     assert samples.positive.tolist() == [[True] * 3 + [False] * 7, [False] * 10]
     assert samples.used.sum(dim=1).tolist() == [8, 10]
-    assert (samples.index[0, :8] // 5).tolist() == [0] * 3 + [3] * 5
+    assert (samples.chosen[0, :8] // 5).tolist() == [0] * 3 + [3] * 5
     assert samples.slot[0, :3].tolist() == [1] * 3
 
 

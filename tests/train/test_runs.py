@@ -91,7 +91,7 @@ def poison(trainer):
     ("stage", "fault", "message", "cure"),
     [
         ("finetune", poison, "finite.*--resume --set learning_rate=0.0005", {"learning_rate": 0.0005}),
-        ("pretrain", raising(torch.OutOfMemoryError()), "memory.*--resume --set batch_size=2", {"batch_size": 2}),
+        ("pretrain", raising(torch.OutOfMemoryError()), "memory.*--resume --set batch_size=4", {"batch_size": 4}),
     ],
 )
 def test_a_failure_leaves_advice_that_works(workspace, at_step, stage, fault, message, cure):
