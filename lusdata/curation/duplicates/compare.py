@@ -48,7 +48,7 @@ def confirmed_pairs(
 
     `known` pairs were found before. They are always checked, so that new clips cannot crowd them out, and they stand
     if their frames cannot be read. The others share an allowance for fruitless work that grows with the number of
-    clips: it is several times what real cohorts use, and bounds the time on one whose scans all look alike.
+    clips, which bounds the time on a cohort whose scans all look alike.
     """
     candidates = []
     for pair in sorted({*proposed, *known}):

@@ -10,7 +10,7 @@ from lusdata.curation.duplicates.align import Alignment, align
 from lusdata.geometry import Grey
 from lusdata.pixels.landmarks import Picture, find_landmarks, tissue_mask
 
-SAME_RECORDING = 0.45
+SAME_RECORDING = 0.5
 """The least similarity that links two clips."""
 
 _BLOCK = 12

@@ -12,6 +12,7 @@ Ints = NDArray[np.int64]
 # A clip proposes its best few, and more where the votes are too many for chance.
 _CANDIDATES = 3
 MAX_CANDIDATES = 12
+_LEAST_VOTES = 3
 _SURE_VOTES = 20
 
 _SORTS = 32
@@ -43,7 +44,7 @@ def propose(clips: Sequence[Landmarks], patients: Ints) -> list[tuple[int, int]]
     order = np.lexsort((-np.tile(votes, 2), ends))
     ends, pairs, votes = ends[order], np.tile(pairs, 2)[order], np.tile(votes, 2)[order]
     rank = np.arange(len(ends)) - np.searchsorted(ends, ends)
-    chosen = (votes > 0) & (rank < np.where(votes < _SURE_VOTES, _CANDIDATES, MAX_CANDIDATES))
+    chosen = (votes > _LEAST_VOTES) & (rank < np.where(votes < _SURE_VOTES, _CANDIDATES, MAX_CANDIDATES))
     return [divmod(key, len(clips)) for key in np.unique(pairs[chosen]).tolist()]
 
 

@@ -2,10 +2,11 @@
 
 import logging
 from functools import lru_cache
+from itertools import pairwise
 
 import pandas as pd
 
-from lusdata.curation.duplicates.compare import Reader, SearchedClip, confirmed_pairs
+from lusdata.curation.duplicates.compare import Pair, Reader, SearchedClip, confirmed_pairs
 from lusdata.curation.duplicates.dismissals import dismissed_pairs
 from lusdata.curation.duplicates.propose import propose
 from lusdata.errors import LusError
@@ -25,7 +26,7 @@ def find_duplicates(workspace: Workspace) -> pd.DataFrame:
     """The pairs of clips that show one recording under two patients. Nothing is written, and private/ is not read.
 
     Columns: `clip_id`, `other_clip_id`, their `patient_id` (the lesser) and `other_patient_id`, and `similarity`,
-    from 0.45 to 1. Blank frames, excluded clips and dismissed pairs are left out.
+    from 0.5 to 1. Blank frames, excluded clips and dismissed pairs are left out.
     """
 
     @lru_cache(maxsize=1024)
@@ -46,7 +47,8 @@ def find_duplicates(workspace: Workspace) -> pd.DataFrame:
     }
 
     dismissed, rows = dismissed_pairs(fingerprints), []
-    for pair, score in confirmed_pairs(clips, proposed, known, read).items():
+    found = confirmed_pairs(clips, proposed, known, read) | dict.fromkeys(_identical_cines(workspace, clips), 1.0)
+    for pair, score in found.items():
         one, other = sorted((clips[number] for number in pair), key=lambda clip: clip.patient_id)
         if frozenset((one.clip_id, other.clip_id)) not in dismissed:
             rows.append((one.clip_id, other.clip_id, one.patient_id, other.patient_id, round(score, 2)))
@@ -72,3 +74,15 @@ def _searchable_clips(workspace: Workspace, fingerprints: pd.DataFrame, read: Re
                 continue
         clips.append(SearchedClip(clip_id, patient_id, indices, landmarks))
     return clips
+
+
+def _identical_cines(workspace: Workspace, clips: list[SearchedClip]) -> list[Pair]:
+    """These need no landmarks, however dark they are. A picture that never changes may be a scanner's own screen."""
+    frames = workspace.read(FRAMES, ["clip_id", "sha256", "blank"])
+    pictures = frames[~frames["blank"]].groupby("clip_id")["sha256"].nunique().to_dict()
+    hashes = dict(workspace.read(CLIPS, ["clip_id", "frames_sha256"]).to_numpy())
+    copies: dict[str, dict[str, int]] = {}
+    for number, clip in enumerate(clips):
+        if pictures[clip.clip_id] > 1:
+            copies.setdefault(hashes[clip.clip_id], {}).setdefault(clip.patient_id, number)
+    return [pair for by_patient in copies.values() for pair in pairwise(by_patient.values())]

@@ -15,12 +15,16 @@ from lusdata.manifests.schemas import CLIPS, PATIENTS
 from lusdata.manifests.workspace import Workspace
 
 # For each amount: how much its balance counts, and how much it costs for a split to have none of it.
-_BALANCE = pd.DataFrame(
-    {"labelled_frames": (8, 300), "b_lines": (2, 100), "patients": (1, 1000), "frames": (0.25, 0), "pocus": (0.25, 0)},
-    index=["weight", "need"],
-    dtype=float,
-)
-_AMOUNTS = list(_BALANCE.columns)
+_BALANCE = {
+    "labelled_frames": (8, 300),
+    "b_lines": (2, 100),
+    "patients": (1, 1000),
+    "frames": (0.25, 0),
+    "pocus": (0.25, 0),
+    # Spread over the folds, so that holding one out leaves patients to validate on.
+    "val": (1, 10),
+}
+_AMOUNTS = list(_BALANCE)
 
 
 def describe_patients(workspace: Workspace, links: pd.DataFrame) -> pd.DataFrame:
@@ -53,13 +57,14 @@ def describe_patients(workspace: Workspace, links: pd.DataFrame) -> pd.DataFrame
 def assign(patients: pd.DataFrame, kept: pd.DataFrame, settings: SplitSettings) -> pd.DataFrame:
     """`patients` with a `split` and a `fold` each. Those in `kept`, rows of `splits` that do not leak, stay put."""
     rng = np.random.default_rng(settings.seed)
-    table = patients.join(kept.set_index("patient_id")[["split", "fold"]]).astype({"split": object})
+    table = patients.join(kept.set_index("patient_id")[["split", "fold"]]).astype({"split": object}).assign(val=0)
     # Only `pretrain` and `train` can share a group; a newcomer to such a group joins `train`.
     placed = table.dropna(subset="split").sort_values("split").groupby("group")["split"].last()
     table["split"] = table["split"].where(table["split"].notna(), table["group"].map(placed))
 
     for choose in (_pretrain_groups, _fine_tuning_groups):
         table["split"] = table["split"].where(table["split"].notna(), table["group"].map(choose(table, settings, rng)))
+    table["val"] = table["patients"] * (table["split"] == "val")
     table["fold"] = table["group"].map(_folds(table, settings.folds, rng)).astype("Int32")
     return table
 
@@ -115,6 +120,6 @@ def _folds(table: pd.DataFrame, n_folds: int, rng: np.random.Generator) -> dict[
 
 
 def _deal(groups: pd.DataFrame, held: pd.DataFrame, shares: list[float], rng: np.random.Generator) -> NDArray[np.intp]:
-    weights, needs = _BALANCE.to_numpy()
+    weights, needs = np.array(list(_BALANCE.values())).T
     amounts = groups[_AMOUNTS].to_numpy(float)
     return deal(amounts, held.to_numpy(float), np.array(shares), weights=weights, needs=needs, rng=rng)

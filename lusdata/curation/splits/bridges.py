@@ -12,8 +12,7 @@ def with_duplicates(links: pd.DataFrame, duplicates: pd.DataFrame) -> pd.DataFra
     """The `links` manifest with its `duplicate` rows made afresh: the closest pair of clips for two patients."""
     closest = duplicates.sort_values(["similarity", "clip_id", "other_clip_id"], ascending=[False, True, True])
     closest = closest.drop_duplicates(["patient_id", "other_patient_id"]).assign(reason="duplicate")
-    records = [{str(name): value for name, value in row.items()} for row in closest.to_dict("records")]
-    return pd.concat([links[links["reason"] != "duplicate"], LINKS.rows(records)], ignore_index=True)
+    return LINKS.rows([*LINKS.records(links[links["reason"] != "duplicate"]), *LINKS.records(closest)])
 
 
 def moved_to_train(splits: pd.DataFrame, links: pd.DataFrame) -> pd.DataFrame:

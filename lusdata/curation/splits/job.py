@@ -117,7 +117,7 @@ def split_by_patient(
 
 
 def _moved(before: pd.DataFrame, table: pd.DataFrame) -> tuple[str, ...]:
-    both = before.join(table[["split", "fold"]], on="patient_id", rsuffix="_now")
+    both = before.join(table[["split", "fold"]].add_suffix("_now"), on="patient_id")
     other_side = both["split"].map(SIDES) != both["split_now"].map(SIDES)
     other_fold = (both["fold"] != both["fold_now"]).fillna(False)
     return tuple(both.loc[other_side | other_fold, "patient_id"])

@@ -43,7 +43,7 @@ def resolve_settings(splits: pd.DataFrame, asked: Mapping[str, float | None], *,
     stored: dict[str, Any] = {
         name: values[0] for name in asdict(SplitSettings()) if (values := splits[name].dropna().tolist())
     }
-    given = {name: value for name, value in asked.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
     settings = SplitSettings(**(stored | given))
     if not stored.get("folds"):
         # Dealing folds for the first time moves nobody.
