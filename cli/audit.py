@@ -1,5 +1,6 @@
 """lus audit, lus signoff and lus share."""
 
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +10,7 @@ import typer
 from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
 
 if TYPE_CHECKING:
-    from lusdata.curation.audit import Finding
+    from lusdata.curation.audit import Audit, Finding
 
 app = typer.Typer()
 
@@ -32,9 +33,7 @@ def audit(
         print_json(result.as_dict())
     else:
         _print_findings(result.findings)
-        for gap in result.not_checked:
-            typer.echo(f"Not checked ({gap.topic}): {gap.reason}")
-        typer.echo(result.verdict)
+        _print_verdict(result)
         if html:
             typer.echo(f"Wrote {html}.")
         if not result.ok:
@@ -42,7 +41,7 @@ def audit(
         elif result.pixels_reviewed:
             next_step("`lus share OUT` for a collaborator's copy, or `lus pretrain`.")
         elif html:
-            next_step(f"look at every clip on that page, then `lus signoff {html} --steward NAME`.")
+            next_step(f"look at every clip on that page, then `lus signoff {shlex.quote(str(html))} --steward NAME`.")
         else:
             next_step("`lus audit --html audit.html`, to review the pixels.")
     raise typer.Exit(0 if result.ok else 1)
@@ -85,8 +84,14 @@ def share(
         typer.echo(f"  {count(clips, 'clip')} as {licence}")
     for reason, clips in result.left_out.items():
         typer.echo(f"Left out {count(clips, 'clip')} ({reason}).")
-    typer.echo(result.audit.verdict)
+    _print_verdict(result.audit)
     next_step(f"read {result.path / 'DATASHEET.md'}, then send the folder.")
+
+
+def _print_verdict(result: "Audit") -> None:
+    for gap in result.not_checked:
+        typer.echo(f"Not checked ({gap.topic}): {gap.reason}")
+    typer.echo(result.verdict)
 
 
 def _print_findings(findings: Iterable["Finding"]) -> None:

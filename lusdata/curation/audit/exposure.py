@@ -12,6 +12,7 @@ from lusdata.curation.audit.identifiers import Identifier, Identifiers, Kind
 from lusdata.curation.audit.manifests import RESTORE, Snapshot
 from lusdata.curation.audit.texts import UNREADABLE, texts_in
 from lusdata.curation.audit.words import tokens_of
+from lusdata.errors import LusError
 from lusdata.manifests import history
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, PUBLIC, RATINGS, REVIEWS, SIGNOFFS, SUBJECTS
 
@@ -38,8 +39,8 @@ def check_exposure(
         }
         for columns in (_TEAM, _TEAM + _PLACES)
     )
-    chosen_words = {Kind.NAME_PART: team, Kind.STAFF_OR_PLACE: places, Kind.FILE_NAME: team}
-    shared, local, namesakes, unread = set(), set(), set(), list[str]()
+    chosen_words = {Kind.NAME_PART: team, Kind.STAFF_OR_PLACE: places}
+    shared, local, namesakes, unread = set[str](), set[str](), set[str](), list[str]()
     for path, where, found in _search(snapshot, files, identifiers, also, unread):
         for identifier in found:
             chosen = chosen_words.get(identifier.kind, set()).issuperset(identifier.tokens)
@@ -136,6 +137,6 @@ def _by_chance(identifier: Identifier, since: date) -> bool:
 def _first_day(snapshot: Snapshot) -> date:
     """In the most westerly time zone."""
     first = date.today()
-    with suppress(OSError, ValueError, TypeError, IndexError):
+    with suppress(LusError, OSError, ValueError, IndexError):
         first = date.fromisoformat(history.read_log(snapshot.root)[0].time[:10])
     return first - timedelta(days=1)

@@ -12,7 +12,7 @@ from pathlib import Path
 from lusdata.curation.audit.findings import Finding, errors, warnings
 from lusdata.curation.audit.manifests import RESTORE, Snapshot
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
-from lusdata.manifests.frames import frames_sha256
+from lusdata.manifests.frames import frame_path, frames_sha256
 from lusdata.manifests.schemas import CLIPS, FRAMES
 from lusdata.progress import progress
 
@@ -29,7 +29,7 @@ _DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 _REPAIR = "Run `lus ingest --repair PATH` on their source files, or restore them from a backup."
 _FAULTS = {
-    "frame_path": ("Frames whose path leaves frames/, is a link or is another frame's", RESTORE),
+    "frame_path": ("Frames that are links, or whose path is not their place in frames/", RESTORE),
     "frame_missing": ("Frames that are missing or cannot be read", _REPAIR),
     "frame_changed": ("Frames that have changed since they were ingested", _REPAIR),
     "frame_format": (f"Frames that are not bare {FRAME_WIDTH}x{FRAME_HEIGHT} 8-bit grey PNG files", _REPAIR),
@@ -68,23 +68,22 @@ def read_frame_files(snapshot: Snapshot) -> FrameFiles:
     """Hash every listed frame."""
     plain = dict(walk(snapshot.root, "frames"))
     frames = snapshot.read_or_empty(FRAMES).sort_values(list(FRAMES.key))
-    shared = set(frames.loc[frames["path"].duplicated(), "path"])
     by_clip: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
     for clip_id, index, path, sha256 in frames[["clip_id", "frame_index", "path", "sha256"]].to_numpy():
         by_clip[clip_id].append((index, path, sha256))
 
-    def fault(path: str, sha256: str) -> str | None:
-        if not path.startswith("frames/") or ".." in path.split("/") or path in shared or not plain.get(path, True):
+    def fault(clip_id: str, index: int, path: str, sha256: str) -> str | None:
+        if path != frame_path(clip_id, index) or not plain.get(path, True):
             return "frame_path"
         return _file_fault(snapshot.root / path, sha256) if path in plain else "frame_missing"
 
-    def clip_faults(rows: list[tuple[int, str, str]]) -> list[tuple[str, str]]:
-        return [(found, path) for _, path, sha256 in rows if (found := fault(path, sha256))]
+    def clip_faults(clip_id: str) -> list[tuple[str, str]]:
+        return [(found, row[1]) for row in by_clip[clip_id] if (found := fault(clip_id, *row))]
 
     faults: dict[str, list[str]] = {check: [] for check in _FAULTS}
     intact = set()
     with ThreadPoolExecutor(THREADS) as pool, progress("Checking frames", len(frames)) as advance:
-        for (clip_id, rows), found in zip(by_clip.items(), pool.map(clip_faults, by_clip.values()), strict=True):
+        for (clip_id, rows), found in zip(by_clip.items(), pool.map(clip_faults, by_clip), strict=True):
             for check, path in found:
                 faults[check].append(path)
             if not found:

@@ -7,16 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from lusdata.curation.audit import cohort, exposure, frames, labels, leaks, runs
-from lusdata.curation.audit.findings import TOPICS, Audit, Finding, Level, NotChecked, errors
+from lusdata.curation.audit.findings import TOPICS, Audit, Finding, Level, NotChecked
 from lusdata.curation.audit.identifiers import Identifiers
-from lusdata.curation.audit.manifests import RESTORE, Snapshot, UnusableManifestError, check_references, take_snapshot
+from lusdata.curation.audit.manifests import Snapshot, UnusableManifestError, check_references, take_snapshot
 from lusdata.curation.audit.page import check_page_path, write_page
 from lusdata.curation.duplicates import find_duplicates
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, LINKS, ORIGINS, SUBJECTS
+from lusdata.manifests.schemas import CLIPS, LINKS, ORIGINS, SUBJECTS
 from lusdata.manifests.workspace import StrPath, Workspace
 
-# What pandas, numpy and zlib raise on values that have the right type and no meaning.
+# What pandas and numpy raise on values that have the right type and no meaning.
 _SENSELESS = (LusError, ValueError, TypeError, LookupError)
 
 
@@ -80,8 +80,6 @@ def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, als
         duplicates = find_duplicates(snapshot)
     except UnusableManifestError as error:
         not_checked.append(NotChecked("leaks", f"No search for duplicates: {error}."))
-    except _SENSELESS:
-        run("leaks", errors("fingerprints", [FINGERPRINTS.path], "Fingerprints that cannot be searched", RESTORE))
     run("manifests", check_references(snapshot))
     run("frames", frames.check_frame_files(snapshot, files))
     run("content", frames.check_content(snapshot))

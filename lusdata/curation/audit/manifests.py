@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lusdata.curation.audit.findings import Finding, errors, warnings
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, FRAMES, PRIVATE, PUBLIC
+from lusdata.manifests.frames import frame_id_of
+from lusdata.manifests.schemas import CLIPS, FILES, FRAMES, PRIVATE, PUBLIC
 from lusdata.manifests.table import FORMAT_VERSION, VERSION_KEY, Column, Manifest
 from lusdata.manifests.workspace import Workspace
 
@@ -34,10 +37,14 @@ class Snapshot(Workspace):
     def read(self, manifest: Manifest, columns: Sequence[str] | None = None) -> pd.DataFrame:
         if manifest not in self.tables:
             raise UnusableManifestError(f"{manifest.path} is missing or damaged")
-        return self.tables[manifest].drop_duplicates(list(manifest.key))[list(columns or manifest.schema.names)]
+        return self._unique[manifest][list(columns)] if columns else self._unique[manifest].copy(deep=False)
 
     def read_or_empty(self, manifest: Manifest) -> pd.DataFrame:
         return self.read(manifest) if manifest in self.tables else manifest.rows()
+
+    @cached_property
+    def _unique(self) -> dict[Manifest, pd.DataFrame]:
+        return {manifest: rows.drop_duplicates(list(manifest.key)) for manifest, rows in self.tables.items()}
 
 
 def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
@@ -63,7 +70,7 @@ def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
                 stays_behind=True,
             )
     for manifest, rows in tables.items():
-        findings += _check_values(manifest, rows)
+        findings += _check_values(manifest, rows) if len(rows) else []
     return Snapshot(workspace.root, tables), findings
 
 
@@ -81,8 +88,8 @@ def _fault(column: Column, table: pa.Table) -> str | None:
     if table.column_names.count(column.name) != 1:
         return "is missing"
     values = table[column.name]
-    if values.null_count and not column.nullable:
-        return f"is empty in {values.null_count} rows"
+    if not column.nullable and (empty := pc.sum(values.is_null(nan_is_null=True)).as_py()):
+        return f"is empty in {empty:,} rows"
     # Another program may have saved the same values in a wider type.
     stored, declared = _family(values.type), _family(column.type)
     whole_as_float = column.nullable and (stored, declared) == ("float", "integer")
@@ -123,9 +130,11 @@ def check_references(snapshot: Snapshot) -> Iterator[Finding]:
                 dangling = sorted(set(rows[column.name].dropna().tolist()) - set(by_name[target][name].tolist()))
                 message = f"Values of {manifest.name}.{column.name} that are not in {column.refers_to}"
                 yield from errors("reference", dangling, message, RESTORE, stays_behind=manifest.private)
-    clips, files, frame_ids = snapshot.read(CLIPS), snapshot.read(FILES), snapshot.read(FRAMES)["frame_id"]
+    clips, files = snapshot.read(CLIPS), snapshot.read(FILES)
     lost = files[(files["status"] == "ingested") & ~files["source_sha256"].isin(clips["source_sha256"])]
     yield from errors("reference", lost["file_id"], "Ingested files that have no clip", RESTORE)
-    yield from errors("key", frame_ids[frame_ids.duplicated()], "Frame ids that several frames have", RESTORE)
-    unseen = clips.loc[~clips["excluded"] & ~clips["clip_id"].isin(snapshot.read(FINGERPRINTS)["clip_id"]), "clip_id"]
-    yield from errors("reference", unseen, "Clips with no fingerprint, which the duplicate search misses", RESTORE)
+    frames = snapshot.read(FRAMES, ["frame_id", "clip_id", "frame_index"]).to_numpy()
+    wrong = (
+        f"{clip_id} frame {index}" for frame_id, clip_id, index in frames if frame_id != frame_id_of(clip_id, index)
+    )
+    yield from errors("key", wrong, "Frames whose frame_id is not the one that lus gives them", RESTORE)

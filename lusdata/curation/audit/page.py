@@ -62,7 +62,7 @@ def write_page(
     clips, pictures = _clip_table(snapshot), clip_pictures(snapshot, files)
     cards = _cards(snapshot, clips, files, pictures)
     pairs = duplicates.sort_values("similarity", ascending=False).head(MAX_PAIRS)
-    text = environment.get_template("page.html.jinja").render(
+    pieces = environment.get_template("page.html.jinja").generate(
         audit=audit,
         topics=TOPICS,
         today=Markup(date.today().isoformat()),
@@ -84,7 +84,7 @@ def write_page(
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_durably(path, text.encode())
+        write_durably(path, b"".join(map(str.encode, pieces)))
     except OSError as error:
         raise LusError(f"Cannot write {path}: {error.strerror}.") from error
     record_handout(snapshot, kind="report", path=path, clip_ids=cards)

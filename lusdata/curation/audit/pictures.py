@@ -17,7 +17,7 @@ from lusdata.manifests.frames import maximum_path, read_frame
 from lusdata.manifests.schemas import CLIPS, FRAMES
 from lusdata.progress import progress
 
-_JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 60, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
+_JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 70, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 
 
 def clip_pictures(snapshot: Snapshot, files: FrameFiles) -> dict[str, Markup]:

@@ -51,8 +51,8 @@ def check_runs(snapshot: Snapshot) -> Iterator[Finding]:
 def check_history(snapshot: Snapshot) -> Iterator[Finding]:
     try:
         log = history.read_log(snapshot.root)
-    except (OSError, ValueError, TypeError):
-        advice = "Restore it from a backup, or remove its damaged line."
+    except (LusError, OSError):
+        advice = "Restore it from a backup, or delete it to start a new log."
         yield from errors("history_damaged", [history.LOG], "Log that cannot be read", advice, stays_behind=True)
         return
     yield from warnings(

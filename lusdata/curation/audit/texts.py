@@ -15,6 +15,7 @@ from lusdata.manifests.schemas import PUBLIC
 _BLOCK_BYTES = 1 << 20
 _MAX_HEADER_BYTES = 100_000_000
 _HASH_OR_FRAME = r"^([0-9a-f]{64}|C[0-9a-f]{16}|frames/C[0-9a-f]{16}/C[0-9a-f]{16}_\d{5}\.png)$"
+_PNG_TEXT = re.compile(b"tEXt|zTXt|iTXt|eXIf")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]{200,}")
 _ESCAPED_SPACE = re.compile(r"(?<!\\)\\[nrt]")
 _DECLARED = frozenset(column.name for manifest in PUBLIC for column in manifest.columns)
@@ -32,9 +33,11 @@ def texts_in(path: Path) -> Iterator[tuple[str, str]]:
             with pq.ParquetFile(file) as parquet:
                 yield from _table_texts(parquet)
         elif start.startswith(b"\x89PNG"):
-            with Image.open(file) as picture:
-                picture.load()
-                yield from (("text chunk", f"{key} {value}") for key, value in picture.info.items())
+            # Text may follow the pixels, so reading it means decoding them: few files are worth that.
+            if len(start) == _BLOCK_BYTES or _PNG_TEXT.search(start):
+                with Image.open(file) as picture:
+                    picture.load()
+                    yield from (("text chunk", f"{key} {value}") for key, value in picture.info.items())
         elif path.suffix == ".safetensors":
             header = json.loads(file.read(8 + min(int.from_bytes(start[:8], "little"), _MAX_HEADER_BYTES))[8:])
             yield "metadata", json.dumps(header.get("__metadata__"))
@@ -54,7 +57,7 @@ def _table_texts(parquet: pq.ParquetFile) -> Iterator[tuple[str, str]]:
         if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
             values = column.unique().drop_null()
             values = values.filter(pc.invert(pc.match_substring_regex(values, _HASH_OR_FRAME))).to_pylist()
-        elif name not in _DECLARED or "string" in str(column.type):
+        elif "string" in str(column.type) or not (name in _DECLARED or pa.types.is_floating(column.type)):
             values = set(map(str, column.drop_null().to_pylist()))
         else:
             # Measurements and shifted dates, which equal someone's id or true date by chance alone.

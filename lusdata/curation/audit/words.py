@@ -12,9 +12,15 @@ Tokens = tuple[str, ...]
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """Scripts in which a name runs on into the next word, so that each character counts as one."""
 
-# A hash or pseudonym is one token, and so is a decimal, version or UID: digits inside them mean nothing.
 _TOKEN = re.compile(
-    rf"(?<![^\W_])[a-z]?[0-9a-f]{{10,}}(?![^\W_])|\d+(?:\.\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+",
+    rf"""
+    (?<![^\W_])(?:19|20)\d{{6}}(?=\d{{4}}(?:\d\d)?(?![^\W_]))  # The date in a date and time.
+    | (?<![^\W_])[a-z]?[0-9a-f]{{10,}}(?![^\W_])               # A hash or pseudonym, whole: its digits mean nothing.
+    | \d+(?:\.\d+)*                                            # Nor do those of a decimal, version or UID.
+    | [{_UNSPACED}]
+    | [^\W\d_{_UNSPACED}]+
+    """,
+    re.VERBOSE,
 )
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
@@ -28,13 +34,16 @@ GENERIC = frozenset(
     and de der for la of saint san st the van von
     cardiology care center centre central city clinic clinical college community county department dept general
     health healthcare hospital icu imaging institute institution intensive lab medical medicine memorial national
+    cardiac children childrens dialysis heart internal kidney nephrology paediatric pediatric pulmonary renal
+    respiratory surgery surgical teaching
     radiology regional research royal school site state station trust unit university ward
-    aline alines bline blines chest covid echo line lines lung lus normal pleura pneumonia pocus regular scan
-    ultrasound us viral
+    aline alines bacterial bline blines chest covid echo healthy line lines lung lus normal pleura pneumonia pocus
+    regular scan ultrasound us viral
     acuson alpinion aloka atl butterfly canon chison clarius co corp corporation esaote fujifilm ge hitachi inc konica
     ltd medison mindray minolta philips samsung siemens sonoscape sonosite supersonic system systems terason toshiba
     vingmed zonare affiniti aplio edge epiq logiq lumify mylab sequoia sparq turbo venue vivid voluson vscan xario
-    ada amd apple cpu cuda geforce gold gpu intel linux nvidia pandas silver tesla windows xeon
+    ada amd apple cpu cuda geforce gold gpu intel linux nvidia matplotlib pandas products silver software
+    tesla windows xeon
     """.split()  # noqa: SIM905
 )
 """Placeholders, titles, and the words in the names of hospitals, scanners and computers."""
@@ -55,7 +64,7 @@ def is_distinctive(word: str) -> bool:
 
 @cache
 def _own_words() -> frozenset[str]:
-    """The words of which lus makes its own messages, settings and file names: `small`, `long`, `adam`, `best`.
+    """The words of which lus makes its own messages, settings and file names: `small`, `long`, `max`, `best`.
 
     They are taken from its installed files, since no list would keep up with them. The simulator is left out,
     because its words are the names of invented patients.

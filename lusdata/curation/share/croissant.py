@@ -15,7 +15,8 @@ CROISSANT = "croissant.json"
 
 _TERMS = """
     citeAs column equivalentProperty extract field fileObject fileProperty fileSet format includes isLiveDataset
-    jsonPath key md5 parentField path recordSet references regex repeated replace samplingRate separator source subField transform
+    jsonPath key md5 parentField path recordSet references regex repeated replace
+    samplingRate separator source subField transform
 """.split()  # noqa: SIM905
 _CONTEXT = {
     "@language": "en",

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -70,6 +70,8 @@ def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung
     source = inspect(opened)
     if blocking := tuple(finding for finding in source.audit.errors if not finding.stays_behind):
         raise AuditFailedError("workspace", blocking)
+    if found := source.identifiers.find(name):
+        raise LusError(f"The data set's name holds {min(one.kind for one in found)}. Give another with --name.")
     source.snapshot.require_clips()
     clips = source.snapshot.read(CLIPS)
     groups = clips_by_terms(clips)
@@ -90,6 +92,7 @@ def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung
         if not audit.ok:
             raise AuditFailedError("copy", audit.errors)
     record_handout(opened, kind="share", path=target, clip_ids=shared)
+    audit = replace(audit, not_checked=source.audit.not_checked)
     licences = {terms.name: len(clip_ids) for terms, clip_ids in groups.items() if not terms.refusal}
     return Share(target, len(tables[PATIENTS]), len(shared), len(tables[FRAMES]), licences, dict(left_out), audit)
 
