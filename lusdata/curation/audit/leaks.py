@@ -50,7 +50,8 @@ def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Findin
         snapshot.read(CLIPS, ["clip_id", "patient_id"])
     )
     frames = frames[~frames["blank"] & frames["sha256"].duplicated(keep=False)].drop_duplicates(["sha256", "clip_id"])
-    frames = frames.assign(group=frames["patient_id"].map(linked_groups(links)).fillna(frames["patient_id"]))
+    groups = linked_groups(links)
+    frames = frames.assign(group=[groups.get(patient_id, patient_id) for patient_id in frames["patient_id"]])
     shared = frames[frames.groupby("sha256")["group"].transform("nunique") > 1]
     yield from warnings(
         "identical_frames",
