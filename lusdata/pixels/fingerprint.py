@@ -11,7 +11,7 @@ from lusdata.geometry import Grey
 from lusdata.pixels.landmarks import LANDMARK, Landmarks, distances, find_landmarks, thumbnail
 
 _VERSION = b"\x01"
-_FRAMES_PER_KEY = 16
+_FRAMES_PER_KEY = 18
 _MAX_KEYS = 16
 _MAX_KEPT = 48
 _LANDMARKS_PER_KEY = 128
@@ -27,6 +27,7 @@ class Fingerprinter:
         self._shown = 0
         self._stride = 4
         self._kept: list[tuple[int, Grey]] = []
+        self._last: tuple[int, Grey] | None = None
 
     def add(self, frame: Grey, *, blank: bool) -> None:
         if not blank:
@@ -34,18 +35,24 @@ class Fingerprinter:
                 self._kept.append((self._frames, thumbnail(frame)))
             if len(self._kept) > _MAX_KEPT:
                 self._kept, self._stride = self._kept[::2], self._stride * 2
+            self._last = self._frames, frame.copy()
             self._shown += 1
         self._frames += 1
 
     def result(self) -> bytes:
         kept = dict(self._kept)
+        if self._last:
+            kept[self._last[0]] = thumbnail(self._last[1])
         return _VERSION + clip_landmarks({key: kept[key] for key in key_frames(list(kept), self._shown)}).tobytes()
 
 
 def key_frames(indices: Sequence[int], n_frames: int) -> list[int]:
-    """A few of these frame indices, evenly spread, for a clip with this many frames that are not blank."""
-    count = min(len(indices), 1 + n_frames // _FRAMES_PER_KEY, _MAX_KEYS)
-    return [indices[(2 * key + 1) * len(indices) // (2 * count)] for key in range(count)]
+    """A few of these frame indices, evenly spread, for a clip with this many frames that are not blank.
+
+    The first and last are among them, since those are the frames most often saved as stills.
+    """
+    count = min(len(indices), 2 + n_frames // _FRAMES_PER_KEY, _MAX_KEYS)
+    return [indices[round(place)] for place in np.linspace(0, len(indices) - 1, count)]
 
 
 def clip_landmarks(thumbnails: Mapping[int, Grey]) -> Landmarks:

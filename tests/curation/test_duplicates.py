@@ -71,7 +71,7 @@ def test_each_altered_copy_is_linked_to_its_original_and_to_no_stranger(tmp_path
     assert linked(clips_of(tmp_path, **originals, **copies, **strangers)) == {(k, f"{k} copy") for k in ALTERATIONS}
 
 
-@pytest.mark.parametrize("part", [slice(0, 1), slice(15, 24)], ids=["still", "trimmed"])
+@pytest.mark.parametrize("part", [slice(6, 7), slice(15, 19)], ids=["still", "trimmed"])
 def test_part_of_a_cine_is_found_though_the_fingerprint_sampled_other_frames(tmp_path, part):
     cine = scan(0, 24)
     workspace = clips_of(tmp_path, a=[BLACK, *cine], b=[ALTERATIONS["cropped"](frame) for frame in cine[part]])
