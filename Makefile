@@ -37,7 +37,8 @@ real: $(READY)
 	$(BIN)/lus merge pocus "$(LUS_TEST_DATA)/pocus" $(REAL)
 	$(BIN)/lus labels import benchmarks/labels/covid_blues.json $(REAL)
 	$(BIN)/lus labels import benchmarks/labels/pocus.json $(REAL)
-	$(BIN)/lus labels import "$(LUS_TEST_DATA)/covid_blues/severity.csv" $(REAL)
+	$(BIN)/lus labels import "$(LUS_TEST_DATA)/covid_blues/severity.csv" $(REAL) \
+		--labeller "COVID-BLUES experts" --kind human
 	$(BIN)/lus split --by-patient $(REAL)
 	$(BIN)/lus pretrain $(REAL)
 	$(BIN)/lus finetune $(REAL)

@@ -97,7 +97,7 @@ def _print_status(result: "Status") -> None:
         (result.unknown_patients, "unknown patient", "kept out of every split: `lus patients link` or `confirm`"),
         (result.doubtful_patients, "patient", "with a doubtful identity: `lus patients list`"),
         (result.unused_clips, "clip", "excluded or not B-mode, and left out of the table of splits"),
-        (result.unsigned_clips, "clip", "with unreviewed pixels: `lus audit --html FILE`, then `lus signoff`"),
+        (result.unsigned_clips, "clip", "with unreviewed pixels: `lus audit --html FILE`, then `lus signoff FILE`"),
     )
     for number, noun, note in notes:
         if number:

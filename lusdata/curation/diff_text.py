@@ -15,6 +15,7 @@ _ROWS = {
     "frames": ("frame", "clip_id"),
     "annotations": ("B-line", "labeller"),
     "reviews": ("labelled frame", "labeller"),
+    "guesses": ("guessed B-line", "frame_id"),
     "ratings": ("clip rating", "labeller"),
     "splits": ("patient", "patient_id"),
     "links": ("link", "reason"),

@@ -97,7 +97,7 @@ class Status:
                 return "`lus labels select` for test frames to label, then `lus labels import PATH`."
             return f"`lus evaluate{_naming('--name', done['finetune'])}` to score the detector on the test patients."
         if self.unsigned_clips:
-            return "`lus audit --html FILE` to review the pixels, then `lus signoff`."
+            return "`lus audit --html FILE` to review the pixels, then `lus signoff FILE --steward NAME`."
         return "`lus share OUT` for an audited copy, or `lus ingest PATH` to add more."
 
     def _b_lines_in(self, *splits: str) -> int:

@@ -9,11 +9,11 @@ from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import StagedFrames, Written
 from lusdata.manifests.frames import clip_id_of, frame_id_of, frame_path, frames_sha256, maximum_path
 from lusdata.manifests.schemas import FINGERPRINTS, FRAMES
+from lusdata.manifests.schemas.cohort import OLDEST_AGE
 from lusdata.manifests.table import Record
 from lusdata.manifests.workspace import Change
 from lusdata.sources.clip import Header, Subject
 
-OLDEST_AGE = 89
 _MAX_SCANNER_NAME = 64
 
 
@@ -78,7 +78,11 @@ def install_frames(change: Change, staged: dict[str, tuple[str, StagedFrames]]) 
             for index, (sha256, blank) in enumerate(zip(frames.hashes, frames.blank, strict=True))
         ),
     )
-    change.put(FINGERPRINTS, ({"clip_id": c, "fingerprint": frames.fingerprint} for c, (_, frames) in staged.items()))
+    earlier = {row["clip_id"]: row for row in FINGERPRINTS.records(change.read(FINGERPRINTS))}
+    change.put(
+        FINGERPRINTS,
+        (earlier.get(c, {"clip_id": c}) | {"fingerprint": frames.fingerprint} for c, (_, frames) in staged.items()),
+    )
     for clip_id, (folder, frames) in staged.items():
         change.move(f"{folder}/frames", f"frames/{clip_id}")
         change.move(f"{folder}/maximum.png", maximum_path(frames_sha256(frames.hashes)))

@@ -15,8 +15,8 @@ from lusdata.curation.audit.words import tokens_of
 from lusdata.errors import LusError
 from lusdata.manifests import history
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, PUBLIC, RATINGS, REVIEWS, SIGNOFFS, SUBJECTS
+from lusdata.manifests.schemas.cohort import OLDEST_AGE
 
-OLDEST_AGE = 89
 MIN_DIGITS_AMONG_COUNTS = 8
 """Runs and the log are full of steps, seeds and totals, so a bare number there must be this long to count."""
 

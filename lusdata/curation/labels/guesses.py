@@ -7,7 +7,6 @@ from itertools import groupby
 
 import cv2
 import numpy as np
-import pandas as pd
 
 from lusdata.curation.labels.shapes import Points, Shape
 from lusdata.curation.labels.work import Work
@@ -33,7 +32,7 @@ def remember_guesses(workspace: Workspace, guesses: Mapping[int, Drawing]) -> No
             for number, shape in enumerate(drawing, 1)
         ]
         if records:
-            change.write(GUESSES, pd.concat([_rows(workspace), GUESSES.rows(records)]))
+            change.put(GUESSES, records)
             change.commit(f"handed out {len(records):,} guesses for labelling")
 
 
@@ -79,12 +78,8 @@ def _near(polygons: Sequence[Points], others: Sequence[Points]) -> bool:
     )
 
 
-def _rows(workspace: Workspace) -> pd.DataFrame:
-    return workspace.read(GUESSES) if (workspace.root / GUESSES.path).exists() else GUESSES.rows()
-
-
 def _remembered(workspace: Workspace) -> defaultdict[int, list[Drawing]]:
     known: defaultdict[int, list[Drawing]] = defaultdict(list)
-    for (frame_id, _), rows in groupby(_rows(workspace).to_numpy().tolist(), key=lambda row: row[:2]):
+    for (frame_id, _), rows in groupby(workspace.read(GUESSES).to_numpy().tolist(), key=lambda row: row[:2]):
         known[frame_id].append(tuple(Shape.stored(box, parts, guessed_by=model) for *_, model, box, parts in rows))
     return known

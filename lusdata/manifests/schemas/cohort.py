@@ -4,6 +4,8 @@ import pyarrow as pa
 
 from lusdata.manifests.table import Column, Manifest
 
+OLDEST_AGE = 89
+
 FILES = Manifest(
     "files",
     "input file seen",
