@@ -1,5 +1,6 @@
 """Replaying the forward and backward passes as one CUDA graph, in place of thousands of kernel launches."""
 
+import gc
 import logging
 import warnings
 from collections.abc import Callable
@@ -75,6 +76,7 @@ class Graphed:
         return output
 
     def _try_recording(self) -> None:
+        gc.collect()  # An earlier run's graph must not be destroyed in the middle of this recording.
         graph, main = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
             # The loader's threads pin memory meanwhile, which the default mode would take for an error.

@@ -65,14 +65,14 @@ class MetricsLog:
         table = pd.DataFrame.from_dict(self._steps, orient="index")
         groups = sorted({name.partition("/")[0] for name in table.columns})
         figure = Figure(figsize=(4.5 * len(groups), 3.6))
-        figure.subplots_adjust(left=0.04, right=0.99, bottom=0.14, wspace=0.25)
+        figure.subplots_adjust(left=0.2 / len(groups), right=0.99, bottom=0.14, wspace=0.25)
         for axes, group in zip(figure.subplots(1, len(groups), squeeze=False)[0], groups, strict=True):
             for name in sorted(name for name in table.columns if name.partition("/")[0] == group):
                 values = table[name].dropna()
                 smooth = values.rolling(max(1, len(values) // 50), min_periods=1).mean()
                 axes.plot(smooth, marker="." if len(values) < 30 else "", label=name.rpartition("/")[2])
             axes.set(title=group.replace("_", " "), xlabel="step")
-            axes.legend(fontsize="small", loc="upper right")
+            axes.legend(fontsize="small", loc="center right")
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=90)
         self._folder.write(_CURVES, picture.getvalue())

@@ -35,6 +35,7 @@ def new_provenance(settings: Settings, start: Start, data: pd.DataFrame) -> dict
         "format_version": FORMAT_VERSION,
         "stage": settings.stage,
         "preset": settings.preset,
+        "architecture": settings.architecture,
         "seed": settings.seed,
         "fold": settings.fold,
         "backbone": {"from": start.description, "sha256": settings.backbone_sha256},

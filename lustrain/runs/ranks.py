@@ -1,8 +1,8 @@
 """This process's place among those that train together, and what they exchange."""
 
+import atexit
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -93,10 +93,9 @@ class Ranks:
         if refusal.any():
             raise LusError(bytes(refusal.tolist()).rstrip(b"\0").decode(errors="replace"))
 
-    @contextmanager
-    def joined(self) -> Iterator[None]:
+    def join(self) -> None:
+        """Meet the other ranks, once for the life of the process: a script may run both stages."""
         if self.count == 1 or dist.is_initialized():
-            yield
             return
         store = os.environ.get(STORE_VARIABLE)
         if not store and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
@@ -114,7 +113,4 @@ class Ranks:
             world_size=self.count,
             timeout=timedelta(hours=1),  # The others wait while the leader decodes the frames.
         )
-        try:
-            yield
-        finally:
-            dist.destroy_process_group()
+        atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)

@@ -1,5 +1,6 @@
 """A call of either stage, and its result."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +28,7 @@ class Request:
 def given(settings: Mapping[str, object] | None, **options: StrPath | int | None) -> dict[str, Any]:
     """The settings that a call names, without those that it leaves open."""
     values = {**(settings or {}), **{key: value for key, value in options.items() if value is not None}}
-    return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
+    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}
 
 
 @dataclass(frozen=True)

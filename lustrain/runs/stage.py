@@ -65,7 +65,8 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
         *(folder.path.name, settings.preset, settings.architecture, start.description, settings.total_steps),
         *(settings.batch_size, settings.precision, hardware.describe(ranks.device)),
     )
-    with hardware.tuned(ranks.device, strict=settings.strict), ranks.joined(), ExitStack() as held:
+    ranks.join()
+    with hardware.tuned(ranks.device, strict=settings.strict), ExitStack() as held:
         ranks.leader_does(lambda: held.enter_context(folder.locked()))
         task = build_task(plan.build, settings, start.weights, ranks)
         ranks.leader_does(lambda: claim(folder, request, settings, start, data, ranks))
@@ -111,10 +112,14 @@ def _resolve(kind: type[S], workspace: Workspace, request: Request, ranks: Ranks
         workspace, default_name(kind.stage, settings.fold) if request.name is None else request.name
     )
     if request.resume and (folder.path / SETTINGS).exists():
-        settings = kind.resolve([kind.read(folder.path / SETTINGS), *layers])
-    resolved = {"precision": hardware.pick_precision(settings.precision, ranks.device)}
-    if settings.backbone == "pretrain":
-        return folder, settings.model_copy(update=resolved | {"backbone": default_name("pretrain", settings.fold)})
+        layers.insert(0, kind.read(folder.path / SETTINGS))
+        settings = kind.resolve(layers)
+    backbone = default_name("pretrain", settings.fold) if settings.backbone == "pretrain" else settings.backbone
+    resolved = {"backbone": backbone, "precision": hardware.pick_precision(settings.precision, ranks.device)}
+    # The default preset goes by the device, and pretraining may have run on another.
+    earlier = RunFolder(workspace.runs / backbone)
+    if earlier.finished and not any(layer.keys() & {"preset", "architecture"} for layer in layers):
+        resolved["architecture"] = earlier.provenance()["architecture"]
     return folder, settings.model_copy(update=resolved)
 
 

@@ -37,16 +37,15 @@ def one_rank(path):
         return metrics
 
     Trainer.step = watched
-    with ranks.joined():
-        for stage in STAGES:
-            stop_before = None
-            stripes.train(stage, workspace, settings=SETTINGS)
-            stop_before = 0
-            with pytest.raises(lustrain.RunStoppedError, match="step 1 of 4"):
-                stripes.train(stage, workspace, settings=SETTINGS, name=f"{stage}-resumed")
-            with pytest.raises(LusError, match="seed was 0"):
-                stripes.train(stage, workspace, settings=SETTINGS, name=f"{stage}-resumed", seed=1)
+    for stage in STAGES:
+        stop_before = None
+        stripes.train(stage, workspace, settings=SETTINGS)
+        stop_before = 0
+        with pytest.raises(lustrain.RunStoppedError, match="step 1 of 4"):
             stripes.train(stage, workspace, settings=SETTINGS, name=f"{stage}-resumed")
+        with pytest.raises(LusError, match="seed was 0"):
+            stripes.train(stage, workspace, settings=SETTINGS, name=f"{stage}-resumed", seed=1)
+        stripes.train(stage, workspace, settings=SETTINGS, name=f"{stage}-resumed")
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +94,8 @@ def test_slurm_tasks_are_ranks_but_a_batch_script_is_not(monkeypatch):
     monkeypatch.delenv("MASTER_ADDR", raising=False)
     ranks = Ranks.from_environment("cpu")
     assert (ranks.rank, ranks.count) == (3, 4)
-    with pytest.raises(LusError, match="MASTER_ADDR"), ranks.joined():
-        pass
+    with pytest.raises(LusError, match="MASTER_ADDR"):
+        ranks.join()
 
 
 if __name__ == "__main__":

@@ -77,3 +77,11 @@ def test_repeating_a_run_whose_backbone_was_replaced_is_refused(trained_copy):
     train("pretrain", trained_copy, steps=1, overwrite=True)
     with pytest.raises(LusError, match="no longer the one"):
         lustrain.finetune(workspace=trained_copy, config=trained_copy.runs / "finetune/settings.toml", name="again")
+
+
+def test_the_default_preset_takes_the_architecture_of_the_run_that_it_starts_from(trained_copy):
+    options = {"workspace": trained_copy, "name": "new", "steps": 1, "settings": {"batch_size": 1}, "device": "cpu"}
+    with pytest.raises(LusError, match="does not load completely into resnet18"):
+        lustrain.finetune(preset="small", **options)
+    run = lustrain.finetune(**options)
+    assert (run.preset, run.backbone) == ("small", "the run pretrain")
