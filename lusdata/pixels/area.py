@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey, Rect
+from lusdata.pixels.placing import fit, reduced
 from lusdata.pixels.rects import around, blobs, grown, scaled, whole
 from lusdata.pixels.strokes import CELL, stroke_map
 
@@ -32,7 +33,9 @@ def find_area(frames: Iterator[Grey]) -> Rect | None:
     for frame in frames:
         np.maximum(brightest, frame, out=brightest)
     step = -(-max(brightest.shape) // _WORKING_SIDE)
-    screen = np.ascontiguousarray(brightest[::step, ::step])
+    if min(brightest.shape) < 8 * CELL * step:
+        return whole(brightest)
+    screen = reduced(brightest, step)
     border = np.concatenate([screen[0], screen[-1], screen[:, 0], screen[:, -1]])
     surround = int(np.bincount(border).argmax())
     if np.mean(np.abs(border.astype(int) - surround) <= _NOISE) < 0.25:
@@ -46,11 +49,12 @@ def find_area(frames: Iterator[Grey]) -> Rect | None:
     core = around(part for part in parts if part.width * part.height >= _SMALLEST_PART * largest)
     area = grown(core, 1, 1, Rect(0, 0, tissue.shape[1], tissue.shape[0]))
     if surround < _LIGHT:
-        area = _opened_out(area, core, tissue, furniture)
+        area = _opened_out(area, core, tissue, _dilated(furniture, 5))
     ink[area.slices] = False
-    if surround < _LIGHT and not ink.any() and 2 * area.width * area.height > tissue.size:
-        return whole(brightest)
-    return grown(scaled(area, CELL * step), 0, 0, whole(brightest))
+    area = grown(scaled(area, CELL * step), 0, 0, whole(brightest))
+    # A picture with no print around the scan has been cropped already: keep it whole, unless it is mostly border.
+    cropped = surround < _LIGHT and not ink.any() and fit(whole(brightest)).scale >= 0.7 * fit(area).scale
+    return whole(brightest) if cropped else area
 
 
 def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask, Mask]:

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from lusdata.geometry import Grey, Rect
 from lusdata.pixels import ocr
 from lusdata.pixels.rects import grown, shifted, whole
-from lusdata.pixels.strokes import cells, stroke_map
+from lusdata.pixels.strokes import CELL, cells, stroke_map
 
 TALL = 44
 """The larger a box, the more lung a mistake would cost: one this tall needs better evidence."""
+_SHARP = 24
 _MARKS = "一二三十丨"
 """Flat echoes and callipers read as these characters."""
 
@@ -31,32 +33,59 @@ def weigh(picture: Grey, line: ocr.Line, identifiers: Sequence[str]) -> Evidence
     typical, strong, nearby = _strokes(picture, box)
     if size < 5 or strong < 4:
         return Evidence.NONE
+    if size > 24 and typical >= _SHARP and _reads_aslant(picture[box.slices], identifiers):
+        return Evidence.PROOF
+    if score < 0.5 and (size > TALL or strong < 1.5 * nearby):
+        return Evidence.NONE
     if size > TALL:
         shaped = box.width >= 2.5 * size and score >= 0.78 and _is_one_colour(picture[box.slices])
-        proved = (shaped and strong >= max(14, 2 * nearby)) or reads_as_headline(picture, box, identifiers)
+        proved = (shaped and strong >= max(14, 2 * nearby)) or reads_clearly(picture, box, identifiers)
         return Evidence.PROOF if proved else Evidence.NONE
 
-    sharp, word = strong >= max(24, 3 * nearby), length >= 1.6 * size
-    if sharp and word and score >= 0.62:
+    sharp, word = strong >= max(_SHARP, 3 * nearby), length >= 1.6 * size
+    if sharp and ((word and score >= 0.62) or (box.width >= 1.35 * box.height and score >= 0.8)):
         return Evidence.PROOF
     # Nothing in tissue makes a level run of such strokes, whatever the detector says: dotted print, or a bar code.
     if box.width >= max(40, 2 * box.height) and typical >= max(45, 6 * nearby):
         return Evidence.PROOF
+    if score < 0.4 and not (word or sharp):
+        return Evidence.NONE
     known, confidences = _read(picture, box, identifiers)
-    lone_letter = sharp and not word and size > 9 and score >= 0.7 and _count(confidences, 0.8) == 1
-    if known or lone_letter or _count(confidences, 0.5 if sharp and score >= 0.5 else 0.8) >= 2:
+    # One character can be a whole surname.
+    lone = not word and size > 9 and score >= 0.7 and strong >= max(9, 5 * nearby)
+    lone_letter = lone and _count(confidences, 0.8 if sharp else 0.99) == 1
+    characters = 2 if sharp or score >= 0.5 else 3
+    if known or lone_letter or _count(confidences, 0.5 if sharp and score >= 0.5 else 0.8) >= characters:
         return Evidence.PROOF
     return Evidence.OUTLINE if word and score >= 0.72 and strong >= max(8, 1.5 * nearby) else Evidence.NONE
 
 
-def reads_as_headline(picture: Grey, box: Rect, identifiers: Sequence[str]) -> bool:
+def reads_clearly(picture: Grey, box: Rect, identifiers: Sequence[str]) -> bool:
     known, confidences = _read(picture, box, identifiers)
     return known or _count(confidences, 0.92) >= 2
 
 
+def _reads_aslant(crop: Grey, identifiers: Sequence[str]) -> bool:
+    """Whether the strokes lie along a sloping band that can be read once it is turned level."""
+    points = np.argwhere(stroke_map(crop) >= _SHARP)[:, ::-1].astype(np.float32)
+    if len(points) < 12:
+        return False
+    centre, (length, thickness), degrees = cv2.minAreaRect((points + 0.5) * CELL)
+    if length < thickness:
+        length, thickness, degrees = thickness, length, degrees + 90
+    degrees = (degrees + 90) % 180 - 90
+    if not (8 < abs(degrees) < 82 and 2 * CELL <= thickness <= length / 2.5):
+        return False
+    size = round(length + 2 * CELL), round(thickness + 2 * CELL)
+    turn = cv2.getRotationMatrix2D(centre, degrees, 1)
+    turn[:, 2] += np.array(size) / 2 - centre
+    level = np.asarray(cv2.warpAffine(crop, turn, size, borderMode=cv2.BORDER_REPLICATE), np.uint8)
+    return reads_clearly(level, whole(level), identifiers)
+
+
 def _read(picture: Grey, box: Rect, identifiers: Sequence[str]) -> tuple[bool, list[float]]:
     """Whether the box reads as part of a known name or number, and the confidence of each letter or digit."""
-    turns = (1, 3) if box.height >= 2 * box.width else (0,)
+    turns = (1, 3) if box.height >= 1.6 * box.width else (0,)
     readings = [ocr.read(np.ascontiguousarray(np.rot90(picture[box.slices], turn))) for turn in turns]
     text, confidences = max(readings, key=lambda reading: sum(reading.confidences))
     word = text.strip().casefold()

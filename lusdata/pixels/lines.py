@@ -8,14 +8,16 @@ import numpy as np
 
 from lusdata.geometry import Grey, Rect
 from lusdata.pixels import ocr
-from lusdata.pixels.confirm import TALL, Evidence, reads_as_headline, weigh
+from lusdata.pixels.confirm import TALL, Evidence, reads_clearly, weigh
+from lusdata.pixels.outlines import continues, tightened, with_margin
 from lusdata.pixels.rects import around, blobs, grown, scaled, shifted, whole
-from lusdata.pixels.strokes import BRIGHT, CELL, cells, stroke_map
+from lusdata.pixels.strokes import BRIGHT, CELL, PLAIN, cells, stroke_map
 
 _STRONG = 22
 _STRONG_ON_BRIGHT = 9
 _CLOSE_PIXELS = 24_000
 """Larger windows are not enlarged, which bounds the detector's time and memory."""
+_FAINT_PATCHES = 6
 _EDGE = 8
 
 
@@ -33,18 +35,10 @@ def headlines_at(picture: Grey, window: Rect, identifiers: Sequence[str]) -> lis
     """The same in a much reduced picture, where B-lines make strokes too, so that only reading can confirm a line."""
 
     def judge(line: ocr.Line) -> Evidence:
-        read = line.box.height >= 10 and reads_as_headline(picture, line.box, identifiers)
+        read = line.box.height >= 10 and reads_clearly(picture, line.box, identifiers)
         return Evidence.PROOF if read else Evidence.NONE
 
     return _followed(picture, window, judge)
-
-
-def with_margin(line: Rect) -> Rect:
-    """Room for accents, tails, compression ringing and a faint first or last letter."""
-    size = min(line.width, line.height)
-    along, across = max(min(size // 2, max(line.width, line.height) // 5), 3), max(size // 10, 2)
-    by_x, by_y = (across, along) if line.height >= 2 * line.width else (along, across)
-    return Rect(line.x0 - by_x, line.y0 - by_y, line.x1 + by_x, line.y1 + by_y)
 
 
 def _followed(
@@ -57,24 +51,20 @@ def _followed(
         wanted = [window]
         for line in sorted(_detect(picture, window, closely=closely), key=lambda line: -line.score):
             box, size = line.box, min(line.box.width, line.box.height)
-            evidence = Evidence.PROOF if any(_continues(box, known) for known in lines) else judge(line)
-            near = grown(box, 2 * size if evidence else size, size // 2 if evidence == Evidence.OUTLINE else 0, bounds)
+            evidence = Evidence.PROOF if any(continues(box, known) for known in lines) else judge(line)
+            # A box that is not clearly level may be part of a line that runs up the screen.
+            upright = size if box.height > 0.8 * box.width and evidence else 0
+            across = max(upright, size // 2 if evidence == Evidence.OUTLINE else 0)
+            near = grown(box, 2 * size if evidence else size, across, bounds)
             has_room = near.intersect(window) == near
             if evidence == Evidence.PROOF or (evidence == Evidence.OUTLINE and has_room):
                 lines.append(box)
             if not has_room and (evidence or (line.score >= 0.6 and size <= TALL)):
-                wanted.append(grown(box, 4 * size, size if evidence == Evidence.OUTLINE else size // 3, bounds))
+                wanted.append(grown(box, 4 * size, max(2 * across, size // 3), bounds))
         wider = around(wanted)
         if wider == window:
             return lines
         window = wider
-
-
-def _continues(box: Rect, line: Rect) -> bool:
-    """Whether `box` is of the same height as a confirmed line, level with it, and overlaps or follows it."""
-    slack = 0.3 * line.height
-    level = abs(box.y0 - line.y0) <= slack and abs(box.y1 - line.y1) <= slack
-    return level and max(box.x0, line.x0) - min(box.x1, line.x1) <= line.height
 
 
 def _detect(picture: Grey, window: Rect, *, closely: bool) -> list[ocr.Line]:
@@ -93,7 +83,7 @@ def _detect(picture: Grey, window: Rect, *, closely: bool) -> list[ocr.Line]:
     if closely and np.count_nonzero(crop > BRIGHT) > crop.size / 5:
         np.maximum(crop, level, out=crop)
     return [
-        ocr.Line(box, line.score)
+        ocr.Line(tightened(picture, box), line.score)
         for line in ocr.detect(crop, zoom=zoom)
         if (box := shifted(line.box, view.x0, view.y0).intersect(bounds))
     ]
@@ -109,8 +99,14 @@ def _unexplained(picture: Grey, window: Rect, lines: Sequence[Rect]) -> list[Rec
     least = np.where(crop[::CELL, ::CELL] > BRIGHT, _STRONG_ON_BRIGHT, _STRONG)
     marked = strokes >= np.maximum(0.5 * least, 2 * strokes.mean())
     joined = cv2.morphologyEx(marked.view(np.uint8), cv2.MORPH_CLOSE, np.ones((1, 5), np.uint8)) > 0
+    patches = [
+        (int(strokes[patch.slices].max()), patch)
+        for patch in blobs(joined)
+        if patch.width >= max(6, 2 * patch.height)
+        or (patch.width >= max(2, patch.height / 2) and (strokes >= least)[patch.slices].any())
+    ]
     return [
         grown(shifted(scaled(patch, CELL), window.x0, window.y0 - 2), 2, 1, whole(picture))
-        for patch in blobs(joined)
-        if (patch.width >= max(6, 2 * patch.height)) or (patch.width > 1 and (strokes >= least)[patch.slices].any())
+        for rank, (strength, patch) in enumerate(sorted(patches, reverse=True))
+        if rank < _FAINT_PATCHES or strength >= PLAIN
     ]

@@ -14,6 +14,7 @@ from lusdata.geometry import Grey, Rect
 from lusdata.pixels.rects import blobs, grown, whole
 
 STRIDE = 32
+_BAND_PIXELS = 200_000
 _LINE_HEIGHT = 48
 _LONGEST_LINE = 480
 
@@ -33,7 +34,7 @@ def detect(picture: Grey, *, zoom: int) -> list[Line]:
 
     Both sides of the picture, once zoomed, must be multiples of `STRIDE`.
     """
-    chance = _run("det", cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))[0]
+    chance = _text_chances(cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
     lines = []
     for core in blobs(chance > 0.25):
         if min(core.width, core.height) < 3:
@@ -53,6 +54,17 @@ def read(line: Grey) -> Reading:
     best = chances.argmax(axis=1)
     steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
     return Reading("".join(_alphabet()[best[step]] for step in steps), tuple(chances[steps, best[steps]].tolist()))
+
+
+def _text_chances(picture: NDArray[Any]) -> NDArray[np.float32]:
+    """Run the detector on overlapping bands, which bounds its memory."""
+    height, width = picture.shape
+    rows = max(_BAND_PIXELS // width // STRIDE, 4) * STRIDE
+    bands = []
+    for top in range(0, height, rows):
+        start = max(top - STRIDE, 0)
+        bands.append(_run("det", picture[start : top + rows + STRIDE])[0, top - start :][:rows])
+    return np.concatenate(bands)
 
 
 def _run(task: str, picture: NDArray[Any]) -> NDArray[np.float32]:

@@ -38,3 +38,10 @@ def footprint(rect: Rect, placement: Placement) -> Rect | None:
     return FRAME.intersect(
         Rect(math.floor(x0 - reach), math.floor(y0 - reach), math.ceil(x1 + reach), math.ceil(y1 + reach))
     )
+
+
+def reduced(picture: Grey, step: int) -> Grey:
+    """The picture `step` times smaller, by averaging."""
+    if step == 1:
+        return picture
+    return np.asarray(cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA), np.uint8)

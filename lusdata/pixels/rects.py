@@ -26,6 +26,10 @@ def scaled(rect: Rect, factor: int) -> Rect:
     return Rect(*(end * factor for end in rect))
 
 
+def shrunk(rect: Rect, factor: int) -> Rect:
+    return Rect(*(end // factor for end in rect))
+
+
 def shifted(rect: Rect, x: int, y: int) -> Rect:
     return Rect(rect.x0 + x, rect.y0 + y, rect.x1 + x, rect.y1 + y)
 

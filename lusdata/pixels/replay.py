@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from lusdata.geometry import Grey
 
-MEMORY_BYTES = 200_000_000
+MEMORY_BYTES = 160_000_000
 
 
 class Replay:
