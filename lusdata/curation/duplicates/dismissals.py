@@ -24,7 +24,7 @@ def with_dismissals(
     for pair in added | removed:
         if len(pair) != 2 or not pair <= clips:
             raise LusError(
-                f"{':'.join(sorted(pair))} does not name two clips of this workspace. "
+                f"{':'.join(sorted(pair - {''}))} does not name two clips of this workspace. "
                 "Give two clip ids as `lus split` prints them."
             )
     # Both clips carry the pair, so that it outlives the rewriting of either one's row.
