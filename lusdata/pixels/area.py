@@ -21,7 +21,8 @@ Mask = NDArray[np.bool_]
 _WORKING_SIDE = 1100
 _NOISE = 2
 _LIGHT = 80
-_FILL = 12
+_DARKER = 12
+_PANEL = 32
 _INK = 12
 _SMALLEST_PART = 0.04
 """A patch smaller than this share of the largest is a logo or a marker."""
@@ -73,9 +74,9 @@ def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask, Mask]:
     on_flat = cv2.blur(_share((across <= 1) & (down <= 1)), (7, 7)) > 0.3
     ink = (stroke_map(screen) >= _INK) & on_flat
     # On a light surround, the black of the scan is as telling as its speckle.
-    scan = varies | (level < surround - _FILL)
+    scan = varies | (level < surround - _DARKER)
     solid = _opened((lit > 0.9) & scan & ~ink, 4)
-    marks = (ink | (~varies & (level > surround + _FILL))) & ~_dilated(solid, 3)
+    marks = (ink | (~varies & (level > surround + _PANEL))) & ~_dilated(solid, 3)
     # Sparse speckle counts where it joins solid tissue.
     _, labels = cv2.connectedComponents((solid | _opened((lit > 0.25) & scan & ~_dilated(marks, 3), 3)).view(np.uint8))
     tissue = np.isin(labels, np.unique(labels[solid]))

@@ -17,6 +17,8 @@ MOST_TEXT = 0.25
 """A clip is held when more than this share of its area would be erased."""
 MOST_LINES_WITHOUT_A_SCAN = 7
 """A screen with no tissue on it is held when it has more lines than this: it is a report or a form."""
+_THUMBNAIL_PIXELS = 160 * 120
+"""One word fills much of a picture this small, so it is never held."""
 _WHOLE_SCREEN = 0.95
 
 
@@ -73,7 +75,7 @@ def prepare(
     placement = fit(kept)
     text = find_text(source(), kept, identifiers)
     if not reviewed:
-        _hold_if_unsafe(text, kept, scan_shows=scan is not None)
+        _hold_if_unsafe([line for line in text if not _is_under(line, masks)], kept, scan_shows=scan is not None)
     erased = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
     return Prepared(kept, placement, tuple(sorted({rect for rect in erased if rect})), source)
 
@@ -93,9 +95,15 @@ def _given_area(screen: Rect, region: Rect | None, area: Rect | None) -> Rect | 
     return declared if declared.width * declared.height < _WHOLE_SCREEN * screen.width * screen.height else None
 
 
+def _is_under(line: Rect, masks: Sequence[Rect]) -> bool:
+    """Whether a steward's mask takes care of the line: it covers the middle, since the rest may be margin."""
+    x, y = (line.x0 + line.x1) // 2, (line.y0 + line.y1) // 2
+    return any(mask.intersect(Rect(x, y, x + 1, y + 1)) for mask in masks)
+
+
 def _hold_if_unsafe(text: Sequence[Rect], area: Rect, *, scan_shows: bool) -> None:
     """Erasing is trusted with labels on a scan. With this much text, a missed word is likely."""
-    if not text:
+    if not text or area.width * area.height <= _THUMBNAIL_PIXELS:
         return
     erased = np.zeros((area.y1, area.x1), bool)
     for line in text:

@@ -15,6 +15,7 @@ from lusdata.pixels.search import Search, Sensitivity
 from lusdata.pixels.strokes import CELL
 
 _RUN_FRAMES = 48
+_RUN_BYTES = 60_000_000
 _SUMMARY_FRAMES = 16
 _BEYOND = 8
 """A line that the area cuts is found by its part outside, so the search reaches this many pixels further."""
@@ -39,7 +40,8 @@ def find_text(frames: Iterator[Grey], area: Rect, identifiers: Sequence[str] = (
     motion = Search(searched, step, found, partial(lines_at, identifiers=identifiers))
     headlines = Search(searched, step * _HEADLINE_STEP, found, partial(headlines_at, identifiers=identifiers))
     working = (reduced(frame, step) for frame in chain([first], frames))
-    while run := list(islice(working, _RUN_FRAMES)):
+    run_length = min(_RUN_FRAMES, 1 + _RUN_BYTES * step**2 // first.nbytes)
+    while run := list(islice(working, run_length)):
         earlier = len(found)
         sample = run[:: -(-len(run) // _SUMMARY_FRAMES)]
         # Averaging quietens moving speckle and leaves print as it is, which brings out dim text.
