@@ -1,5 +1,8 @@
 """Which patients belong together, and which frames may be used."""
 
+from collections.abc import Collection
+from itertools import pairwise
+
 import pandas as pd
 
 from lusdata.errors import LusError
@@ -27,6 +30,19 @@ def linked_groups(links: pd.DataFrame) -> dict[str, str]:
         least, greatest = sorted((root(one), root(other)))
         parent[greatest] = least
     return {patient: root(patient) for patient in parent}
+
+
+def bridging_links(all_links: pd.DataFrame, kept_links: pd.DataFrame, patient_ids: Collection[str]) -> pd.DataFrame:
+    """Links for patients who were tied through a clip or patient that is being left out."""
+    before, after = linked_groups(all_links), linked_groups(kept_links)
+    pieces: dict[str, set[str]] = {}
+    for patient_id in before.keys() & set(patient_ids):
+        pieces.setdefault(before[patient_id], set()).add(after.get(patient_id, patient_id))
+    return LINKS.rows(
+        {"patient_id": one, "other_patient_id": other, "reason": "through_omitted"}
+        for group in pieces.values()
+        for one, other in pairwise(sorted(group))
+    )
 
 
 def leaks(splits: pd.DataFrame, links: pd.DataFrame) -> list[dict[str, str]]:

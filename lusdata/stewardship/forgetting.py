@@ -15,11 +15,11 @@ from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import HELD, STAGING
 from lusdata.ingestion.rows import subject_row
 from lusdata.manifests import history
-from lusdata.manifests.cohort import linked_groups
+from lusdata.manifests.cohort import bridging_links, linked_groups
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.handouts import HANDOUTS, encode_handouts, read_handouts
 from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE, run_data
-from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, FRAMES, LINKS, ORIGINS, PRIVATE, PUBLIC
+from lusdata.manifests.schemas import ALIASES, CLIPS, FINGERPRINTS, FORGOTTEN, FRAMES, LINKS, ORIGINS, PRIVATE, PUBLIC
 from lusdata.manifests.table import Manifest
 from lusdata.manifests.workspace import Change, StrPath, Workspace
 from lusdata.stewardship.describing import TEMPLATE
@@ -56,7 +56,8 @@ def forget_patients(
         clips = [clip for clip in CLIPS.records(change.read(CLIPS)) if clip["patient_id"] in patient_ids]
         frames = change.read(FRAMES)
         frame_ids = frames["frame_id"][frames["clip_id"].isin(clip_ids)].tolist()
-        groups = linked_groups(change.read(LINKS))
+        links = change.read(LINKS)
+        groups = linked_groups(links)
         own_groups = {groups.get(patient_id) for patient_id in patient_ids}
         linked = sorted(other for other, group in groups.items() if group in own_groups and other not in patient_ids)
         result = Forgotten(tuple(patient_ids), len(frame_ids), Affected.by(opened, clip_ids), tuple(linked))
@@ -81,7 +82,8 @@ def forget_patients(
         for manifest in (*PUBLIC, *PRIVATE):
             change.write(manifest, without(manifest, change.read(manifest)))
         change.put(FORGOTTEN, ({"mark": mark} for mark in new_marks))
-        settle_patients(change, key)
+        bridges = bridging_links(links, change.read(LINKS), linked)
+        settle_patients(change, key, LINKS.records(bridges))
         _rewrite_history(change, without)
         _rewrite_runs(change, clip_ids)
         kept = [replace(out, clip_ids=sorted(set(out.clip_ids) - names)) for out in read_handouts(opened)]
@@ -107,7 +109,11 @@ def _without(
             mentions |= rows[column.name].isin(frame_ids)
         elif column.name.endswith(("patient_id", "clip_id", "source_sha256")):
             mentions |= rows[column.name].isin(names)
-    return rows[~mentions]
+    rows = rows[~mentions]
+    if manifest is FINGERPRINTS:
+        kept = [[clip for clip in row["distinct_from"] or () if clip not in names] for row in manifest.records(rows)]
+        return rows.assign(distinct_from=[clips or None for clips in kept])
+    return rows
 
 
 def _held_marks(workspace: Workspace, key: Key) -> dict[str, set[str]]:

@@ -1,17 +1,13 @@
 """Which rows of the manifests go into a share."""
 
 from collections.abc import Collection
-from itertools import pairwise
 
 import pandas as pd
 
-from lusdata.manifests.cohort import linked_groups
+from lusdata.manifests.cohort import bridging_links
 from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, LINKS, PATIENTS, PUBLIC
 from lusdata.manifests.table import Manifest
 from lusdata.manifests.workspace import Workspace
-
-# Not `duplicate`: `lus split` makes those links afresh, from the clips that are there.
-_BRIDGE_REASON = "same_case"
 
 
 def select_rows(workspace: Workspace, clip_ids: Collection[str]) -> dict[Manifest, pd.DataFrame]:
@@ -29,23 +25,10 @@ def select_rows(workspace: Workspace, clip_ids: Collection[str]) -> dict[Manifes
                 target, _, name = column.refers_to.partition(".")
                 values = tables[manifest][column.name]
                 tables[manifest] = tables[manifest][values.isna() | values.isin(tables[by_name[target]][name])]
-    tables[LINKS] = pd.concat([tables[LINKS], _bridges(all_links, tables[LINKS], tables[PATIENTS]["patient_id"])])
+    tables[LINKS] = pd.concat([tables[LINKS], bridging_links(all_links, tables[LINKS], tables[PATIENTS]["patient_id"])])
     kept = set(clip_ids)
     tables[FINGERPRINTS] = FINGERPRINTS.rows(
         row | {"distinct_from": [other for other in row["distinct_from"] or () if other in kept] or None}
         for row in FINGERPRINTS.records(tables[FINGERPRINTS])
     )
     return tables
-
-
-def _bridges(all_links: pd.DataFrame, kept_links: pd.DataFrame, patient_ids: Collection[str]) -> pd.DataFrame:
-    """Links for patients who were tied through a clip or patient that stays behind."""
-    before, after = linked_groups(all_links), linked_groups(kept_links)
-    pieces: dict[str, set[str]] = {}
-    for patient_id in before.keys() & set(patient_ids):
-        pieces.setdefault(before[patient_id], set()).add(after.get(patient_id, patient_id))
-    return LINKS.rows(
-        {"patient_id": one, "other_patient_id": other, "reason": _BRIDGE_REASON}
-        for group in pieces.values()
-        for one, other in pairwise(sorted(group))
-    )

@@ -35,8 +35,8 @@ LINKS = Manifest(
         Column(
             "reason",
             pa.string(),
-            "What they have in common.",
-            values=("same_name_and_birth", "same_id", "same_study", "same_case", "duplicate"),
+            "What they have in common. `through_omitted`: they were tied through data that is no longer here.",
+            values=("same_name_and_birth", "same_id", "same_study", "same_case", "duplicate", "through_omitted"),
         ),
         Column("clip_id", pa.string(), "For a duplicate, one clip.", nullable=True, refers_to="clips.clip_id"),
         Column("other_clip_id", pa.string(), "Its look-alike.", nullable=True, refers_to="clips.clip_id"),
