@@ -102,7 +102,7 @@ def _cell_means(picture: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _share(mask: Mask) -> NDArray[np.float32]:
-    return _cell_means(mask.view(np.uint8) * np.uint8(255)) / 255
+    return _cell_means(mask.view(np.uint8) * np.uint8(255)) / np.float32(255)
 
 
 def _opened_out(area: Rect, core: Rect, tissue: Mask, furniture: Mask) -> Rect:

@@ -20,4 +20,4 @@ def is_blank(frame: Grey) -> bool:
     # A mixed second difference is zero on flat fills and along their straight borders.
     across = cv2.absdiff(grid[:, 1:], grid[:, :-1])
     detail = cv2.absdiff(across[1:], across[:-1])
-    return np.count_nonzero(detail > _NOISE_LEVELS) < _LEAST_DETAIL * detail.size
+    return bool(np.count_nonzero(detail > _NOISE_LEVELS) < _LEAST_DETAIL * detail.size)
