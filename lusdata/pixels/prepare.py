@@ -20,6 +20,7 @@ MOST_LINES_WITHOUT_A_SCAN = 7
 _THUMBNAIL_PIXELS = 160 * 120
 """One word fills much of a picture this small, so it is never held."""
 _WHOLE_SCREEN = 0.95
+_FIGURE = 0.25
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,16 @@ def prepare(
     if first is None:
         raise DamagedFileError("it has no frames")
     screen = whole(first)
-    scan = _given_area(screen, region, area) or find_area(source())
+    given = _given_area(screen, region, area)
+    scan = given or find_area(source())
     kept = scan or screen
     placement = fit(kept)
     text = find_text(source(), kept, identifiers)
     if not reviewed:
-        _hold_if_unsafe([line for line in text if not _is_under(line, masks)], kept, scan_shows=scan is not None)
+        _hold_if_unsafe(text, masks, kept, scan_shows=scan is not None)
+        # A small picture on a screen full of text is a figure in a report.
+        if given is None and kept.width * kept.height < _FIGURE * screen.width * screen.height:
+            _hold_if_unsafe(find_text(iter([first]), screen), masks, screen, scan_shows=True)
     erased = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
     return Prepared(kept, placement, tuple(sorted({rect for rect in erased if rect})), source)
 
@@ -101,8 +106,9 @@ def _is_under(line: Rect, masks: Sequence[Rect]) -> bool:
     return any(mask.intersect(Rect(x, y, x + 1, y + 1)) for mask in masks)
 
 
-def _hold_if_unsafe(text: Sequence[Rect], area: Rect, *, scan_shows: bool) -> None:
+def _hold_if_unsafe(found: Sequence[Rect], masks: Sequence[Rect], area: Rect, *, scan_shows: bool) -> None:
     """Erasing is trusted with labels on a scan. With this much text, a missed word is likely."""
+    text = [line for line in found if not _is_under(line, masks)]
     if not text or area.width * area.height <= _THUMBNAIL_PIXELS:
         return
     erased = np.zeros((area.y1, area.x1), bool)

@@ -75,6 +75,14 @@ def test_a_screen_of_text_is_held_until_a_steward_releases_it(lines, words, reas
     assert is_gone(prepared(frames, masks=[box]), box)
 
 
+def test_a_report_with_a_small_scan_in_it_is_held():
+    frames, _ = page(9, 3)
+    frames[0][200:, :130] = lung(1, 130, 100)[0]
+    with pytest.raises(UnsafeClipError, match="covers much"):
+        prepared(frames)
+    assert prepared(frames, area=Rect(0, 200, 130, 300)).masks == ()
+
+
 @given(st.integers(1, 70), st.integers(1, 70) | st.just(3000), st.booleans(), st.integers(1, 2))
 def test_any_size_is_ingested(height, width, turned, count):
     frames = [frame.T.copy() if turned else frame for frame in lung(count, width, height)]
