@@ -35,8 +35,9 @@ def ingest(
         ),
     ] = None,
     source: Annotated[
-        str, typer.Option(help="Names the collection. One id in two sources is two people.")
-    ] = "hospital",
+        str | None,
+        typer.Option(help="Names the collection. One id in two sources is two people.", show_default="hospital"),
+    ] = None,
     licence: Annotated[str | None, typer.Option(help="For data that is not your own, such as 'CC BY 4.0'.")] = None,
     key: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Another workspace's private/key, for the same pseudonyms.")
@@ -100,6 +101,7 @@ def print_report(report: "IngestReport") -> None:
         f"The workspace has {count(report.patients, 'patient')}."
     )
     for number, note in (
+        (report.reassigned, "Earlier clips that now have another patient"),
         (report.other_modes, "Doppler, M-mode or dual-pane clips, which stay out of training"),
         (report.unknown_patients, "Unknown patients, who join no split until they are linked or confirmed"),
         (report.doubtful_patients, "Doubtful identities, each kept on one side of any split"),

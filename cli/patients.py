@@ -78,6 +78,18 @@ def link(
 
 
 @app.command()
+def unlink(
+    patient: Annotated[str, typer.Argument(help="A pseudonym or real id.")], workspace: WorkspaceOption = HERE
+) -> None:
+    """Undo the links and confirmations that made a patient."""
+    from lusdata.stewardship.linking import unlink_patient
+
+    parts = unlink_patient(patient, workspace=workspace)
+    typer.echo(f"Their clips now belong to {count(len(parts), 'patient')}: {', '.join(parts)}.")
+    next_step("`lus patients list --doubtful`.")
+
+
+@app.command()
 def confirm(
     patients: Annotated[list[str] | None, _PATIENTS] = None,
     workspace: WorkspaceOption = HERE,

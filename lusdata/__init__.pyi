@@ -23,5 +23,6 @@ from .stewardship.holding import release_clip as release_clip
 from .stewardship.linking import confirm_patients as confirm_patients
 from .stewardship.linking import link_patients as link_patients
 from .stewardship.linking import list_patients as list_patients
+from .stewardship.linking import unlink_patient as unlink_patient
 from .stewardship.masking import exclude_clips as exclude_clips
 from .stewardship.masking import mask_clips as mask_clips

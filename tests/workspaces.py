@@ -10,6 +10,7 @@ from lusdata.manifests import frames as names
 from lusdata.manifests import schemas
 from lusdata.manifests.workspace import Workspace
 from lusdata.pixels.fingerprint import Fingerprinter
+from lusdata.pixels.png import encode_png
 
 
 def texture(seed):
@@ -39,7 +40,7 @@ def add_clips(path, clips):
         workspace.folder(f"frames/{clip_id}")
         hashes, fingerprinter = [], Fingerprinter()
         for index, picture in enumerate(pictures):
-            data, frame_path, blank = names.encode_png(picture), names.frame_path(clip_id, index), not picture.any()
+            data, frame_path, blank = encode_png(picture), names.frame_path(clip_id, index), not picture.any()
             (workspace.root / frame_path).write_bytes(data)
             hashes.append(hashlib.sha256(data).hexdigest())
             fingerprinter.add(picture, blank=blank)

@@ -32,12 +32,16 @@ def settle_patients(change: Change, key: Key, new_links: Iterable[Record] = ()) 
     }
     clips = CLIPS.records(change.read(CLIPS))
     now_is = {clip["patient_id"]: derived[clip["clip_id"]]["patient_id"] for clip in clips}
-    now_is |= {patient_id: patient_id for patient_id in by_patient}
+    now_is = stands_for | now_is | {patient_id: patient_id for patient_id in by_patient}
+    now_is = {old: new for old, new in now_is.items() if new in by_patient}
+    successors: dict[str, set[str]] = defaultdict(set)
+    for clip in clips:
+        successors[clip["patient_id"]].add(derived[clip["clip_id"]]["patient_id"])
     change.write(CLIPS, CLIPS.rows(clip | derived[clip["clip_id"]] for clip in clips))
 
     links = _renamed_links([*LINKS.records(change.read(LINKS)), *new_links, *identity_links(by_patient)], now_is)
     change.write(LINKS, LINKS.rows(links))
-    change.write(SPLITS, SPLITS.rows(_renamed_splits(SPLITS.records(change.read(SPLITS)), now_is)))
+    change.write(SPLITS, SPLITS.rows(_renamed_splits(SPLITS.records(change.read(SPLITS)), successors)))
 
     reasons: dict[str, set[str]] = defaultdict(set)
     for link in links:
@@ -74,11 +78,11 @@ def _renamed_links(links: Iterable[Record], now_is: Mapping[str, str]) -> list[R
     return list(renamed.values())
 
 
-def _renamed_splits(splits: Iterable[Record], now_is: Mapping[str, str]) -> list[Record]:
-    """Two patients who turn out to be one take the split that has been learnt from: that cannot be undone."""
+def _renamed_splits(splits: Iterable[Record], successors: Mapping[str, set[str]]) -> list[Record]:
+    """A split follows its clips. Two patients who turn out to be one take the split that has been learnt from."""
     kept: dict[str, Record] = {}
     for row in sorted(splits, key=lambda row: _MOST_LEARNT_FROM_FIRST.index(row["split"])):
-        if patient_id := now_is.get(row["patient_id"]):
+        for patient_id in successors.get(row["patient_id"], ()):
             split = kept.setdefault(patient_id, row | {"patient_id": patient_id})["split"]
             if SIDES[split] != SIDES[row["split"]]:
                 logging.getLogger(__name__).warning(

@@ -4,11 +4,13 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lusdata.errors import DamagedFileError, InputRefusedError, LusError, NotAClipError
+from lusdata.manifests.frames import FRAME_NAME
 from lusdata.manifests.journal import FOLDERS
+from lusdata.paths import normalised
 from lusdata.sources.archives import is_archive, list_members
 
 Place = tuple[str, str, str]
@@ -73,8 +75,11 @@ def find_inputs(
     visited = {folder.resolve() for folder in leave_out} - {path.resolve() for path in paths}
     found: dict[Place, Input] = {}
     for path in paths:
-        root = Path(os.path.abspath(path))  # noqa: PTH100 - keeps the names of symbolic links, which patterns may need
+        root = normalised(path)
         for item in _inputs_at(root, "" if root.is_dir() else root.name, visited, known):
+            if FRAME_NAME.fullmatch(item.relative.rpartition("/")[2]):
+                # An exported frame would come back as a stranger, even after it was masked or forgotten.
+                item = replace(item, refusal=NotAClipError("a frame that lus wrote"))
             found.setdefault(item.place, item)
     return [found[place] for place in sorted(found)]
 

@@ -1,5 +1,8 @@
 """One job's bookkeeping: receipts in, one change to the workspace out."""
 
+import json
+from dataclasses import asdict
+
 from lusdata.identity.key import Key
 from lusdata.identity.pseudonyms import Pseudonyms, marks
 from lusdata.identity.roster import settle_patients
@@ -8,12 +11,14 @@ from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.ledger import Ledger
 from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import HELD, STAGING, Receipt, StagedFrames, Written
+from lusdata.ingestion.report import Refusal
 from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, SUBJECTS
 from lusdata.manifests.table import Record
 from lusdata.manifests.workspace import Change
-from lusdata.sources.clip import Subject
+
+_CLIP_FACTS = ("licence", "site", "probe", "diagnosis")
 
 
 class Intake:
@@ -24,6 +29,7 @@ class Intake:
         self.ledger = Ledger(change, key)
         self.clips = {clip["clip_id"]: clip for clip in CLIPS.records(change.read(CLIPS))}
         self.staged: dict[str, tuple[str, StagedFrames]] = {}
+        self.reassigned = 0
         self._subjects = {subject["clip_id"]: subject for subject in SUBJECTS.records(change.read(SUBJECTS))}
         self._pseudonyms = Pseudonyms(key, self._subjects.values())
         self._forgotten = set(change.read(FORGOTTEN)["mark"])
@@ -37,14 +43,13 @@ class Intake:
             return self.ledger.record(item, provenance, receipt, new_clip=False)
         subject = rows.subject_row(sha256, receipt.subject, provenance)
         clip_id, folder = subject["clip_id"], f"{STAGING}/{sha256}"
-        new_clip = written is not None and clip_id not in self.clips
         if header is not None:
             self.change.delete(folder)
         if clip_id in self.clips:
-            self.revisit(sha256, provenance)
-        elif marks(self.key, subject) & self._forgotten and not self._pseudonyms.existing(subject):
+            return self.ledger.record(item, provenance, Receipt("duplicate", sha256), new_clip=False)
+        if self._is_forgotten(subject):
             return self.ledger.record_forgotten(item)
-        elif header and written:
+        if header and written:
             self._subjects[clip_id] = subject | {"patient_id": self._pseudonyms.assign(subject)}
             clip = rows.clip_row(sha256, header, receipt.subject, written, provenance)
             self.clips[clip_id] = clip | {"patient_id": self._subjects[clip_id]["patient_id"]}
@@ -52,28 +57,46 @@ class Intake:
         elif receipt.status == "held":
             self.change.move(f"{folder}/held.png", f"{HELD}/{clip_id}.png")
             self.change.move(f"{folder}/receipt.json", f"{HELD}/{clip_id}.json")
-        return self.ledger.record(item, provenance, receipt, new_clip=new_clip)
+        return self.ledger.record(item, provenance, receipt, new_clip=written is not None)
 
-    def revisit(self, source_sha256: str, provenance: Provenance) -> None:
-        """A clip that is already here takes from a later run what it lacked, such as a patient from a pattern."""
-        clip_id = clip_id_of(source_sha256)
-        if clip_id not in self.clips:
-            return
-        clip, subject = self.clips[clip_id], self._subjects[clip_id]
-        for column in ("licence", "site", "probe", "diagnosis"):
-            clip[column] = clip[column] or getattr(provenance, column)
-        subject["visit_name"] = subject["visit_name"] or provenance.visit
-        if not provenance.patient or subject["identity"] == "header":
-            return
-        named = rows.subject_row(source_sha256, Subject(), provenance)
-        named = subject | {column: named[column] for column in ("source", "identity", "real_id", "case")}
-        named["patient_id"] = self._pseudonyms.assign(named)
-        if subject["identity"] in UNKNOWN_IDENTITIES and subject["patient_id"] not in self._ruled_on:
-            self._subjects[clip_id], clip["source"] = named, provenance.source
+    def revisit(self, entry: Record, provenance: Provenance) -> Refusal | None:
+        """Apply this run's options to a clip that is already here.
+
+        Given for the file that the clip came from, they correct the earlier ones. Given for a copy, they fill gaps.
+        """
+        clip_id = clip_id_of(entry["source_sha256"])
+        clip, subject, own = self.clips[clip_id], self._subjects[clip_id], entry["status"] == "ingested"
+        earlier = json.loads(entry["options"])
+        given = {name: value for name, value in asdict(provenance).items() if value}
+        corrected = {name for name in given if own and given[name] != earlier[name]}
+        for row, column, name in [*((clip, name, name) for name in _CLIP_FACTS), (subject, "visit_name", "visit")]:
+            if name in given and (name in corrected or not row[column]):
+                row[column] = given[name]
+        named = subject | {"source": provenance.source or subject["source"]}
+        if provenance.patient and subject["identity"] != "header":
+            named |= {"real_id": provenance.patient, "identity": provenance.identity, "case": provenance.case}
+        if named != subject:
+            if self._is_forgotten(named):
+                advice = f"belongs to a forgotten patient: run `lus patients forget {clip['patient_id']}`"
+                return Refusal(entry["path"], "failed", advice)
+            self._reassign(clip, named, by_correction=bool(corrected & {"patient", "source"}))
+        entry["options"] = json.dumps(earlier | given)
+        return None
+
+    def _reassign(self, clip: Record, named: Record, *, by_correction: bool) -> None:
+        subject, patient_id = self._subjects[clip["clip_id"]], self._pseudonyms.assign(named)
+        was_unknown = subject["identity"] in UNKNOWN_IDENTITIES and named["real_id"]
+        if (by_correction or was_unknown) and subject["patient_id"] not in self._ruled_on:
+            self._subjects[clip["clip_id"]], clip["source"] = named | {"patient_id": patient_id}, named["source"]
+            self.reassigned += 1
         else:
             # One recording is filed under two patients, and either could be the right one.
-            link = {"patient_id": subject["patient_id"], "other_patient_id": named["patient_id"]}
+            link = {"patient_id": clip["patient_id"], "other_patient_id": patient_id}
             self._links.append(link | {"reason": "same_study"})
+
+    def _is_forgotten(self, subject: Record) -> bool:
+        """A patient who is here under the same id is from another hospital."""
+        return bool(marks(self.key, subject) & self._forgotten) and not self._pseudonyms.existing(subject)
 
     def replace_frames(self, clip_id: str, written: Written) -> None:
         clip = self.clips[clip_id]

@@ -20,6 +20,7 @@ from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
 from lusdata.manifests.handouts import read_handouts
 from lusdata.manifests.schemas import PATIENTS
 from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.paths import normalised
 from lusdata.sources.pocus import read_pocus
 
 POCUS = "pocus"
@@ -30,7 +31,7 @@ def ingest(
     *,
     workspace: StrPath = ".",
     patient_pattern: str | None = None,
-    source: str = "hospital",
+    source: str | None = None,
     licence: str | None = None,
     key_file: StrPath | None = None,
     workers: int | None = None,
@@ -42,7 +43,7 @@ def ingest(
     Args:
         patient_pattern: For files with no patient id, a regular expression that finds it in the path: the group
             `patient`, or else group 1. Groups `site` and `visit` are optional.
-        source: Names the collection. One id under two sources is two people.
+        source: Names the collection, `hospital` by default. One id under two sources is two people.
         licence: For data that is not your own, such as `CC BY 4.0`.
         key_file: Another workspace's private/key, for the same pseudonyms as there.
         workers: Local processes; one for each core by default.
@@ -51,7 +52,7 @@ def ingest(
     """
     roots = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
     pattern = None if patient_pattern is None else compile_pattern(patient_pattern)
-    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", source) or source == POCUS:
+    if source is not None and (source == POCUS or not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", source)):
         raise LusError(f"A source is a short lower-case name such as `site_b`, and not `{POCUS}`: {source!r} won't do.")
     require_inputs(roots)
     target = Workspace.create(workspace)
@@ -61,10 +62,17 @@ def ingest(
         items = find_inputs(roots, known=intake.ledger.places, leave_out=own_output)
         if not items:
             raise LusError(f"There are no files in {', '.join(map(str, roots))}. Name a folder of scans.")
-        inputs = [(item, from_path(item, pattern, source=source, licence=licence)) for item in items]
+        inputs = [(item, from_path(item, pattern, source=source or "", licence=licence)) for item in items]
         if pattern and not any(provenance.patient for _, provenance in inputs):
             logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", items[0].relative)
-        return run_job(intake, Runner(target, workers, scheduler), inputs, "ingest", repair=repair)
+        return run_job(
+            intake,
+            Runner(target, workers, scheduler),
+            inputs,
+            "ingest",
+            roots=[normalised(root) for root in roots],
+            repair=repair,
+        )
 
 
 def merge_pocus(
@@ -91,6 +99,7 @@ def run_job(
     inputs: Sequence[tuple[Input, Provenance]],
     name: str,
     *,
+    roots: Sequence[Path] = (),
     repair: bool = False,
     tasks: Sequence[Task] | None = None,
 ) -> IngestReport:
@@ -107,12 +116,15 @@ def run_job(
         if receipt := receipts.get(item.place):
             entry = intake.accept(item, provenance, receipt)
             statuses[entry["status"]] += 1
-        elif (entry := earlier[item.place])["source_sha256"]:
-            intake.revisit(entry["source_sha256"], provenance)
+        else:
+            entry = earlier[item.place]
         entries.append((item, entry))
         if entry["status"] not in ("ingested", "duplicate"):
             detail = f" ({receipt.detail})" if receipt and receipt.detail else ""
             refusals.append(Refusal(item.name, entry["status"], entry["reason"] + detail))
+        elif refusal := intake.revisit(entry, provenance):
+            refusals.append(refusal)
+    intake.ledger.drop_vanished(roots)
     if repair:
         refusals += repair_frames(intake, runner, entries)
     intake.write()
@@ -124,6 +136,7 @@ def run_job(
         unchanged=len(inputs) - len(receipts),
         clips=len(intake.staged),
         frames=frames,
+        reassigned=intake.reassigned,
         patients=len(patients),
         unknown_patients=int(patients["identity"].isin(UNKNOWN_IDENTITIES).sum()),
         doubtful_patients=int(patients["doubt"].notna().sum()),

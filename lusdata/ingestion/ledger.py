@@ -1,8 +1,11 @@
 """The `files` manifest and its private twin: one row for every input, however often it is seen."""
 
 import json
+import os
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 from lusdata.identity.key import Key
 from lusdata.ingestion.inputs import Input, Place, stored_path
@@ -49,7 +52,9 @@ class Ledger:
         sha256 = receipt.source_sha256
         entry = self._displace(item, sha256) or self._moved_entry(sha256) or self._new_entry(sha256)
         path, member, stamp = item.place
-        entry.update(path=path, member=member, size_bytes=item.size_bytes, options=json.dumps(asdict(provenance)))
+        entry.update(path=path, member=member, size_bytes=item.size_bytes)
+        if entry.get("status") != "ingested":
+            entry["options"] = json.dumps(asdict(provenance))
         # Without a hash, the fault may lie with the disk or the machine, so the next run tries again.
         entry["stamp"] = stamp if sha256 or item.refusal else ""
         if new_clip:
@@ -68,6 +73,14 @@ class Ledger:
         file_id = self._forgotten_id(item)
         entry = {"file_id": file_id, "source_sha256": None, "size_bytes": 0, "status": "skipped"}
         return self._entries.setdefault(file_id, entry | {"reason": FORGOTTEN_REASON})
+
+    def drop_vanished(self, roots: Sequence[Path]) -> None:
+        """Files under these paths that gave no frames and have since been deleted."""
+        for entry in list(self._entries.values()):
+            if entry["status"] != "ingested" and "path" in entry:
+                path = stored_path(entry["path"])
+                if any(path.is_relative_to(root) for root in roots) and not os.path.lexists(path):
+                    del self._entries[entry["file_id"]]
 
     def write(self, change: Change) -> None:
         change.write(FILES, FILES.rows(self._entries.values()))

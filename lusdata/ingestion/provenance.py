@@ -8,12 +8,16 @@ from lusdata.errors import LusError
 from lusdata.identity.visits import find_site, parse_site
 from lusdata.ingestion.inputs import Input, storable
 
+DEFAULT_SOURCE = "hospital"
+
 _VISIT = re.compile(r"(?<![a-z])(?:visit|session)[ _-]?\d{1,3}(?!\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Provenance:
-    source: str
+    """Empty where nothing was said."""
+
+    source: str = ""
     licence: str | None = None
     patient: str = ""
     """Used where the file's header has no patient id."""

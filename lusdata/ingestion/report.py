@@ -21,6 +21,8 @@ class IngestReport:
     clips: int
     """Written by this run, as are `frames`."""
     frames: int
+    reassigned: int
+    """Clips that were already here, and that this run's pattern or source gave another patient."""
     patients: int
     """In the whole workspace, as are the next two."""
     unknown_patients: int

@@ -5,7 +5,7 @@ from datetime import date
 
 from lusdata.identity.names import is_placeholder, words
 from lusdata.identity.visits import find_site
-from lusdata.ingestion.provenance import Provenance
+from lusdata.ingestion.provenance import DEFAULT_SOURCE, Provenance
 from lusdata.ingestion.receipts import StagedFrames, Written
 from lusdata.manifests.frames import clip_id_of, frame_id_of, frame_path, frames_sha256, maximum_path
 from lusdata.manifests.schemas import FINGERPRINTS, FRAMES
@@ -27,7 +27,7 @@ def subject_row(source_sha256: str, subject: Subject, provenance: Provenance) ->
         real_id, identity = "", "study" if subject.study_uid else "file"
     return asdict(subject) | {
         "clip_id": clip_id_of(source_sha256),
-        "source": provenance.source,
+        "source": provenance.source or DEFAULT_SOURCE,
         "identity": identity,
         "real_id": real_id,
         "visit_name": provenance.visit or ("" if subject.study_uid else provenance.guessed_visit),
@@ -39,7 +39,7 @@ def clip_row(source_sha256: str, header: Header, subject: Subject, written: Writ
     """The public row, still without its patient and visit."""
     return {
         "clip_id": clip_id_of(source_sha256),
-        "source": provenance.source,
+        "source": provenance.source or DEFAULT_SOURCE,
         "source_sha256": source_sha256,
         "declared_frames": header.declared_frames,
         "source_width": header.width,

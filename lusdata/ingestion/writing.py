@@ -9,9 +9,10 @@ import numpy as np
 from lusdata.errors import DamagedFileError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey, Rect
 from lusdata.ingestion.receipts import StagedFrames
-from lusdata.manifests.frames import encode_png, frame_path
+from lusdata.manifests.frames import frame_path
 from lusdata.pixels.blank import is_blank
 from lusdata.pixels.fingerprint import Fingerprinter
+from lusdata.pixels.png import encode_png
 
 
 def erased(frames: Iterable[Grey], masks: Sequence[Rect]) -> Iterator[Grey]:

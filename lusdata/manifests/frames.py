@@ -1,6 +1,7 @@
-"""Frame files: their names, ids, hashes and PNG encoding."""
+"""Frame files: their names, ids and hashes, and reading them back."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,12 +11,7 @@ import numpy as np
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 
-# On speckle, searching for repeats costs most of the time and saves almost nothing.
-_PNG_OPTIONS = (
-    *(cv2.IMWRITE_PNG_COMPRESSION, 1),
-    *(cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE),
-    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_SUB),
-)
+FRAME_NAME = re.compile(r"C[0-9a-f]{16}_\d{5,}\.png")
 
 
 def clip_id_of(source_sha256: str) -> str:
@@ -40,10 +36,6 @@ def maximum_path(frames_sha256: str) -> str:
 def frames_sha256(frame_hashes: Iterable[str]) -> str:
     """One hash for a clip's frames, given theirs in order."""
     return hashlib.sha256("".join(frame_hashes).encode()).hexdigest()
-
-
-def encode_png(picture: Grey) -> bytes:
-    return cv2.imencode(".png", picture, _PNG_OPTIONS)[1].tobytes()
 
 
 def read_frame(path: Path, sha256: str | None = None) -> Grey:

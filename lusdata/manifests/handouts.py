@@ -5,11 +5,11 @@ import logging
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
 from lusdata.errors import LusError
 from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.paths import normalised
 
 HANDOUTS = "private/handouts.jsonl"
 
@@ -29,7 +29,7 @@ def record_handout(workspace: Workspace, *, kind: Kind, path: StrPath, clip_ids:
     if not workspace.private.is_dir():
         return
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    handout = Handout(kind, str(Path(path).absolute()), now, sorted(set(clip_ids)))
+    handout = Handout(kind, str(normalised(path)), now, sorted(set(clip_ids)))
     try:
         with (workspace.root / HANDOUTS).open("ab") as file:
             file.write(encode_handouts([handout]))

@@ -10,6 +10,7 @@ from lusdata.identity.names import comparable_id, comparable_name
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.schemas import CLIPS, ORIGINS, SUBJECTS
 from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.paths import normalised
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Directory:
 
     def clips(self, text: str) -> set[str]:
         """By id, or by the end of the source file's path. Refused files have a clip id too."""
-        return self._clips.get(str(PurePosixPath(text.strip().replace("\\", "/"))).casefold(), set())
+        path = PurePosixPath(text.strip().replace("\\", "/"))
+        return self._clips.get(str(path).casefold()) or self._clips.get(normalised(path).as_posix().casefold(), set())
 
     def patients(self, text: str) -> set[str]:
         """By pseudonym or real id, or else by one of their clips."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,7 +18,17 @@ from lusdata.manifests.cohort import bridging_links, linked_groups
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.handouts import HANDOUTS, encode_handouts, read_handouts
 from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE, run_data
-from lusdata.manifests.schemas import ALIASES, CLIPS, FINGERPRINTS, FORGOTTEN, FRAMES, LINKS, ORIGINS, PRIVATE, PUBLIC
+from lusdata.manifests.schemas import (
+    CLIPS,
+    FINGERPRINTS,
+    FORGOTTEN,
+    FRAMES,
+    LINKS,
+    ORIGINS,
+    PRIVATE,
+    PUBLIC,
+    SUBJECTS,
+)
 from lusdata.manifests.table import Manifest
 from lusdata.manifests.workspace import Change, StrPath, Workspace
 from lusdata.stewardship.describing import TEMPLATE
@@ -50,10 +59,11 @@ def forget_patients(
     """
     opened = Workspace.open(workspace)
     with opened.change() as change:
-        directory, key = Directory(opened), open_key(opened)
-        patient_ids = sorted(set(map(directory.patient, patients)))
-        clip_ids = directory.clips_of(patient_ids)
-        clips = [clip for clip in CLIPS.records(change.read(CLIPS)) if clip["patient_id"] in patient_ids]
+        all_clips = CLIPS.records(change.read(CLIPS))
+        present = {clip["patient_id"] for clip in all_clips}
+        patient_ids = sorted({name if name in present else Directory(opened).patient(name) for name in patients})
+        clips = [clip for clip in all_clips if clip["patient_id"] in patient_ids]
+        clip_ids = [clip["clip_id"] for clip in clips]
         frames = change.read(FRAMES)
         frame_ids = frames["frame_id"][frames["clip_id"].isin(clip_ids)].tolist()
         links = change.read(LINKS)
@@ -64,34 +74,25 @@ def forget_patients(
         if not confirm(result):
             return None
 
-        new_marks = {key.own_mark}.union(*(marks(key, directory.subjects[clip_id]) for clip_id in clip_ids))
-        files = {clip["source_sha256"] for clip in clips}
-        for sha256, held_marks in _held_marks(opened, key).items():
-            if held_marks & new_marks:
-                files.add(sha256)
-                new_marks |= held_marks
-                change.delete(f"{HELD}/{clip_id_of(sha256)}.png")
-                change.delete(f"{HELD}/{clip_id_of(sha256)}.json")
-        aliases = change.read(ALIASES)
-        former_ids = aliases["alias"][aliases["patient_id"].isin(patient_ids)]
-        names = {*patient_ids, *former_ids, *clip_ids, *files} | _earlier_pseudonyms(opened, clip_ids, directory)
+        names = {*patient_ids, *clip_ids, *(clip["source_sha256"] for clip in clips)}
+        names |= _earlier_pseudonyms(opened, clip_ids) - present
+        key = open_key(opened) if (opened.root / SUBJECTS.path).exists() else None
+        if key:
+            names |= _forget_privately(change, key, clip_ids)
 
         def without(manifest: Manifest, rows: pd.DataFrame) -> pd.DataFrame:
             return _without(manifest, rows, names, frame_ids)
 
-        for manifest in (*PUBLIC, *PRIVATE):
+        for manifest in (*PUBLIC, *PRIVATE) if key else PUBLIC:
             change.write(manifest, without(manifest, change.read(manifest)))
-        change.put(FORGOTTEN, ({"mark": mark} for mark in new_marks))
-        bridges = bridging_links(links, change.read(LINKS), linked)
-        settle_patients(change, key, LINKS.records(bridges))
+        change.put(LINKS, LINKS.records(bridging_links(links, change.read(LINKS), linked)))
+        if key:
+            settle_patients(change, key)
         _rewrite_history(change, without)
         _rewrite_runs(change, clip_ids)
-        kept = [replace(out, clip_ids=sorted(set(out.clip_ids) - names)) for out in read_handouts(opened)]
-        change.write_file(HANDOUTS, encode_handouts(kept))
-        if (template := opened.root / TEMPLATE).exists():
-            lines = template.read_bytes().splitlines(keepends=True)
-            theirs = re.compile("|".join(clip_ids).encode())
-            change.write_file(TEMPLATE, b"".join(line for line in lines if not theirs.search(line)))
+        if handouts := read_handouts(opened):
+            kept = [replace(out, clip_ids=sorted(set(out.clip_ids) - names)) for out in handouts]
+            change.write_file(HANDOUTS, encode_handouts(kept))
         delete_pictures(change, clips)
         for path in (STAGING, *(f"frames/{clip_id}" for clip_id in clip_ids)):
             change.delete(path)
@@ -116,6 +117,22 @@ def _without(
     return rows
 
 
+def _forget_privately(change: Change, key: Key, clip_ids: Collection[str]) -> set[str]:
+    """Leave the marks, and clear held clips and the template. Returns the hashes of their held files."""
+    subjects = [subject for subject in SUBJECTS.records(change.read(SUBJECTS)) if subject["clip_id"] in clip_ids]
+    own_marks = {key.own_mark}.union(*(marks(key, subject) for subject in subjects))
+    held = {sha256: found for sha256, found in _held_marks(change.workspace, key).items() if found & own_marks}
+    change.put(FORGOTTEN, ({"mark": mark} for mark in own_marks.union(*held.values())))
+    for clip_id in map(clip_id_of, held):
+        change.delete(f"{HELD}/{clip_id}.png")
+        change.delete(f"{HELD}/{clip_id}.json")
+    if (template := change.workspace.root / TEMPLATE).exists():
+        lines = template.read_bytes().splitlines(keepends=True)
+        kept = [line for line in lines if not any(clip_id.encode() in line for clip_id in clip_ids)]
+        change.write_file(TEMPLATE, b"".join(kept))
+    return set(held)
+
+
 def _held_marks(workspace: Workspace, key: Key) -> dict[str, set[str]]:
     receipts = held_receipts(workspace)
     found: dict[str, set[str]] = {}
@@ -126,14 +143,14 @@ def _held_marks(workspace: Workspace, key: Key) -> dict[str, set[str]]:
     return found
 
 
-def _earlier_pseudonyms(workspace: Workspace, clip_ids: Collection[str], directory: Directory) -> set[str]:
-    """Those that their clips had in stored versions, while the patient was unknown."""
+def _earlier_pseudonyms(workspace: Workspace, clip_ids: Collection[str]) -> set[str]:
+    """Those that their clips had in stored versions, before a link or a pattern."""
     found: set[str] = set()
     for sha256 in {version.manifests[CLIPS.name] for version in history.read_log(workspace.root)}:
         if (path := workspace.root / history.object_path(sha256)).exists():
             clips = CLIPS.read(path, ["clip_id", "patient_id"])
             found.update(clips["patient_id"][clips["clip_id"].isin(clip_ids)])
-    return found - set(directory.patient_of.values())
+    return found
 
 
 def _rewrite_history(change: Change, without: Callable[[Manifest, pd.DataFrame], pd.DataFrame]) -> None:

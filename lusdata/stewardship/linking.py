@@ -99,6 +99,27 @@ def link_patients(links: StrPath | Sequence[tuple[str, str]], *, workspace: StrP
     return Linked(renamed, tuple(sorted({subject["patient_id"] for subject in named})))
 
 
+def unlink_patient(patient: str, *, workspace: StrPath = ".") -> list[str]:
+    """Undo every link and confirmation that made this patient. Returns the patients that they come apart into.
+
+    All stay in the split that the patient was in.
+    """
+    opened = Workspace.open(workspace)
+    with opened.change() as change:
+        directory, key, aliases = Directory(opened), open_key(opened), change.read(ALIASES)
+        patient_id = directory.patient(patient)
+        subjects = [directory.subjects[clip_id] for clip_id in directory.clips_of([patient_id])]
+        for subject in subjects:
+            if subject["identity"] == "steward":
+                subject |= {"real_id": "", "identity": "study" if subject["study_uid"] else "file"}
+                subject["patient_id"] = Pseudonyms(key, ()).assign(subject)
+        change.put(SUBJECTS, subjects)
+        change.write(ALIASES, aliases[aliases["patient_id"] != patient_id])
+        settle_patients(change, key)
+        change.commit("patients unlink: 1 patient")
+    return sorted({subject["patient_id"] for subject in subjects})
+
+
 def _pairs(links: StrPath | Sequence[tuple[str, str]]) -> list[tuple[str, str, str]]:
     if isinstance(links, Sequence) and not isinstance(links, str):
         return [(f"pair {number}", first, second) for number, (first, second) in enumerate(links, 1)]
@@ -113,8 +134,9 @@ def _pairs(links: StrPath | Sequence[tuple[str, str]]) -> list[tuple[str, str, s
 
 
 def _could_be_a_real_id(text: str) -> bool:
-    """A mistyped pseudonym or clip id must not become a new patient."""
-    return not is_placeholder(text) and not re.fullmatch(r"[PC][0-9a-f]{11,17}", text, re.IGNORECASE)
+    """A remark, a name, a mistyped pseudonym or file, or a number that a spreadsheet rounded must not be a patient."""
+    something_else = r"[PC][0-9a-f]{11,17}|[\d.,]+E\+\d+|.*\.[a-z]\w{1,3}|.*\s.*|\D*"
+    return not is_placeholder(text) and not re.fullmatch(something_else, text, re.IGNORECASE)
 
 
 def _unknown(change: Change) -> set[str]:

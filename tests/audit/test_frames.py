@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from lusdata.manifests import frames, schemas
+from lusdata.manifests import schemas
+from lusdata.pixels.png import encode_png
 from tests.audit.cohorts import A, B, C, D, clip_of, edit, findings, frame_of, update
 from tests.workspaces import add_clips, texture
 
@@ -15,7 +16,7 @@ def relative(workspace, path):
 
 def test_missing_changed_and_stray_files(sound):
     frame_of(sound, A).unlink()
-    frame_of(sound, B, 1).write_bytes(frames.encode_png(texture(99)))
+    frame_of(sound, B, 1).write_bytes(encode_png(texture(99)))
     (sound.root / "frames/copy.png").write_bytes(b"")
     (sound.root / "frames/.DS_Store").write_bytes(b"\0")
     (sound.root / "data_manifests/old.parquet").write_bytes((sound.root / schemas.SPLITS.path).read_bytes())

@@ -11,6 +11,7 @@ from lusdata.curation.audit import audit_workspace, job
 from lusdata.errors import LusError
 from lusdata.manifests import frames, schemas
 from lusdata.manifests.handouts import read_handouts
+from lusdata.pixels.png import encode_png
 from tests.audit.cohorts import A, B, C, D, clip_of, frame_of, update
 from tests.workspaces import texture
 
@@ -34,9 +35,9 @@ def test_the_cached_maximum_is_shown_only_while_the_frames_are_unchanged(sound):
     assert alike(shown(sound, A), np.maximum(first, second))
     sha256 = sound.read(schemas.CLIPS).set_index("patient_id").loc[A, "frames_sha256"]
     sound.folder("private/cache/maxima")
-    (sound.root / frames.maximum_path(sha256)).write_bytes(frames.encode_png(texture(50)))
+    (sound.root / frames.maximum_path(sha256)).write_bytes(encode_png(texture(50)))
     assert alike(shown(sound, A), texture(50))
-    frame_of(sound, A, 1).write_bytes(frames.encode_png(texture(51)))
+    frame_of(sound, A, 1).write_bytes(encode_png(texture(51)))
     assert alike(shown(sound, A), np.maximum(first, texture(51)))
     handout = read_handouts(sound)[-1]
     assert (handout.kind, len(handout.clip_ids)) == ("report", 4)

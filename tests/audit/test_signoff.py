@@ -3,7 +3,8 @@ import pytest
 from lusdata.curation.audit import audit_workspace
 from lusdata.curation.signoff import sign_off
 from lusdata.errors import LusError
-from lusdata.manifests import frames, schemas
+from lusdata.manifests import schemas
+from lusdata.pixels.png import encode_png
 from tests.audit.cohorts import A, B, clip_of, frame_of, update
 from tests.workspaces import add_clips, texture
 
@@ -21,7 +22,7 @@ def test_a_sign_off_holds_until_a_frame_changes(sound, page, lus):
     assert (audit.pixels_reviewed, audit.findings) == (True, ())
     assert "by data steward" in page.read_text()
 
-    frame_of(sound, A).write_bytes(frames.encode_png(texture(60)))
+    frame_of(sound, A).write_bytes(encode_png(texture(60)))
     update(sound, schemas.SIGNOFFS, {"clip_id": clip_of(sound, B)}, frames_sha256="0" * 64)
     audit = audit_workspace(workspace=sound, html=page)
     assert not audit.pixels_reviewed

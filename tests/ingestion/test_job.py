@@ -214,3 +214,30 @@ def test_pocus_files_take_their_facts_from_the_table(export, ws):
     assert (report.files, report.unknown_patients) == ({"ingested": 2, "skipped": 1}, 1)
     clip = clip_of(ws, export / "data/pocus_images/convex/good.png")
     assert (clip["source"], clip["probe"], clip["licence"]) == ("pocus", "convex", "CC BY 4.0")
+
+
+def test_a_second_run_corrects_the_options_and_a_third_without_them_changes_nothing(export, ws):
+    for name in ("patient_1_R1", "patient_2_R1"):
+        picture(export / f"{name}.png")
+    scan(export / "one")
+    assert ingest(export, workspace=ws, patient_pattern=r"_(R\d)", licence="CC BY 4.0").patients == 2
+    report = ingest(export, workspace=ws, patient_pattern=r"patient_(\d)", licence="none", source="south")
+    assert (report.patients, report.reassigned) == (3, 3)
+    assert set(map(tuple, table(ws, "clips")[["source", "licence"]].to_numpy())) == {("south", "none")}
+    before = public_bytes(ws)
+    ingest(export, workspace=ws)
+    assert public_bytes(ws) == before
+
+
+def test_a_pattern_that_matches_nothing_says_so(export, ws, lus):
+    picture(export / "one.png")
+    assert "matches no path" in lus("ingest", export, "-w", ws, "--patient-pattern", r"subject(\d+)x").err
+
+
+def test_exported_frames_do_not_come_back_and_deleted_failures_go(export, ws):
+    (export / "cut").write_bytes(scan(export / "one").read_bytes()[:-5000])
+    ingest(export, workspace=ws)
+    shutil.copytree(ws / "frames", export / "to_label", ignore=shutil.ignore_patterns(".*"))
+    (export / "cut").unlink()
+    assert ingest(export, workspace=ws).files == {"skipped": 2}
+    assert sorted(table(ws, "files")["status"]) == ["ingested", "skipped", "skipped"]

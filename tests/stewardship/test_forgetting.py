@@ -1,11 +1,12 @@
 import io
+import shutil
 
 from lusdata.ingestion.job import ingest
 from lusdata.manifests import history
 from lusdata.manifests.handouts import record_handout
 from lusdata.manifests.workspace import Workspace
 from lusdata.stewardship.describing import write_clip_template
-from tests.exports import all_text, clip_of, public_bytes, scan, table
+from tests.exports import all_text, clip_of, picture, public_bytes, scan, table
 
 
 def test_no_trace_is_left_and_the_patient_cannot_come_back(ws, export, tmp_path, lus, in_process):
@@ -40,3 +41,21 @@ def test_without_a_yes_nothing_goes(ws, lus, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
     assert lus("patients", "forget", "H1007", "-w", ws).code == 1
     assert public_bytes(ws) == before
+
+
+def test_a_pattern_given_later_does_not_bring_a_patient_back(ws, export, lus):
+    lus("patients", "forget", "H1007", "--yes", "-w", ws)
+    video = picture(export / "id_H1007.png")
+    ingest(video, workspace=ws)
+    result = lus("ingest", video, "--patient-pattern", r"id_(\w+)", "-w", ws)
+    assert result.code == 1
+    assert f"lus patients forget {clip_of(ws, video)['patient_id']}" in result.out
+    assert ingest(export / "Bodufe", workspace=ws).clips == 0
+
+
+def test_a_copy_without_private_forgets_by_pseudonym(ws, export, lus):
+    patient_id = clip_of(ws, export / "Bodufe/b1")["patient_id"]
+    shutil.rmtree(ws / "private")
+    assert lus("patients", "forget", patient_id, "--yes", "-w", ws).code == 0
+    assert patient_id not in all_text(ws, private=True)
+    assert not (ws / "private").exists()

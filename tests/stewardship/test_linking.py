@@ -56,3 +56,16 @@ def test_confirmed_patients_are_no_longer_doubtful(ws, lus):
     assert len(json.loads(lus("patients", "list", "--doubtful", "--json", "-w", ws).out)) == 1
     lus("patients", "confirm", "--all", "-w", ws)
     assert sorted(table(ws, "patients")["identity"]) == ["header", "header", "steward", "steward"]
+
+
+@pytest.mark.parametrize("junk", ["1.23457E+11", "not sure", "Bodufe^Kalira", "Bodufe/b44.dcm", "P0123456789ab"])
+def test_junk_does_not_become_a_patient(ws, junk):
+    with pytest.raises(LusError, match="No patient here"):
+        link_patients([("v1.png", junk)], workspace=ws)
+
+
+def test_links_can_be_undone(ws, lus):
+    before = public_bytes(ws)
+    link_patients([("007", "H1007"), ("v1.png", "H42"), ("v2.png", "H42")], workspace=ws)
+    assert [lus("patients", "unlink", patient, "-w", ws).code for patient in ("007", "H42")] == [0, 0]
+    assert public_bytes(ws) == before
