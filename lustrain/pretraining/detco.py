@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lustrain.backbones.resnet import ResNet
+from lustrain.backbones.trimming import trim_kernels
 from lustrain.data.loader import Batch
 from lustrain.pretraining.encoder import Encoder
 from lustrain.pretraining.loss import GLOBAL, detco_loss
@@ -22,6 +23,7 @@ class DetCo(nn.Module):
     def __init__(self, backbone: ResNet, settings: PretrainSettings, ranks: Ranks) -> None:
         super().__init__()
         self._settings, self._ranks = settings, ranks
+        trim_kernels(backbone)
         self.query_encoder = Encoder(backbone, settings, ranks.own_sub_batches(settings.sub_batches))
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
         self.queues = Queues(settings.queue_size, settings.embedding_size)

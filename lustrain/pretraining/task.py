@@ -28,7 +28,7 @@ class Pretraining:
         return {f"review/{name}": recent[f"{name}/layer4"] for name in ("accuracy", "spread")}
 
     def finish(self, recent: Mapping[str, float]) -> tuple[Mapping[str, Tensor], dict[str, Any]]:
-        """The last weights: the task is easiest while the queues hold noise, so the best accuracy comes too early."""
+        """The last weights: accuracy can peak while the queues still hold noise, so it is no guide."""
         names = {"loss": "level_loss", "accuracy": "accuracy", "spread": "spread"}
         levels = {
             f"layer{level}": {name: recent[f"{metric}/layer{level}"] for name, metric in names.items()}

@@ -148,7 +148,8 @@ class Loop:
             step = int(stored["step"])
         except (KeyError, RuntimeError) as error:
             raise LusError(f"The checkpoint in {self._folder.path} does not fit this run. Pass --overwrite.") from error
-        _log.info("Resuming from step %d", step)
+        if self._ranks.leads:
+            _log.info("Resuming from step %d", step)
         return step
 
     def _failure(self, what: str, advice: str) -> LusError:

@@ -60,7 +60,8 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
     settings = plan.settings.model_copy(update={"backbone_sha256": start.sha256, "frozen_stages": frozen_stages})
     data = pd.concat([plan.data, start.seen], ignore_index=True).drop_duplicates(["role", "frame_id"])
     workspace.folder("runs")
-    _log.info(
+    _log.log(
+        logging.INFO if ranks.leads else logging.DEBUG,
         "%s: preset %s, %s from %s, %d steps of %d frames, %s on %s",
         *(folder.path.name, settings.preset, settings.architecture, start.description, settings.total_steps),
         *(settings.batch_size, settings.precision, hardware.describe(ranks.device)),

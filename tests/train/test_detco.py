@@ -8,6 +8,7 @@ import torch
 from torch.nn.functional import interpolate, normalize
 
 from lustrain.backbones.resnet import ResNet, in_sub_batches
+from lustrain.backbones.trimming import trim_kernels
 from lustrain.pretraining import views
 from lustrain.pretraining.encoder import Encoder
 from lustrain.pretraining.loss import detco_loss
@@ -72,6 +73,17 @@ def test_split_batch_norm_equals_separate_sub_batches():
     whole.load_state_dict(encoder.state_dict())
     assert torch.equal(encoder(pictures, patches)[3:], whole(pictures[3:], patches[27:]))
     assert not torch.allclose(encoder(pictures, patches), whole(pictures, patches), atol=0.05)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (16, 32), (64, 32)])
+def test_trimmed_kernels_give_the_same_features_and_gradients(shape):
+    whole, pictures = ResNet("resnet10_narrow").double().eval(), torch.rand(2, 1, *shape).double()
+    trim_kernels(trimmed := copy.deepcopy(whole))
+    results = []
+    for backbone in (whole, trimmed):
+        features = backbone(pictures)[-1]
+        results.append([features, *torch.autograd.grad(features.square().sum(), list(backbone.parameters()))])
+    torch.testing.assert_close(*results)
 
 
 def test_a_step_moves_the_key_encoder_by_its_momentum_and_queues_each_querys_own_key(template):
