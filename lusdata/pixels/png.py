@@ -18,7 +18,7 @@ def encode_png(picture: Grey) -> bytes:
     rows[:, 0], rows[:, 1] = _SUB_FILTER, picture[:, 0]
     np.subtract(picture[:, 1:], picture[:, :-1], out=rows[:, 2:])
     header = struct.pack(">IIBxxxx", width, height, 8)  # The zeros mean grey, deflate, row filters, no interlace.
-    data = bytes(imagecodecs.deflate_encode(rows.data, level=1))
+    data = bytes(imagecodecs.deflate_encode(rows.tobytes(), level=1))
     return b"".join((_SIGNATURE, _chunk(b"IHDR" + header), _chunk(b"IDAT" + data), _chunk(b"IEND")))
 
 

@@ -112,8 +112,10 @@ def _without(
             mentions |= rows[column.name].isin(names)
     rows = rows[~mentions]
     if manifest is FINGERPRINTS:
-        kept = [[clip for clip in row["distinct_from"] or () if clip not in names] for row in manifest.records(rows)]
-        return rows.assign(distinct_from=[clips or None for clips in kept])
+        return manifest.rows(
+            row | {"distinct_from": [clip for clip in row["distinct_from"] or () if clip not in names] or None}
+            for row in manifest.records(rows)
+        )
     return rows
 
 
