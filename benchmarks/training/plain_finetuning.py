@@ -95,7 +95,10 @@ def measure(workspace: Path, settings: FinetuneSettings, device: torch.device) -
         [
             v2.Resize((settings.input_height, settings.input_width)),
             v2.RandomAffine(
-                settings.rotation_degrees, (settings.shift,) * 2, settings.zoom, interpolation=Image.BILINEAR
+                settings.rotation_degrees,
+                (settings.shift,) * 2,
+                settings.zoom,
+                interpolation=v2.InterpolationMode.BILINEAR,
             ),
             v2.RandomHorizontalFlip(),
             v2.ColorJitter(settings.tone, settings.tone),

@@ -33,7 +33,7 @@ class Encoder(nn.Module):
                 # With channels last in the shape as in memory, the gradient comes back in the convolutions' layout.
                 pooled = level.permute(0, 2, 3, 1).mean(dim=(1, 2))
                 embeddings.append(head(pooled.reshape(len(views), -1)))
-        return torch.stack(embeddings, dim=1).unflatten(1, (2, 4))
+        return torch.stack(embeddings, dim=1).view(len(views), 2, 4, -1)
 
 
 def _head(inputs: int, hidden: int, settings: PretrainSettings) -> nn.Sequential:
