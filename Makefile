@@ -25,7 +25,16 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The key is public, as the data is. It makes the pseudonyms, and so the split, the same for everyone.
+gpu-check: $(READY)
+	$(BIN)/python -m benchmarks.training --gpu-check
+
+# Run after a change to the schemas or the demo.
+generated: demo
+	$(BIN)/python -m lusdata.manifests.dictionary > data_manifests/README.md
+	mkdir -p data_manifests/example
+	cp build/demo/data_manifests/*.parquet data_manifests/example/
+
+# The key is public, as the data is. It makes the pseudonyms the same for everyone.
 real: $(READY)
 	@test -d "$(LUS_TEST_DATA)/covid_blues/lus_videos" -a -d "$(LUS_TEST_DATA)/pocus" || \
 		{ echo "LUS_TEST_DATA must name a folder with covid_blues/ and pocus/: see docs/results.md." >&2; exit 2; }

@@ -1,6 +1,6 @@
 """Time whole `lus ingest` processes beside plain scripts, and print Markdown tables.
 
-    python benchmarks/ingest.py DICOM_FOLDER [--videos FOLDER] [--parts rivals,formats,long,scale]
+    python benchmarks/ingest.py DICOM_FOLDER [--videos FOLDER] [--parts rivals,formats,cohort,long,scale]
 
 DICOM_FOLDER holds JPEG cines and stills, one folder for each patient. Linux only; DCMTK is timed if it is installed.
 """
@@ -43,7 +43,7 @@ def timed(command):
         main_mb = max(main_mb, peak_mb(process.pid))
         child_mb = max([child_mb, *(peak_mb(child.pid) for child in process.children())])
         try:
-            process.wait(0.5)
+            process.wait(0.1)
         except psutil.TimeoutExpired:
             continue
     if process.returncode:
@@ -128,19 +128,23 @@ def multiplied(files, folder, times):
 
 
 def measure(title, source, out):
-    seconds, main_mb, worker_mb = lus(source, out)
-    frames = len(list(out.glob("frames/*/*.png")))
-    again = lus(source, out)[0]
-    print(f"| {title} | {frames:,} | {seconds:.1f} | {frames / seconds:.0f} | {again:.1f} | {main_mb} | {worker_mb} |")
+    """Ingest, and then each curation command on the result."""
+    rows = [("ingest", lus(source, out)), ("ingest again", lus(source, out))]
+    for command in (["split"], ["audit", "--html", out / "audit.html"], ["status"]):
+        rows.append((command[0], timed([sys.executable, "-m", "luscli", *command, "--workspace", out])))
+    title += f", {len(list(out.glob('frames/*/*.png'))):,} frames"
+    for name, (seconds, main_mb, worker_mb) in rows:
+        print(f"| {title} | {name} | {seconds:.1f} | {main_mb} | {worker_mb or ''} |", flush=True)
+        title = ""
+    shutil.rmtree(out)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dicom", type=Path)
     parser.add_argument("--videos", type=Path)
-    parser.add_argument("--parts", default="rivals,formats,long")
+    parser.add_argument("--parts", default="rivals,formats,cohort,long")
     parser.add_argument("--times", type=int, default=12, help="copies of the cohort, for the part `scale`")
-    parser.add_argument("--keep", type=Path, help="leave the workspace of the part `scale` here")
     options = parser.parse_args()
     parts, files = options.parts.split(","), sorted(path for path in options.dicom.rglob("*") if path.is_file())
     with tempfile.TemporaryDirectory() as name:
@@ -158,13 +162,14 @@ def main():
                 shutil.rmtree(folder)
             if options.videos:
                 compare("Videos", options.videos, ["video"], scratch)
-        print("\n| Input | Frames | Seconds | Frames a second | Again, s | Main process, MB | Worker, MB |")
-        print("|---|---|---|---|---|---|---|")
+        print("\n| Input | Command | Seconds | Main process, MB | Largest worker, MB |\n|---|---|---|---|---|")
+        if "cohort" in parts:
+            measure("The cohort", options.dicom, scratch / "cohort-out")
         if "long" in parts:
             measure("One long cine", long_cine(files, scratch / "long", 5000), scratch / "long-out")
         if "scale" in parts:
             cohort = multiplied(files, scratch / "many", options.times)
-            measure(f"The cohort, {options.times} times", cohort, options.keep or scratch / "many-out")
+            measure(f"The cohort, {options.times} times", cohort, scratch / "many-out")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from lusdata.errors import LusError
-
-from .options import count
+from lusdata.wording import count
 
 app = typer.Typer()
 
@@ -70,7 +69,7 @@ def _clear_earlier_demo(workspace: Path) -> None:
 
 
 def _fix_key(workspace: Path) -> None:
-    """So that the pseudonyms, and with them the split and the scores, are the same for everyone."""
+    """So that the pseudonyms, and with them the manifests, are the same for everyone."""
     from lusdata.identity.key import KEY_FILE
     from lusdata.manifests.workspace import Workspace
 

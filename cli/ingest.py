@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+from lusdata.wording import count
+
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
     from lusdata.ingestion.report import IngestReport

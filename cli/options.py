@@ -24,7 +24,3 @@ def print_json(result: object) -> None:
 def next_step(advice: str) -> None:
     """Each command ends by naming the next one."""
     typer.echo(f"Next: {advice}")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from lusdata.errors import LusError
+from lusdata.wording import count
 
 from .clips import print_affected
-from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
     from lusdata.stewardship.forgetting import Forgotten

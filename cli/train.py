@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import lustrain
+from lusdata.wording import count
 
-from .options import HERE, JsonOption, WorkspaceOption, count, next_step, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
     from lustrain import Evaluation, Run

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lusdata.curation.diff import ChangedRow, Diff, Key
+from lusdata.wording import count
 
 _MAX_NAMED = 3
 
@@ -53,7 +54,7 @@ def describe_diff(diff: Diff) -> Iterator[tuple[str, str]]:
                 names = list(dict.fromkeys(str(key[naming]) for key in members))
                 more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
                 which = ("in " if name == "frames" else _NAMED_AFTER.get(naming, "")) + ", ".join(names[:_MAX_NAMED])
-                yield name, f"{len(members):,} {noun}{'' if len(members) == 1 else 's'} {change}: {which}{more}"
+                yield name, f"{count(len(members), noun)} {change}: {which}{more}"
 
 
 def _change(manifest: str, column: str, row: ChangedRow) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from lusdata.manifests.cohort import SIDES
+from lusdata.wording import count
 
 NODE_WIDTH = 10
 _COLUMNS_X = (0, 215, 500, 820)
@@ -95,7 +96,3 @@ def _band(start: Node, end: Node, files: int, width: float) -> Band:
 def _size(clips: pd.DataFrame) -> str:
     sizes = {"patient": clips["patient_id"].nunique(), "clip": len(clips), "frame": clips["n_frames"].sum()}
     return " · ".join(count(number, noun) for noun, number in sizes.items())
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

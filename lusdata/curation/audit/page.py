@@ -30,6 +30,7 @@ from lusdata.manifests.journal import write_durably
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FILES, FRAMES, REVIEWS, SIGNOFFS, SPLITS
 from lusdata.manifests.table import Record
 from lusdata.manifests.workspace import Workspace
+from lusdata.wording import count
 
 MAX_PAIRS = 60
 MAX_LABELLED_FRAMES = 120
@@ -58,7 +59,7 @@ def write_page(
         lstrip_blocks=True,
         finalize=lambda value: withhold(value) if type(value) is str else value,
     )
-    environment.filters |= {"count": flow.count, "number": "{:,}".format}
+    environment.filters |= {"count": count, "number": "{:,}".format}
     clips, pictures = _clip_table(snapshot), clip_pictures(snapshot, files)
     cards = _cards(snapshot, clips, files, pictures)
     pairs = duplicates.sort_values("similarity", ascending=False).head(MAX_PAIRS)

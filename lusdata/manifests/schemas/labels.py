@@ -1,12 +1,7 @@
 """The manifests of labels."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-import pandas as pd
 import pyarrow as pa
 
-from lusdata.errors import LusError
 from lusdata.manifests.table import Column, Manifest
 
 B_LINE_CATEGORY_ID = 1
@@ -17,18 +12,7 @@ _LABELLER = Column("labeller", pa.string(), "Who or what made the label.")
 _LABELLER_KIND = Column("labeller_kind", pa.string(), "Whether a person or a model made it.", values=LABELLER_KINDS)
 
 
-class _Annotations(Manifest):
-    """A file without the `guessed_by` column holds no guesses."""
-
-    def read(self, path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        try:
-            return super().read(path, columns)
-        except LusError:
-            rows = super().read(path, self.schema.names[:-1]).assign(guessed_by=None).astype({"guessed_by": "str"})
-            return rows[list(columns or self.schema.names)]
-
-
-ANNOTATIONS = _Annotations(
+ANNOTATIONS = Manifest(
     "annotations",
     "B-line",
     ("id",),
