@@ -29,20 +29,21 @@ class Finetuning:
         self._lines, self._frames = validation_lines, validation_frames
         self._keeps_best = bool(validation_lines) and model.settings.keep == "best"
         self._best = {name: tensor.clone() for name, tensor in model.state_dict().items()} if self._keeps_best else {}
-        self._best_ap = torch.tensor(-1.0, dtype=torch.float64)
-        self.kept = self._best | {"best_ap": self._best_ap}
+        self._best_merit = torch.tensor(-1.0, dtype=torch.float64)
+        self.kept = self._best | {"best_merit": self._best_merit}
 
     def draw(self, step: int) -> Arrays:
         return self._sampler.draw(step)
 
     def review(self, recent: Mapping[str, float]) -> dict[str, float]:
-        """The best weights are those of highest COCO AP, which a few frames judge more finely than F1."""
+        """The best weights have the highest sum of COCO AP and F1: on a few frames, either alone picks by chance."""
         if not self._lines:
             return {}
         metrics = self._validate()[1]
         ap = metrics.ap or 0.0
-        if self._keeps_best and ap >= self._best_ap:
-            self._best_ap.fill_(ap)
+        merit = ap + (metrics.f1 or 0.0)
+        if self._keeps_best and merit >= self._best_merit:
+            self._best_merit.fill_(merit)
             for name, tensor in self.model.state_dict().items():
                 self._best[name].copy_(tensor)
         return {"validation/f1": metrics.f1 or 0.0, "validation/ap50": metrics.ap50 or 0.0, "validation/ap": ap}
