@@ -43,14 +43,11 @@ def sign_off(page: StrPath, *, steward: str, clip_ids: Collection[str] = (), wor
         if seen.empty:
             raise LusError(f"{page} shows none of this workspace's clips as they are now. Run `lus audit --html FILE`.")
         seen = seen[seen["clip_id"].isin(clip_ids)] if clip_ids else seen
-        new = SIGNOFFS.rows(
-            {"clip_id": clip_id, "frames_sha256": sha256, "steward": steward, "signed_on": date.today()}
-            for clip_id, sha256 in seen.to_numpy()
-        )
-        signoffs = pd.concat([opened.read(SIGNOFFS), new]).drop_duplicates("clip_id", keep="last")
-        change.write(SIGNOFFS, signoffs)
-        change.commit(f"signed off the pixels of {len(new)} clips")
-    return SignOff(tuple(new["clip_id"]), tuple(unreviewed_clips(clips, signoffs)))
+        signature = {"steward": steward, "signed_on": date.today()}
+        change.put(SIGNOFFS, ({"clip_id": c, "frames_sha256": sha256} | signature for c, sha256 in seen.to_numpy()))
+        unreviewed = unreviewed_clips(clips, change.read(SIGNOFFS))
+        change.commit(f"signed off the pixels of {len(seen)} clips")
+    return SignOff(tuple(seen["clip_id"]), tuple(unreviewed))
 
 
 def unreviewed_clips(clips: pd.DataFrame, signoffs: pd.DataFrame) -> list[str]:

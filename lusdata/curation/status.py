@@ -9,6 +9,7 @@ from typing import Literal
 import pandas as pd
 
 from lusdata.curation.log import list_versions
+from lusdata.curation.signoff import unreviewed_clips
 from lusdata.manifests.cohort import SIDES, UNKNOWN_IDENTITIES, leaks
 from lusdata.manifests.history import Version
 from lusdata.manifests.labels import chosen_labels
@@ -114,7 +115,6 @@ def workspace_status(*, workspace: StrPath = ".") -> Status:
     unknown = patients["identity"].isin(UNKNOWN_IDENTITIES)
     usable = clips[~clips["excluded"] & (clips["mode"] == "b_mode")]
     split = usable["patient_id"].map(splits.set_index("patient_id")["split"]).astype(object).fillna(NO_SPLIT)
-    signed = clips.merge(opened.read(SIGNOFFS, ["clip_id", "frames_sha256"]))["clip_id"]
     versions = list_versions(workspace=opened)
     return Status(
         workspace=opened.root,
@@ -126,7 +126,7 @@ def workspace_status(*, workspace: StrPath = ".") -> Status:
         splits={name: _size(usable[split == name]) for name in (*SIDES, NO_SPLIT) if (split == name).any()},
         unused_clips=len(clips) - len(usable),
         rated_clips=opened.read(RATINGS, ["clip_id"])["clip_id"].nunique(),
-        unsigned_clips=int((~clips["excluded"] & ~clips["clip_id"].isin(signed)).sum()),
+        unsigned_clips=len(unreviewed_clips(clips, opened.read(SIGNOFFS, ["clip_id", "frames_sha256"]))),
         unknown_patients=int(unknown.sum()),
         doubtful_patients=int(patients["doubt"].notna().sum()),
         unsplit_patients=int((~unknown & ~patients["patient_id"].isin(splits["patient_id"])).sum()),

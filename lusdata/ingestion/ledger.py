@@ -76,10 +76,11 @@ class Ledger:
 
     def drop_vanished(self, roots: Sequence[Path]) -> None:
         """Files under these paths that gave no frames and have since been deleted."""
+        named = set(roots)
         for entry in list(self._entries.values()):
             if entry["status"] != "ingested" and "path" in entry:
                 path = stored_path(entry["path"])
-                if any(path.is_relative_to(root) for root in roots) and not os.path.lexists(path):
+                if not named.isdisjoint((path, *path.parents)) and not os.path.lexists(path):
                     del self._entries[entry["file_id"]]
 
     def write(self, change: Change) -> None:

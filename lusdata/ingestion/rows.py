@@ -1,7 +1,6 @@
 """From a worker's receipt to rows of the manifests. Only what is named here leaves the header."""
 
 from dataclasses import asdict
-from datetime import date
 
 from lusdata.identity.names import is_placeholder, words
 from lusdata.identity.visits import find_site
@@ -45,7 +44,7 @@ def clip_row(source_sha256: str, header: Header, subject: Subject, written: Writ
         "source_width": header.width,
         "source_height": header.height,
         "site": provenance.site or find_site(subject.descriptions) or provenance.guessed_site,
-        "age_years": _age_years(subject),
+        "age_years": None if subject.age_years is None else min(int(subject.age_years), OLDEST_AGE),
         "scanner": _scanner(header, subject),
         "probe": provenance.probe or header.probe,
         "mode": header.mode.value,
@@ -86,13 +85,6 @@ def install_frames(change: Change, staged: dict[str, tuple[str, StagedFrames]]) 
     for clip_id, (folder, frames) in staged.items():
         change.move(f"{folder}/frames", f"frames/{clip_id}")
         change.move(f"{folder}/maximum.png", maximum_path(frames_sha256(frames.hashes)))
-
-
-def _age_years(subject: Subject) -> int | None:
-    born, seen, age = subject.birth_date, subject.study_date, subject.age_years
-    if age is None and born and seen and date(1900, 1, 1) < born <= seen:
-        age = seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
-    return None if age is None else min(int(age), OLDEST_AGE)
 
 
 def _scanner(header: Header, subject: Subject) -> str | None:

@@ -15,8 +15,9 @@ from lusdata.errors import DamagedFileError, InputRefusedError, UnsafeClipError
 from lusdata.ingestion.inputs import stamp_of, unreadable
 from lusdata.ingestion.receipts import INGESTED, RECEIPT, SCRATCH, STAGING, Receipt, Task, Written
 from lusdata.ingestion.rules import Cleaning, screen_of
-from lusdata.ingestion.writing import erased, write_frames
+from lusdata.ingestion.writing import write_frames
 from lusdata.manifests.frames import clip_id_of
+from lusdata.pixels.placing import erased
 from lusdata.pixels.png import encode_png
 from lusdata.pixels.prepare import prepare
 from lusdata.sources.archives import extract_member

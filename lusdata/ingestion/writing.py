@@ -1,25 +1,18 @@
 """Writing one clip's frames into a staging folder."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from lusdata.errors import DamagedFileError
-from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey, Rect
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.receipts import StagedFrames
 from lusdata.manifests.frames import frame_path
 from lusdata.pixels.blank import is_blank
 from lusdata.pixels.fingerprint import Fingerprinter
 from lusdata.pixels.png import encode_png
-
-
-def erased(frames: Iterable[Grey], masks: Sequence[Rect]) -> Iterator[Grey]:
-    for frame in frames:
-        for mask in masks:
-            frame[mask.slices] = 0
-        yield frame
 
 
 def write_frames(frames: Iterable[Grey], clip_id: str, folder: Path) -> StagedFrames:

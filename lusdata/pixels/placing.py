@@ -1,6 +1,7 @@
 """Scale the scan area evenly into the frame, and pad it with black."""
 
 import math
+from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -38,6 +39,14 @@ def footprint(rect: Rect, placement: Placement) -> Rect | None:
     return FRAME.intersect(
         Rect(math.floor(x0 - reach), math.floor(y0 - reach), math.ceil(x1 + reach), math.ceil(y1 + reach))
     )
+
+
+def erased(frames: Iterable[Grey], masks: Sequence[Rect]) -> Iterator[Grey]:
+    """Blacks the rectangles out in place."""
+    for frame in frames:
+        for mask in masks:
+            frame[mask.slices] = 0
+        yield frame
 
 
 def reduced(picture: Grey, step: int) -> Grey:

@@ -1,4 +1,4 @@
-"""Grey PNG by way of libdeflate, which takes about half the time of OpenCV's writer. PNG is most of ingest's work."""
+"""Grey PNG by way of libdeflate, which takes about half the time of OpenCV's writer."""
 
 import struct
 import zlib

@@ -8,7 +8,7 @@ import numpy as np
 from lusdata.errors import DamagedFileError, LusError, UnsafeClipError
 from lusdata.geometry import FRAME, Grey, Placement, Rect
 from lusdata.pixels.area import find_area
-from lusdata.pixels.placing import fit, footprint, place
+from lusdata.pixels.placing import erased, fit, footprint, place
 from lusdata.pixels.rects import whole
 from lusdata.pixels.replay import Replay
 from lusdata.pixels.text import find_text
@@ -36,11 +36,7 @@ class Prepared:
 
     def frames(self) -> Iterator[Grey]:
         """Stream every 616x480 frame, each a new array."""
-        for source in self._source():
-            frame = place(source, self.area, self.placement)
-            for mask in self.masks:
-                frame[mask.slices] = 0
-            yield frame
+        return erased((place(source, self.area, self.placement) for source in self._source()), self.masks)
 
 
 def prepare(
@@ -81,8 +77,8 @@ def prepare(
         # A small picture on a screen full of text is a figure in a report.
         if given is None and kept.width * kept.height < _FIGURE * screen.width * screen.height:
             _hold_if_unsafe(find_text(iter([first]), screen), masks, screen, scan_shows=True)
-    erased = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
-    return Prepared(kept, placement, tuple(sorted({rect for rect in erased if rect})), source)
+    on_frame = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
+    return Prepared(kept, placement, tuple(sorted({rect for rect in on_frame if rect})), source)
 
 
 def _given_area(screen: Rect, region: Rect | None, area: Rect | None) -> Rect | None:
@@ -111,10 +107,10 @@ def _hold_if_unsafe(found: Sequence[Rect], masks: Sequence[Rect], area: Rect, *,
     text = [line for line in found if not _is_under(line, masks)]
     if not text or area.width * area.height <= _THUMBNAIL_PIXELS:
         return
-    erased = np.zeros((area.y1, area.x1), bool)
+    covered = np.zeros((area.y1, area.x1), bool)
     for line in text:
-        erased[line.slices] = True
-    if np.count_nonzero(erased) > MOST_TEXT * area.width * area.height:
+        covered[line.slices] = True
+    if np.count_nonzero(covered) > MOST_TEXT * area.width * area.height:
         raise UnsafeClipError("text covers much of the picture")
     if not scan_shows and len(text) > MOST_LINES_WITHOUT_A_SCAN:
         raise UnsafeClipError("a screen of text with no scan on it")

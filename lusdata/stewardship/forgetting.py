@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from lusdata.curation.duplicates.dismissals import pruned_dismissals
 from lusdata.identity.key import Key, open_key
 from lusdata.identity.pseudonyms import marks
 from lusdata.identity.roster import settle_patients
@@ -61,7 +62,9 @@ def forget_patients(
     with opened.change() as change:
         all_clips = CLIPS.records(change.read(CLIPS))
         present = {clip["patient_id"] for clip in all_clips}
-        patient_ids = sorted({name if name in present else Directory(opened).patient(name) for name in patients})
+        others = [name for name in patients if name not in present]
+        found = map(Directory(opened).patient, others) if others else ()
+        patient_ids = sorted(present.intersection(patients).union(found))
         clips = [clip for clip in all_clips if clip["patient_id"] in patient_ids]
         clip_ids = [clip["clip_id"] for clip in clips]
         frames = change.read(FRAMES)
@@ -111,12 +114,7 @@ def _without(
         elif column.name.endswith(("patient_id", "clip_id", "source_sha256")):
             mentions |= rows[column.name].isin(names)
     rows = rows[~mentions]
-    if manifest is FINGERPRINTS:
-        return manifest.rows(
-            row | {"distinct_from": [clip for clip in row["distinct_from"] or () if clip not in names] or None}
-            for row in manifest.records(rows)
-        )
-    return rows
+    return pruned_dismissals(rows, lambda clip_id: clip_id not in names) if manifest is FINGERPRINTS else rows
 
 
 def _forget_privately(change: Change, key: Key, clip_ids: Collection[str]) -> set[str]:

@@ -10,13 +10,14 @@ from lusdata.geometry import FRAME, Rect
 from lusdata.ingestion.receipts import SCRATCH
 from lusdata.ingestion.rows import frame_columns, install_frames
 from lusdata.ingestion.runner import staging_change
-from lusdata.ingestion.writing import erased, write_frames
+from lusdata.ingestion.writing import write_frames
 from lusdata.manifests.frames import read_frame
 from lusdata.manifests.handouts import Handout, handouts_with
 from lusdata.manifests.journal import remove
 from lusdata.manifests.runs import runs_using
 from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS
 from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.pixels.placing import erased
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.traces import delete_pictures
 
@@ -59,8 +60,10 @@ def checked_rects(corners: Sequence[Sequence[int]], picture: Rect) -> tuple[Rect
 def _erase(workspace: Workspace, names: Sequence[str], masks: Sequence[Rect], *, exclude: bool) -> Affected:
     with staging_change(workspace) as change:
         clips = {clip["clip_id"]: clip for clip in CLIPS.records(change.read(CLIPS))}
-        clip_ids = sorted({name if name in clips else Directory(workspace).clip(name) for name in names})
-        frames, staged = change.read(FRAMES), {}
+        others = [name for name in names if name not in clips]
+        found = map(Directory(workspace).clip, others) if others else ()
+        clip_ids = sorted((clips.keys() & names).union(found))
+        frames, staged, outdated = change.read(FRAMES), {}, []
         for clip_id in clip_ids:
             clip, folder = clips[clip_id], f"{SCRATCH}/{clip_id}"
             pictures = (
@@ -73,9 +76,11 @@ def _erase(workspace: Workspace, names: Sequence[str], masks: Sequence[Rect], *,
             written = write_frames(erased(pictures, masks), clip_id, workspace.folder(folder))
             staged[clip_id] = folder, written
             if frame_columns(written)["frames_sha256"] != clip["frames_sha256"]:
-                delete_pictures(change, [clip])
+                outdated.append(dict(clip))
             all_masks = dict.fromkeys([*map(tuple, clip["masks_xyxy"]), *masks])
             clip |= frame_columns(written) | {"masks_xyxy": list(all_masks), "excluded": clip["excluded"] or exclude}
+        if outdated:
+            delete_pictures(change, outdated)
         change.write(CLIPS, CLIPS.rows(clips.values()))
         install_frames(change, staged)
         if exclude:

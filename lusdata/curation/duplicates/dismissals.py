@@ -1,10 +1,11 @@
 """Matches that a steward has judged to be two different recordings."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 
 from lusdata.errors import LusError
+from lusdata.manifests.schemas import FINGERPRINTS
 
 ClipPair = tuple[str, str]
 
@@ -13,6 +14,14 @@ def dismissed_pairs(fingerprints: pd.DataFrame) -> set[frozenset[str]]:
     """From rows of the `fingerprints` manifest."""
     rows = fingerprints[["clip_id", "distinct_from"]].dropna()
     return {frozenset((clip, other)) for clip, others in rows.itertuples(index=False) for other in others}
+
+
+def pruned_dismissals(fingerprints: pd.DataFrame, stays: Callable[[str], bool]) -> pd.DataFrame:
+    """The `fingerprints` manifest, with `distinct_from` naming only the clips that stay."""
+    return FINGERPRINTS.rows(
+        row | {"distinct_from": list(filter(stays, row["distinct_from"] or ())) or None}
+        for row in FINGERPRINTS.records(fingerprints)
+    )
 
 
 def with_dismissals(

@@ -13,6 +13,7 @@ from lusdata.curation.licences import Terms, clips_by_terms
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
 from lusdata.manifests.cohort import usable_frames
+from lusdata.manifests.journal import write_durably
 from lusdata.manifests.schemas import CLIPS
 from lusdata.manifests.schemas.labels import B_LINE_CATEGORY_ID
 from lusdata.manifests.workspace import Workspace
@@ -75,12 +76,7 @@ def is_untouched(document: object, kind: str) -> bool:
 
 
 def write_document(path: Path, document: Record) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_text(json.dumps(document) + "\n", encoding="utf-8")
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_durably(path, (json.dumps(document) + "\n").encode())
 
 
 def copy_frames(workspace: Workspace, frames: pd.DataFrame, folder: Path) -> None:

@@ -20,7 +20,7 @@ from lusdata.curation.share.datasheet import DATASHEET, datasheet
 from lusdata.curation.share.selection import select_rows
 from lusdata.errors import LusError
 from lusdata.manifests.handouts import record_handout
-from lusdata.manifests.journal import remove
+from lusdata.manifests.journal import FOLDERS, remove
 from lusdata.manifests.schemas import CLIPS, FRAMES, PATIENTS
 from lusdata.manifests.table import Manifest
 from lusdata.manifests.workspace import StrPath, Workspace
@@ -98,7 +98,7 @@ def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung
 
 
 def _check_target(target: Path, workspace: Workspace) -> None:
-    for folder in ("frames", "data_manifests", "history", "runs", "private"):
+    for folder in FOLDERS:
         if target.resolve().is_relative_to((workspace.root / folder).resolve()):
             raise LusError(f"{target} is inside the workspace's {folder}/. Name a folder elsewhere.")
     if target.exists() and (not target.is_dir() or any(path.name != _STAGING for path in target.iterdir())):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from lusdata.curation.duplicates.dismissals import pruned_dismissals
 from lusdata.manifests.cohort import bridging_links
 from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, LINKS, PATIENTS, PUBLIC
 from lusdata.manifests.table import Manifest
@@ -27,8 +28,5 @@ def select_rows(workspace: Workspace, clip_ids: Collection[str]) -> dict[Manifes
                 tables[manifest] = tables[manifest][values.isna() | values.isin(tables[by_name[target]][name])]
     tables[LINKS] = pd.concat([tables[LINKS], bridging_links(all_links, tables[LINKS], tables[PATIENTS]["patient_id"])])
     kept = set(clip_ids)
-    tables[FINGERPRINTS] = FINGERPRINTS.rows(
-        row | {"distinct_from": [other for other in row["distinct_from"] or () if other in kept] or None}
-        for row in FINGERPRINTS.records(tables[FINGERPRINTS])
-    )
+    tables[FINGERPRINTS] = pruned_dismissals(tables[FINGERPRINTS], lambda clip_id: clip_id in kept)
     return tables
