@@ -1,6 +1,6 @@
 """Finding B-lines in frames with a trained detector."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -55,6 +55,10 @@ class TrainedDetector:
         pictures = (resize(frame, width, height) for frame in frames)
         while batch := list(islice(pictures, max(1, _BATCH_PIXELS // (width * height)))):
             yield from self._detect(np.stack(batch), self.threshold if min_score is None else min_score, masks)
+
+    def clip_score(self, found: Sequence[Detections]) -> float:
+        """From 0 to 1, for "this clip has B-lines", given what `detect` found from MIN_SCORE up in its frames."""
+        return float(np.mean([own.scores.max(initial=0) for own in found]))
 
     @torch.no_grad()
     def _detect(self, pictures: NDArray[np.uint8], min_score: float, masks: bool) -> list[Detections]:
