@@ -42,10 +42,14 @@ class ResNet(nn.Module):
         # Pooling before the ReLU gives the same values as after it, on a quarter of the pixels.
         features = nn.functional.max_pool2d(features, 3, stride=2, padding=1).relu()
         levels = []
-        for layer in (self.layer1, self.layer2, self.layer3, self.layer4):
+        for layer in (self.layer1, self.layer2, self.layer3, self.layer4)[: len(self.channels)]:
             features = layer(features)
             levels.append(features)
         return levels
+
+    def drop_layer4(self) -> None:
+        """It holds most of the weights, and on a small picture layer3 already sees a whole B-line."""
+        self.layer4, self.channels = nn.Sequential(), self.channels[:3]
 
     def freeze(self, stages: int) -> None:
         """Stop gradients to the first `stages` of: the stem, layer1, layer2... BatchNorm statistics still adapt."""

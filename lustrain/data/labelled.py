@@ -38,7 +38,18 @@ class Labelled:
         return sum(not line.crowd for lines in self.lines for line in lines)
 
     def within(self, splits: Collection[str]) -> "Labelled":
-        rows = np.flatnonzero(self.frames["split"].isin(splits))
+        return self._rows(np.flatnonzero(self.frames["split"].isin(splits)))
+
+    def subset(self, count: int, seed: int) -> "Labelled":
+        """`count` of the frames, or all for 0, with and without lines in proportion. Smaller ones lie in larger."""
+        if count > len(self.frames):
+            raise LusError(f"{count} labelled frames are asked for, but the training patients have {len(self.frames)}.")
+        order = np.random.default_rng(seed).permutation(len(self.frames))
+        clear = pd.Series([not self.lines[row] for row in order], dtype=bool)
+        place = clear.groupby(clear).cumcount() / clear.groupby(clear).transform("size")
+        return self._rows(np.sort(order[np.lexsort((clear, place))][: count or None]))
+
+    def _rows(self, rows: NDArray[np.intp]) -> "Labelled":
         return Labelled(self.frames.iloc[rows], [self.lines[row] for row in rows])
 
     def pictures(self, workspace: Workspace) -> Iterator[Grey]:

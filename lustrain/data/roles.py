@@ -28,6 +28,15 @@ def split_frames(workspace: Workspace, fold: int | None) -> pd.DataFrame:
     return frames.assign(split=frames["patient_id"].map(splits))
 
 
+def evenly_spaced(frames: pd.DataFrame, per_clip: int) -> pd.DataFrame:
+    """At most `per_clip` of each clip's frames, which come in order; 0 keeps them all."""
+    if not per_clip:
+        return frames
+    clips = frames.groupby("clip_id")["frame_index"]
+    stretch = clips.cumcount() * min(per_clip, len(frames)) // clips.transform("size")
+    return frames[~frames.assign(stretch=stretch).duplicated(["clip_id", "stretch"])]
+
+
 def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
     """Frames as rows of a run's data record."""
     rows = frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))

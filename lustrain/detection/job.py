@@ -56,7 +56,8 @@ def finetune(
 
 def plan_finetuning(workspace: Workspace, settings: FinetuneSettings) -> Plan[FinetuneSettings]:
     labelled = labelled_frames(workspace, settings.fold)
-    training, validation = labelled.within(["pretrain", "train"]), labelled.within(["val"])
+    training = labelled.within(["pretrain", "train"]).subset(settings.labelled_frames, settings.seed)
+    validation = labelled.within(["val"])
     if not training.line_count:
         raise LusError(
             f"The training patients have {len(training.frames)} reviewed frames and no labelled B-line. "

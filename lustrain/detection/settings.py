@@ -3,9 +3,9 @@
 from itertools import pairwise
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from lustrain.runs.settings import Settings, Share
+from lustrain.runs.settings import Layer, Settings, Share
 
 BoxLoss = Literal["eiou", "iou", "smooth_l1"]
 Side = Annotated[int, Field(ge=64, le=2048)]
@@ -15,7 +15,10 @@ Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 class FinetuneSettings(Settings):
     stage: ClassVar[str] = "finetune"
+    added: ClassVar[Layer] = {"labelled_frames": 0, "use_ratings": False, "last_layer": 4}
 
+    labelled_frames: NonNegativeInt
+    use_ratings: bool
     box_loss: BoxLoss
     iou_loss_weight: PositiveFloat
     masks: bool
@@ -30,6 +33,7 @@ class FinetuneSettings(Settings):
     shift: Annotated[float, Field(ge=0, le=0.5)]
     tone: NonNegativeFloat
 
+    last_layer: Literal[3, 4]
     strides: Annotated[tuple[Literal[4, 8, 16, 32, 64], ...], Field(min_length=1)]
     pyramid_channels: Count
     anchor_sizes: tuple[Sizes, ...]
@@ -50,6 +54,8 @@ class FinetuneSettings(Settings):
     def _check_pyramid(self) -> Self:
         if self.strides[0] == 64 or any(coarse != 2 * fine for fine, coarse in pairwise(self.strides)):
             raise ValueError("`strides` must start at 32 or less, and double each time")
+        if self.last_layer == 3 and self.strides[-1] > 16:
+            raise ValueError("`strides` beyond 16 need `last_layer` = 4")
         if len(self.anchor_sizes) != len(self.strides) or len(set(map(len, self.anchor_sizes))) != 1:
             raise ValueError("`anchor_sizes` needs one list for each of `strides`, all of one length")
         if self.zoom[0] > self.zoom[1] or self.anchor_iou[0] > self.anchor_iou[1]:

@@ -11,7 +11,7 @@ from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
 from lusdata.manifests.workspace import StrPath, Workspace
 from lustrain.backbones.resnet import ResNet
 from lustrain.data.cache import cached_frames
-from lustrain.data.roles import data_rows, split_frames
+from lustrain.data.roles import data_rows, evenly_spaced, split_frames
 from lustrain.pretraining.detco import DetCo
 from lustrain.pretraining.sampler import Sampler
 from lustrain.pretraining.settings import PretrainSettings
@@ -78,8 +78,4 @@ def _frames(workspace: Workspace, settings: PretrainSettings) -> pd.DataFrame:
     if frames.empty:
         advice = "" if settings.use_train_frames else ", or use --set use_train_frames=true"
         raise LusError(f"No {' or '.join(splits)} patient has a frame to pretrain on. Ingest and split more{advice}.")
-    if settings.frames_per_clip:
-        clips = frames.groupby("clip_id")["frame_index"]
-        stretch = clips.cumcount() * min(settings.frames_per_clip, len(frames)) // clips.transform("size")
-        frames = frames[~frames.assign(stretch=stretch).duplicated(["clip_id", "stretch"])]
-    return frames
+    return evenly_spaced(frames, settings.frames_per_clip)

@@ -17,7 +17,7 @@ from torch import Tensor
 from lusdata.errors import LusError
 from lusdata.manifests.journal import write_durably
 from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
-from lusdata.manifests.workspace import Workspace
+from lusdata.manifests.workspace import StrPath, Workspace
 
 FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"
@@ -37,6 +37,12 @@ class RunFolder:
                 f"{name!r} cannot name a run. Use letters, digits, `-`, `_` and `.`, and not `imagenet` or `random`."
             )
         return cls(workspace.runs / name)
+
+    @classmethod
+    def find(cls, workspace: Workspace, run: StrPath) -> Self:
+        """By its name in the workspace, or else by its path."""
+        named = workspace.runs / run
+        return cls(Path(run).absolute() if Path(run).is_dir() and not named.is_dir() else named)
 
     @property
     def finished(self) -> bool:

@@ -27,6 +27,8 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     stage: ClassVar[str]
+    added: ClassVar[Layer] = {}
+    """The settings that format version 1 lacks, with the values that its runs were made with."""
 
     preset: Preset
     seed: Annotated[int, Field(ge=0, lt=2**63)]
@@ -107,7 +109,9 @@ class Settings(BaseModel):
         layer = {key: value for key, value in document.items() if key not in tables} | tables.get(cls.stage, {})
         if str(layer.get("backbone")).startswith(("./", "../")):
             layer["backbone"] = str(path.absolute().parent / layer["backbone"])
-        return layer
+        required = {name for name, field in cls.model_fields.items() if field.is_required()}
+        # A file that names every other setting is a run's record, and must not pick up a preset's present values.
+        return {**cls.added, **layer} if required - cls.added.keys() <= layer.keys() else layer
 
     @classmethod
     def _explain(cls, fault: Mapping[str, Any]) -> str:
