@@ -7,7 +7,7 @@ import typer
 
 from lusdata.errors import LusError
 
-from . import audit, clips, demo, history, ingest, labels, patients, split, train
+from . import audit, clips, demo, evaluate, history, ingest, labels, patients, split, train
 
 app = typer.Typer(
     help="From lung ultrasound DICOM to an audited data set and a B-line detector.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, ingest, split, train, audit, history):
+for module in (demo, ingest, split, train, evaluate, audit, history):
     app.add_typer(module.app)
 app.add_typer(labels.app, name="labels", no_args_is_help=True, help="Labels in and out, and what to label next.")
 app.add_typer(patients.app, name="patients", no_args_is_help=True, help="Link, look up or forget patients.")

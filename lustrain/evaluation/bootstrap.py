@@ -1,0 +1,66 @@
+"""95% intervals by drawing patients with replacement. A patient's frames are alike, so frames are never drawn."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr, stdtrit
+
+from lusdata.manifests.cohort import linked_groups
+
+Interval = tuple[float, float]
+Values = NDArray[np.float64]
+
+RESAMPLES = 2000
+FEWEST_PATIENTS = 3
+_WEIGHTS_AT_ONCE = 2**21
+
+
+class Bootstrap:
+    """One seeded set of resamples. Patients who are linked are drawn as one.
+
+    Resample two models' results with the same Bootstrap, and their difference is paired.
+    """
+
+    def __init__(self, patient_ids: Iterable[str], links: pd.DataFrame, *, seed: int = 0) -> None:
+        groups = linked_groups(links)
+        own = {patient: groups.get(patient, patient) for patient in patient_ids}
+        columns = {group: column for column, group in enumerate(sorted(set(own.values())))}
+        self._columns = {patient: columns[group] for patient, group in own.items()}
+        self.patients = n = len(columns)
+        """Linked patients count as one."""
+        self._times_drawn = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+
+    def resample(self, statistic: Callable[[Values], Values], patient_ids: Iterable[str]) -> Values:
+        """A statistic of some rows, in each resample. `patient_ids` says whose each row is.
+
+        `statistic` gets weights of shape (resamples, rows): how often each row's patient was drawn.
+        """
+        columns = [self._columns[patient] for patient in patient_ids]
+        parts = np.array_split(self._times_drawn, min(RESAMPLES, 1 + RESAMPLES * len(columns) // _WEIGHTS_AT_ONCE))
+        return np.concatenate([statistic(part[:, columns].astype(np.float64)) for part in parts])
+
+    def totals(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For each resample, the column sums of a table that is indexed by patient."""
+        sums = self.resample(lambda weights: weights @ table.to_numpy(np.float64), table.index)
+        return pd.DataFrame(sums, columns=table.columns)
+
+    def interval(self, resampled: ArrayLike) -> Interval | None:
+        """Hesterberg's expanded percentile interval, which is wider than the plain one where patients are few.
+
+        None where the resamples say nothing: with under three patients, or when all have one value. Resamples in which
+        the statistic is undefined (NaN) are left out.
+        """
+        values = np.asarray(resampled, np.float64)
+        values = values[~np.isnan(values)]
+        if (n := self.patients) < FEWEST_PATIENTS or not len(values):
+            return None
+        tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
+        low, high = np.quantile(values, [tail, 1 - tail]).tolist()
+        return (low, high) if high - low > 1e-9 else None
+
+
+def divide(part: ArrayLike, whole: ArrayLike) -> Values:
+    """NaN where there is nothing to divide by."""
+    return np.asarray(np.divide(part, np.where(np.greater(whole, 0), whole, np.nan)), np.float64)
