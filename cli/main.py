@@ -2,15 +2,32 @@
 
 import logging
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from lusdata.errors import LusError
 
 from . import audit, clips, demo, evaluate, history, ingest, labels, patients, split, train
+from .options import pasteable, remember_workspace
+
+PIPELINE = """
+    demo status ingest merge patients clips labels split audit signoff share
+    pretrain finetune evaluate compare predict score export log diff
+""".split()  # noqa: SIM905
+"""The order of `lus --help`."""
+
+
+class _InPipelineOrder(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for name in dict.fromkeys([*PIPELINE, *self.commands]) if name in self.commands]
+
 
 app = typer.Typer(
+    cls=_InPipelineOrder,
     help="From lung ultrasound DICOM to an audited data set and a B-line detector.",
+    epilog="`lus status` says what comes next, and `lus COMMAND --help` how to do it.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -23,12 +40,33 @@ app.add_typer(patients.app, name="patients", no_args_is_help=True, help="Link, l
 app.add_typer(clips.app, name="clips", no_args_is_help=True, help="Release, mask, exclude or describe clips.")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"lus {version('lus-toolkit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    remember_workspace(None)
+
+
 def run() -> None:
     for library in ("lusdata", "lustrain"):
         logging.getLogger(library).setLevel(logging.INFO)
         logging.getLogger(library).handlers = [logging.StreamHandler()]
     try:
         app(prog_name="lus")
-    except (LusError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+    except LusError as error:
+        typer.echo(f"Error: {pasteable(str(error))}", err=True)
+        sys.exit(2)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        typer.echo(f"Error: {cause}. Check the path, its permissions and the free space, then try again.", err=True)
         sys.exit(2)
