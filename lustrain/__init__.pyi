@@ -1,3 +1,5 @@
+from .comparison.job import compare as compare
+from .comparison.table import Comparison as Comparison
 from .detection.job import finetune as finetune
 from .detection.trained import Detections as Detections
 from .detection.trained import TrainedDetector as TrainedDetector
@@ -5,5 +7,7 @@ from .detection.trained import load_detector as load_detector
 from .evaluation.job import Evaluation as Evaluation
 from .evaluation.job import evaluate as evaluate
 from .pretraining.job import pretrain as pretrain
+from .publishing.export import ExportedBackbone as ExportedBackbone
+from .publishing.export import export_backbone as export_backbone
 from .runs.request import Run as Run
 from .runs.stopping import RunStoppedError as RunStoppedError

@@ -1,0 +1,62 @@
+"""One arm at one seed, fold and number of labels, and what is stored of it."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from lusdata.errors import LusError
+from lustrain.comparison.arms import Arm
+from lustrain.detection.trained import Detections
+
+
+@dataclass(frozen=True)
+class Cell:
+    seed: int
+    fold: int | None
+    labels: int
+    """Labelled training frames; 0 for all."""
+    arm: Arm
+
+    @property
+    def name(self) -> str:
+        return f"{self._replicate}.labels{self.labels or '-all'}.{self.arm.name}"
+
+    @property
+    def pretraining(self) -> str:
+        """The name of the pretraining that the LUS arms of this seed and fold share."""
+        return f"{self._replicate}.pretrain"
+
+    @property
+    def _replicate(self) -> str:
+        return f"seed{self.seed}" + ("" if self.fold is None else f".fold{self.fold}")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Frames and clips go by their place in the test set, so a forgotten patient leaves no id behind here."""
+
+    threshold: float
+    found: list[Detections]
+    """For each labelled test frame, from the lowest score up."""
+    clip_scores: list[float]
+    fitted: dict[str, Any] = field(default_factory=dict)
+    """What the model-based method took from the training frames."""
+
+    def to_json(self) -> dict[str, Any]:
+        frames = [{"boxes_xyxy": own.boxes_xyxy.tolist(), "scores": own.scores.tolist()} for own in self.found]
+        return {"threshold": self.threshold, "fitted": self.fitted, "clip_scores": self.clip_scores, "frames": frames}
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            stored = json.loads(path.read_bytes())
+            found = [
+                Detections(np.array(own["boxes_xyxy"], float).reshape(-1, 4), np.array(own["scores"], float))
+                for own in stored["frames"]
+            ]
+            return cls(stored["threshold"], found, stored["clip_scores"], stored["fitted"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise LusError(f"Cannot read {path} ({error}). Delete it, and that cell is scored again.") from error

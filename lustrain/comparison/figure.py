@@ -1,0 +1,77 @@
+"""The table as a figure: each seed's score, and the paired differences."""
+
+import io
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lustrain.comparison.arms import ARMS
+from lustrain.comparison.table import Comparison
+
+# Okabe-Ito colours, with a shape each, so that the budgets stay apart without colour.
+_STYLES = (("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#E69F00", "v"), ("#56B4E9", "P"))
+
+
+def headline_metrics(result: Comparison) -> dict[str, str]:
+    clips = {"clip_auc": "Clip AUC"} if result.table["clip_auc"].notna().any() else {}
+    return {"f1": "F1", "f1_75": "F1 at IoU 0.75"} | clips
+
+
+def budget_title(labels: object) -> str:
+    return f"{labels or 'All'} labelled frame{'' if labels == 1 else 's'}"
+
+
+def draw(result: Comparison) -> bytes:
+    """A PNG with a column for each headline metric."""
+    metrics, budgets = headline_metrics(result), result.table["labels"].unique().tolist()
+    arms = result.table["arm"].unique().tolist()
+    # The reference's differences can be read off the upper panels, and would dwarf those that answer a question.
+    asked = result.differences[result.differences["question"] != "reference"]
+    asked = asked if len(asked) else result.differences
+    pairs = list(dict.fromkeys(zip(asked["arm"], asked["against"], strict=True)))
+    heights = [len(arms) + 1, *([len(pairs) + 1] if pairs else [])]
+    size = 3.4 + 2.7 * len(metrics), 1.1 + sum(heights) * (0.22 + 0.08 * len(budgets))
+    figure = Figure(figsize=size, layout="constrained")
+    grid = figure.subplots(len(heights), len(metrics), sharey="row", squeeze=False, height_ratios=heights)
+    for column, (metric, title) in enumerate(metrics.items()):
+        above = grid[0, column]
+        _label(above, [ARMS[arm].title for arm in arms], "mean, and each seed")
+        above.set_title(title)
+        for place, labels in enumerate(budgets):
+            colour, marker = _STYLES[place % len(_STYLES)]
+            shift = 0.6 * ((place + 0.5) / len(budgets) - 0.5)
+            seeds, means = (rows[rows["labels"] == labels] for rows in (result.by_seed, result.table))
+            above.plot(seeds[metric], seeds["arm"].map(arms.index) + shift, "|", color=colour, alpha=0.6, markersize=9)
+            above.plot(means[metric], np.arange(len(arms)) + shift, marker, color=colour, label=budget_title(labels))
+            if pairs:
+                own = asked[(asked["labels"] == labels) & (asked["metric"] == metric)]
+                _intervals(grid[1, column], own, shift, colour, marker)
+        if pairs:
+            names = [f"{ARMS[arm].title} vs {ARMS[against].title}" for arm, against in pairs]
+            _label(grid[1, column], names, "difference, 95% interval")
+            grid[1, column].axvline(0, color="0.3", linewidth=0.8, zorder=1)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
+    if result.model_labelled:
+        figure.supxlabel("Scored against model-labelled data: not clinical evidence.", fontsize="small", color="0.35")
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    return picture.getvalue()
+
+
+def _intervals(axes: Axes, rows: pd.DataFrame, shift: float, colour: str, marker: str) -> None:
+    places = np.arange(len(rows)) + shift
+    axes.hlines(places, rows["low"], rows["high"], color=colour)
+    axes.plot(rows["difference"], places, marker, color=colour)
+
+
+def _label(axes: Axes, rows: list[str], meaning: str) -> None:
+    axes.set_yticks(range(len(rows)), rows)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=meaning)
+    axes.tick_params(axis="y", length=0)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid(axis="x", color="0.9")
+    for row in range(0, len(rows), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="0.96", linewidth=0, zorder=0)

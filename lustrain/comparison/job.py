@@ -1,0 +1,130 @@
+"""`lus compare`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import product, starmap
+from pathlib import Path
+
+from lusdata.errors import LusError
+from lusdata.manifests.schemas import LINKS
+from lusdata.manifests.workspace import StrPath, Workspace
+from lustrain.backbones.start import find_start
+from lustrain.comparison.arms import choose_arms
+from lustrain.comparison.cells import Cell, Scores
+from lustrain.comparison.cohort import Cohort
+from lustrain.comparison.folder import ComparisonFolder, Record
+from lustrain.comparison.report import write_report
+from lustrain.comparison.settings import Layers, Shared, by_stage, carried_over, read_config
+from lustrain.comparison.sharing import work_through
+from lustrain.comparison.table import Comparison, tabulate
+from lustrain.comparison.work import Work
+from lustrain.data.roles import refuse_seen
+from lustrain.pretraining.job import plan_pretraining
+from lustrain.runs.hardware import pick_precision
+from lustrain.runs.ranks import Ranks
+from lustrain.runs.request import given
+from lustrain.runs.settings import Preset
+from lustrain.runs.stopping import RunStoppedError
+
+MAX_SEEDS = 100
+
+
+def compare(
+    *,
+    workspace: StrPath = ".",
+    preset: str | None = None,
+    config: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    steps: int | None = None,
+    pretrain_steps: int | None = None,
+    arms: Sequence[str] | None = None,
+    seeds: int = 3,
+    labels: Sequence[int] = (0,),
+    folds: bool = False,
+    clip_frames: int = 8,
+    backbone: StrPath | None = None,
+    name: str = "compare",
+    device: str = "auto",
+    overwrite: bool = False,
+) -> Comparison:
+    """Train and score each arm at each seed and number of labelled frames (0 for all), and report in runs/NAME.
+
+    A finished cell is never done again, and processes that make this call at once share the cells out. The first of
+    `arms` is the reference. `steps` is the length of fine-tuning. In `settings`, `pretrain.KEY` and `finetune.KEY`
+    set one stage. `backbone` is a safetensors file that stands for the ImageNet weights.
+
+    >>> compare(workspace="study", preset="small", labels=[59, 20]).table  # doctest: +SKIP
+    """
+    if not 1 <= seeds <= MAX_SEEDS or not labels or min(*labels, clip_frames) < 0:
+        raise LusError(f"--seeds must be from 1 to {MAX_SEEDS}, and --labels and --clip-frames must count frames.")
+    ranks = Ranks.from_environment(device)
+    if ranks.count > 1:
+        raise LusError("A comparison trains each cell on one device. Start one plain `lus compare` for each device.")
+    opened = Workspace.open(workspace)
+    folder = ComparisonFolder.named(opened, name)
+    options = given(settings, preset=preset, **{"finetune.steps": steps, "pretrain.steps": pretrain_steps})
+    layers = read_config(None if config is None else Path(config)), by_stage(options)
+    stored = None if overwrite else folder.record()
+    shared = _resolve(layers, stored, "standard" if ranks.device.type == "cuda" else "small")
+    chosen, budgets = choose_arms(arms, shared.finetune.architecture), list(dict.fromkeys(labels))
+    cohort = Cohort.read(opened, folds=folds)
+    named = {stage: sorted(layers[0][stage] | own) for stage, own in layers[1].items()}
+    record = Record(shared.layers(), named, folds, cohort.hashes)
+    if not overwrite:
+        folder.refuse_other(record)
+
+    cells = list(starmap(Cell, product(range(seeds), cohort.folds, budgets, chosen)))
+    imagenet = "imagenet" if backbone is None else os.fspath(Path(backbone).absolute())
+    work = Work(opened, folder, record, cohort, imagenet, clip_frames, device)
+    _check_budgets(cohort, cells)
+    work = _checked(work, [cell for cell in cells if overwrite or work.needs_training(cell)], ranks)
+    opened.folder(f"runs/{name}/.locks")
+    folder.claim(work.record, overwrite=overwrite)
+    try:
+        work_through(work.jobs(cells))
+    except RunStoppedError as stop:
+        whole = min((cell.seed for cell in cells if not work.scores(cell).exists()), default=0)
+        advice = f" With --seeds {whole} it reports the seeds that are finished." if whole else ""
+        raise RunStoppedError(f"{stop}{advice}", stop.signal_number) from None
+
+    scores = {cell: Scores.read(work.scores(cell)) for cell in cells}
+    result = tabulate(folder.path, scores, cohort, opened.read(LINKS), shared, clip_frames)
+    with folder.lock("report"):
+        write_report(folder, result)
+    return result
+
+
+def _resolve(layers: Sequence[Layers], stored: Record | None, default_preset: Preset) -> Shared:
+    if stored is None:
+        return Shared.resolve(*layers, default_preset=default_preset)
+    return Shared.resolve(carried_over(stored.settings, stored.named), *layers, default_preset=default_preset)
+
+
+def _check_budgets(cohort: Cohort, cells: Sequence[Cell]) -> None:
+    for fold, labels, seed in dict.fromkeys((cell.fold, cell.labels, cell.seed) for cell in cells):
+        if not cohort.folds[fold].training.subset(labels, seed).line_count:
+            raise LusError(
+                f"The training patients{'' if fold is None else f' outside fold {fold}'} have no labelled B-line. "
+                "`lus labels select` picks frames to label, and `lus labels import PATH` reads the labels."
+            )
+
+
+def _checked(work: Work, to_train: Sequence[Cell], ranks: Ranks) -> Work:
+    """Raise now what a later cell would raise, and note which ImageNet weights these are."""
+    shared, starts = work.record.shared, {cell.arm.start for cell in to_train}
+    for own in (shared.pretrain, shared.finetune):
+        pick_precision(own.precision, ranks.device)
+        if own.batch_size % own.sub_batches or own.batch_size < own.sub_batches * own.smallest_sub_batch:
+            raise LusError(
+                f"A batch of {own.batch_size} cannot be dealt out to {own.sub_batches} sub-batches. "
+                f"Change {own.stage}.batch_size or {own.stage}.sub_batches with --set."
+            )
+    for fold in {cell.fold for cell in to_train if cell.arm.start == "lus"}:
+        plan_pretraining(work.workspace, shared.pretrain.model_copy(update={"fold": fold}))
+    if "imagenet" not in starts and not ("lus" in starts and shared.pretrain.backbone == "imagenet"):
+        return work
+    start = find_start(work.workspace, work.imagenet, shared.finetune.architecture)
+    for fold in work.cohort.folds:
+        refuse_seen(work.workspace, start.seen, fold=fold, who="The backbone")
+    return replace(work, record=replace(work.record, imagenet_sha256=start.sha256))
