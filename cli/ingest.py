@@ -1,6 +1,7 @@
 """lus ingest and lus merge."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,12 +13,28 @@ from lusdata.wording import count
 from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
-    from lusdata.ingestion.report import IngestReport
+    from lusdata.ingestion.report import IngestReport, Refusal
 
 app = typer.Typer()
 merge = typer.Typer()
 app.add_typer(merge, name="merge", no_args_is_help=True, help="Add a public data set.")
 
+PathsArgument = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zip archives.")]
+PatternOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="REGEX",
+        help="For files with no patient id, finds it in the path: group `patient`, else group 1. "
+        "Groups `site` and `visit` are optional.",
+    ),
+]
+SourceOption = Annotated[
+    str | None,
+    typer.Option(help="Names the collection. One id in two sources is two people.", show_default="hospital"),
+]
+KeyOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Another workspace's private/key, for the same pseudonyms.")
+]
 WorkersOption = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="one for each core")]
 RepairOption = Annotated[
     bool, typer.Option("--repair", help="Write missing or changed frames again, and retry files that were refused.")
@@ -26,24 +43,12 @@ RepairOption = Annotated[
 
 @app.command()
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zip archives.")],
+    paths: PathsArgument,
     workspace: WorkspaceOption = HERE,
-    patient_pattern: Annotated[
-        str | None,
-        typer.Option(
-            metavar="REGEX",
-            help="For files with no patient id, finds it in the path: group `patient`, else group 1. "
-            "Groups `site` and `visit` are optional.",
-        ),
-    ] = None,
-    source: Annotated[
-        str | None,
-        typer.Option(help="Names the collection. One id in two sources is two people.", show_default="hospital"),
-    ] = None,
+    patient_pattern: PatternOption = None,
+    source: SourceOption = None,
     licence: Annotated[str | None, typer.Option(help="For data that is not your own, such as 'CC BY 4.0'.")] = None,
-    key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Another workspace's private/key, for the same pseudonyms.")
-    ] = None,
+    key: KeyOption = None,
     workers: WorkersOption = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     repair: RepairOption = False,
@@ -89,13 +94,17 @@ def finish(report: "IngestReport", *, json: bool) -> None:
     raise typer.Exit(0 if report.ok else 1)
 
 
-def print_report(report: "IngestReport") -> None:
-    for refusal in report.refusals:
+def print_refusals(refusals: Sequence["Refusal"]) -> None:
+    for refusal in refusals:
         if refusal.status != "skipped":
             typer.echo(f"{refusal.status}: {refusal.path}: {refusal.reason}")
-    skipped = Counter(refusal.reason for refusal in report.refusals if refusal.status == "skipped")
+    skipped = Counter(refusal.reason for refusal in refusals if refusal.status == "skipped")
     for reason, number in skipped.most_common():
         typer.echo(f"skipped {count(number, 'file')}: {reason}")
+
+
+def print_report(report: "IngestReport") -> None:
+    print_refusals(report.refusals)
     files = {**report.files, "unchanged": report.unchanged}
     typer.echo(f"Files: {', '.join(f'{number:,} {status}' for status, number in files.items() if number)}.")
     typer.echo(

@@ -9,7 +9,7 @@ from typer.core import TyperGroup
 
 from lusdata.errors import LusError
 
-from . import audit, clips, compare, demo, evaluate, export, history, ingest, labels, patients, split, train
+from . import audit, clips, compare, demo, evaluate, export, history, ingest, labels, patients, predict, split, train
 from .options import pasteable, remember_workspace
 
 PIPELINE = """
@@ -33,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, ingest, split, train, evaluate, compare, export, audit, history):
+for module in (demo, ingest, split, train, evaluate, compare, predict, export, audit, history):
     app.add_typer(module.app)
 app.add_typer(labels.app, name="labels", no_args_is_help=True, help="Labels in and out, and what to label next.")
 app.add_typer(patients.app, name="patients", no_args_is_help=True, help="Link, look up or forget patients.")

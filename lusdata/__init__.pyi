@@ -13,6 +13,7 @@ from .curation.status import workspace_status as workspace_status
 from .errors import LusError as LusError
 from .ingestion.job import ingest as ingest
 from .ingestion.job import merge_pocus as merge_pocus
+from .predictions.score import score_visits as score_visits
 from .simulate.cohort import simulate_cohort as simulate_cohort
 from .stewardship.describing import describe_clips as describe_clips
 from .stewardship.describing import write_clip_template as write_clip_template

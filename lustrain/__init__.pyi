@@ -6,6 +6,8 @@ from .detection.trained import TrainedDetector as TrainedDetector
 from .detection.trained import load_detector as load_detector
 from .evaluation.job import Evaluation as Evaluation
 from .evaluation.job import evaluate as evaluate
+from .prediction.job import Predictions as Predictions
+from .prediction.job import predict as predict
 from .pretraining.job import pretrain as pretrain
 from .publishing.export import ExportedBackbone as ExportedBackbone
 from .publishing.export import export_backbone as export_backbone

@@ -20,6 +20,10 @@ MIN_KEY_BYTES = 16
 class Key:
     secret: bytes = field(repr=False)
 
+    @classmethod
+    def new(cls) -> "Key":
+        return cls(secrets.token_hex(32).encode())
+
     def digest(self, *parts: str | int) -> str:
         """HMAC-SHA256 of the parts. The first says what kind of thing is hashed."""
         return hmac.digest(self.secret, json.dumps(parts).encode(), "sha256").hex()
@@ -50,14 +54,14 @@ def open_key(workspace: Workspace, key_file: StrPath | None = None) -> Key:
     marks = set(workspace.read(FORGOTTEN)["mark"])
     if key_file is not None or path.exists():
         given = Path(key_file or path)
-        key = _read(given)
+        key = read_key(given)
     elif len(files) or marks:
         raise LusError(
             f"The key {path} is missing, and a new one would make every patient a stranger. Restore private/ from "
             "your backup. If this is a shared copy, ingest your own files into a workspace of their own."
         )
     else:
-        given, key = path, Key(secrets.token_hex(32).encode())
+        given, key = path, Key.new()
     file_ids = set(files["file_id"])
     made_the_ids = any(key.file_id(sha256, 0) in file_ids for sha256 in files["source_sha256"])
     if (file_ids and not made_the_ids) or (marks and key.own_mark not in marks):
@@ -69,12 +73,16 @@ def open_key(workspace: Workspace, key_file: StrPath | None = None) -> Key:
         )
     if not path.exists() or path.read_bytes().strip() != key.secret:
         workspace.folder("private")
-        write_durably(path, key.secret + b"\n")
-        path.chmod(0o600)
+        write_key(path, key)
     return key
 
 
-def _read(path: Path) -> Key:
+def write_key(path: Path, key: Key) -> None:
+    write_durably(path, key.secret + b"\n")
+    path.chmod(0o600)
+
+
+def read_key(path: Path) -> Key:
     try:
         secret = path.read_bytes().strip()
     except OSError as error:

@@ -1,7 +1,7 @@
 """Which pseudonym a new clip's patient gets."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from lusdata.identity.key import Key
 from lusdata.identity.names import comparable_id, comparable_name, names_differ, words
@@ -37,6 +37,10 @@ class Pseudonyms:
             if not any(_from_two_hospitals(subject, other) for other in earlier):
                 return patient_id
         return None
+
+    def is_forgotten(self, subject: Record, forgotten_marks: Set[str]) -> bool:
+        """A patient who is here under the same id is from another hospital."""
+        return not marks(self._key, subject).isdisjoint(forgotten_marks) and not self.existing(subject)
 
     def _remember(self, subject: Record, patient_id: str) -> str:
         facts = {name: subject[name] for name in ("issuer", "institution", "name", "birth_date")}

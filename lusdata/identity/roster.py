@@ -10,7 +10,7 @@ from lusdata.identity.visits import visit_columns
 from lusdata.manifests.cohort import SIDES, UNKNOWN_IDENTITIES
 from lusdata.manifests.schemas import ALIASES, CLIPS, LINKS, PATIENTS, SPLITS, SUBJECTS
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import Change
+from lusdata.manifests.workspace import Change, Workspace
 
 _STRONGEST_FIRST = ("header", "table", "path", "steward", *UNKNOWN_IDENTITIES)
 _MOST_LEARNT_FROM_FIRST = ("train", "pretrain", "val", "test")
@@ -18,18 +18,9 @@ _MOST_LEARNT_FROM_FIRST = ("train", "pretrain", "val", "test")
 
 def settle_patients(change: Change, key: Key, new_links: Iterable[Record] = ()) -> None:
     """Bring `patients`, `links`, `splits` and each clip's patient and visit into line with the private tables."""
-    aliases = change.read(ALIASES)
-    stands_for: dict[str, str] = dict(zip(aliases["alias"], aliases["patient_id"], strict=True))
-    by_patient: dict[str, list[Record]] = defaultdict(list)
-    for subject in SUBJECTS.records(change.read(SUBJECTS)):
-        pseudonym: str = subject["patient_id"]
-        by_patient[stands_for.get(pseudonym, pseudonym)].append(subject)
-
-    derived = {
-        clip_id: columns | {"patient_id": patient_id}
-        for patient_id, subjects in by_patient.items()
-        for clip_id, columns in visit_columns(key, patient_id, subjects).items()
-    }
+    stands_for = read_aliases(change)
+    by_patient = group_by_patient(SUBJECTS.records(change.read(SUBJECTS)), stands_for)
+    derived = clip_columns(key, by_patient)
     clips = CLIPS.records(change.read(CLIPS))
     now_is = {clip["patient_id"]: derived[clip["clip_id"]]["patient_id"] for clip in clips}
     now_is = stands_for | now_is | {patient_id: patient_id for patient_id in by_patient}
@@ -42,16 +33,43 @@ def settle_patients(change: Change, key: Key, new_links: Iterable[Record] = ()) 
     links = _renamed_links([*LINKS.records(change.read(LINKS)), *new_links, *identity_links(by_patient)], now_is)
     change.write(LINKS, LINKS.rows(links))
     change.write(SPLITS, SPLITS.rows(_renamed_splits(SPLITS.records(change.read(SPLITS)), successors)))
+    change.write(PATIENTS, PATIENTS.rows(patient_rows(by_patient, links, stands_for)))
 
+
+def read_aliases(tables: Change | Workspace) -> dict[str, str]:
+    """The patient whom each pseudonym stands for, where a steward has ruled on it."""
+    aliases = tables.read(ALIASES)
+    return dict(zip(aliases["alias"], aliases["patient_id"], strict=True))
+
+
+def group_by_patient(subjects: Iterable[Record], stands_for: Mapping[str, str]) -> dict[str, list[Record]]:
+    by_patient: dict[str, list[Record]] = defaultdict(list)
+    for subject in subjects:
+        pseudonym: str = subject["patient_id"]
+        by_patient[stands_for.get(pseudonym, pseudonym)].append(subject)
+    return by_patient
+
+
+def clip_columns(key: Key, by_patient: Mapping[str, Sequence[Record]]) -> dict[str, Record]:
+    """Each clip's patient and visit."""
+    return {
+        clip_id: columns | {"patient_id": patient_id}
+        for patient_id, subjects in by_patient.items()
+        for clip_id, columns in visit_columns(key, patient_id, subjects).items()
+    }
+
+
+def patient_rows(
+    by_patient: Mapping[str, Sequence[Record]], links: Iterable[Record], stands_for: Mapping[str, str]
+) -> list[Record]:
     reasons: dict[str, set[str]] = defaultdict(set)
     for link in links:
         reasons[link["patient_id"]].add(link["reason"])
         reasons[link["other_patient_id"]].add(link["reason"])
-    patients = (
+    return [
         _patient(patient_id, subjects, reasons[patient_id], ruled_on=patient_id in stands_for)
         for patient_id, subjects in by_patient.items()
-    )
-    change.write(PATIENTS, PATIENTS.rows(patients))
+    ]
 
 
 def _patient(patient_id: str, subjects: Sequence[Record], link_reasons: set[str], *, ruled_on: bool) -> Record:

@@ -11,6 +11,7 @@ from lusdata.errors import DamagedFileError, InputRefusedError, LusError, NotACl
 from lusdata.manifests.frames import FRAME_NAME
 from lusdata.manifests.journal import FOLDERS
 from lusdata.paths import normalised
+from lusdata.predictions.layout import MARKER, OWN_NAMES
 from lusdata.sources.archives import is_archive, list_members
 
 Place = tuple[str, str, str]
@@ -34,6 +35,11 @@ class Input:
     @property
     def place(self) -> Place:
         return storable(self.path.as_posix()), storable(self.member), self.stamp
+
+    @property
+    def effort(self) -> int:
+        """For the time left: its size, and what any file costs, however small, in bytes of a large one."""
+        return self.size_bytes + 200_000
 
     @property
     def name(self) -> str:
@@ -64,8 +70,10 @@ def require_inputs(paths: Sequence[Path]) -> None:
         if not path.exists():
             raise LusError(f"{path} does not exist. Name a file, folder or zip archive of scans.")
         whole = path.resolve()
-        if any(folder.name in FOLDERS and _is_workspace(folder.parent) for folder in (whole, *whole.parents)):
+        if any(folder.name in FOLDERS and is_workspace(folder.parent) for folder in (whole, *whole.parents)):
             raise LusError(f"{path} is part of a workspace, which holds what lus wrote. Name the original scans.")
+        if any(part.name in OWN_NAMES and (part.parent / MARKER).exists() for part in (whole, *whole.parents)):
+            raise LusError(f"{path} was written by `lus predict`. Name the original scans.")
 
 
 def find_inputs(
@@ -84,7 +92,7 @@ def find_inputs(
     return [found[place] for place in sorted(found)]
 
 
-def _is_workspace(folder: Path) -> bool:
+def is_workspace(folder: Path) -> bool:
     return (folder / "data_manifests/files.parquet").exists()
 
 
@@ -112,7 +120,9 @@ def _names_in(folder: Path, visited: set[Path]) -> list[str]:
     names = {entry.name for entry in folder.iterdir()} - {".git"}
     if "pyvenv.cfg" in names:
         return []
-    return sorted(names - FOLDERS if "data_manifests" in names and _is_workspace(folder) else names)
+    if MARKER in names:
+        names -= OWN_NAMES
+    return sorted(names - FOLDERS if "data_manifests" in names and is_workspace(folder) else names)
 
 
 def _members(archive: Input) -> list[Input]:

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 
 from lusdata.identity.key import Key
-from lusdata.identity.pseudonyms import Pseudonyms, marks
+from lusdata.identity.pseudonyms import Pseudonyms
 from lusdata.identity.roster import settle_patients
 from lusdata.ingestion import rows
 from lusdata.ingestion.inputs import Input
@@ -47,7 +47,7 @@ class Intake:
             self.change.delete(folder)
         if clip_id in self.clips:
             return self.ledger.record(item, provenance, Receipt("duplicate", sha256), new_clip=False)
-        if self._is_forgotten(subject):
+        if self._pseudonyms.is_forgotten(subject, self._forgotten):
             return self.ledger.record_forgotten(item)
         if header and written:
             self._subjects[clip_id] = subject | {"patient_id": self._pseudonyms.assign(subject)}
@@ -76,7 +76,7 @@ class Intake:
         if provenance.patient and subject["identity"] != "header":
             named |= {"real_id": provenance.patient, "identity": provenance.identity, "case": provenance.case}
         if named != subject:
-            if self._is_forgotten(named):
+            if self._pseudonyms.is_forgotten(named, self._forgotten):
                 advice = f"belongs to a forgotten patient: run `lus patients forget {clip['patient_id']}`"
                 return Refusal(entry["path"], "failed", advice)
             self._reassign(clip, named, by_correction=bool(corrected & {"patient", "source"}))
@@ -93,10 +93,6 @@ class Intake:
             # One recording is filed under two patients, and either could be the right one.
             link = {"patient_id": clip["patient_id"], "other_patient_id": patient_id}
             self._links.append(link | {"reason": "same_study"})
-
-    def _is_forgotten(self, subject: Record) -> bool:
-        """A patient who is here under the same id is from another hospital."""
-        return bool(marks(self.key, subject) & self._forgotten) and not self._pseudonyms.existing(subject)
 
     def replace_frames(self, clip_id: str, written: Written) -> None:
         clip = self.clips[clip_id]

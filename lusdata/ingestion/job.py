@@ -1,29 +1,25 @@
 """`lus ingest` and `lus merge pocus`."""
 
-import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lusdata.errors import LusError, NotAClipError
+from lusdata.errors import NotAClipError
 from lusdata.identity.key import open_key
-from lusdata.ingestion.inputs import Input, find_inputs, require_inputs
+from lusdata.ingestion.inputs import Input, find_inputs
 from lusdata.ingestion.intake import Intake
-from lusdata.ingestion.provenance import Provenance, compile_pattern, from_path
+from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import Task
 from lusdata.ingestion.repair import repair_frames
 from lusdata.ingestion.report import IngestReport, Refusal
+from lusdata.ingestion.request import POCUS, Request
 from lusdata.ingestion.runner import Runner, staging_change
 from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
-from lusdata.manifests.handouts import read_handouts
 from lusdata.manifests.schemas import PATIENTS
 from lusdata.manifests.workspace import StrPath, Workspace
 from lusdata.paths import normalised
 from lusdata.sources.pocus import read_pocus
-
-POCUS = "pocus"
 
 
 def ingest(
@@ -50,27 +46,16 @@ def ingest(
         scheduler: The address of a Dask scheduler, to use its workers instead.
         repair: Also write missing or changed frames again, and retry files that failed or were skipped.
     """
-    roots = [Path(path) for path in (paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths])]
-    pattern = None if patient_pattern is None else compile_pattern(patient_pattern)
-    if source is not None and (source == POCUS or not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", source)):
-        raise LusError(f"A source is a short lower-case name such as `site_b`, and not `{POCUS}`: {source!r} won't do.")
-    require_inputs(roots)
+    request = Request.checked(paths, patient_pattern, source, licence)
     target = Workspace.create(workspace)
     with staging_change(target) as change:
         intake = Intake(change, open_key(target, key_file))
-        own_output = [Path(handout.path) for handout in read_handouts(target)]
-        items = find_inputs(roots, known=intake.ledger.places, leave_out=own_output)
-        if not items:
-            raise LusError(f"There are no files in {', '.join(map(str, roots))}. Name a folder of scans.")
-        inputs = [(item, from_path(item, pattern, source=source or "", licence=licence)) for item in items]
-        if pattern and not any(provenance.patient for _, provenance in inputs):
-            logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", items[0].relative)
         return run_job(
             intake,
             Runner(target, workers, scheduler),
-            inputs,
+            request.inputs(target, intake.ledger.places),
             "ingest",
-            roots=[normalised(root) for root in roots],
+            roots=[normalised(root) for root in request.roots],
             repair=repair,
         )
 
@@ -120,8 +105,7 @@ def run_job(
             entry = earlier[item.place]
         entries.append((item, entry))
         if entry["status"] not in ("ingested", "duplicate"):
-            detail = f" ({receipt.detail})" if receipt and receipt.detail else ""
-            refusals.append(Refusal(item.name, entry["status"], entry["reason"] + detail))
+            refusals.append(Refusal.of(item.name, entry["status"], entry["reason"], receipt.detail if receipt else ""))
         elif refusal := intake.revisit(entry, provenance):
             refusals.append(refusal)
     intake.ledger.drop_vanished(roots)

@@ -4,9 +4,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from typing import cast
 
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
@@ -43,7 +44,14 @@ class _Attempt:
     is_retry: bool
 
 
-def run_locally(tasks: Sequence[Task], workers: int | None, work: Work = process) -> Iterator[tuple[Task, Receipt]]:
+def run_locally(tasks: Sequence[Task], workers: int | None, work: Work = process) -> Generator[tuple[Task, Receipt]]:
+    """The workers start at once, and then stay one task each ahead of whoever reads the results."""
+    results = _run(tasks, workers, work)
+    next(results)
+    return cast("Generator[tuple[Task, Receipt]]", results)
+
+
+def _run(tasks: Sequence[Task], workers: int | None, work: Work) -> Generator[tuple[Task, Receipt] | None]:
     """Each process has an executor of its own, so its death names the file. That file gets one more try."""
     waiting = list(reversed(tasks))
     running: dict[Future[Receipt], _Attempt] = {}
@@ -62,6 +70,7 @@ def run_locally(tasks: Sequence[Task], workers: int | None, work: Work = process
     try:
         for _ in range(min(workers or cpu_count(), len(waiting))):
             start(waiting.pop(), None)
+        yield None
         while running:
             done = wait(running, timeout=1, return_when=FIRST_COMPLETED).done
             for future in [f for f, attempt in running.items() if f in done or attempt.deadline < time.monotonic()]:

@@ -19,6 +19,8 @@ from lusdata.sources.clip import Header, Subject
 STAGING = "private/staging"
 SCRATCH = f"{STAGING}/scratch"
 INGESTED = f"{SCRATCH}/ingested.txt"
+AS_INGESTED = f"{SCRATCH}/as_ingested.json"
+RAW_FRAMES = "frames.u8"
 HELD = "private/held"
 
 
@@ -26,7 +28,7 @@ HELD = "private/held"
 class Task:
     item: Input
     root: Path
-    """The workspace."""
+    """The workspace, or the folder of predictions."""
     job: str
     """Differs between jobs, since a cluster's workers outlive them."""
     rules: Rules = field(default_factory=dict)
@@ -34,6 +36,8 @@ class Task:
     """A steward has seen this very clip, so it is not held."""
     erase: tuple[Rect, ...] = ()
     """In frame pixels."""
+    for_model: bool = False
+    """A model reads the frames once, so they are staged raw, and only those of a B-mode clip."""
 
 
 @dataclass(frozen=True)
@@ -70,3 +74,6 @@ class Receipt:
 
 
 RECEIPT = TypeAdapter(Receipt)
+
+AREAS_AND_MASKS = TypeAdapter(dict[str, tuple[Rect, tuple[Rect, ...]]])
+"""What `AS_INGESTED` holds: by hash, the `area_xyxy` and `masks_xyxy` of a workspace's clips."""

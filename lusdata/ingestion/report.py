@@ -11,6 +11,10 @@ class Refusal:
     status: str
     reason: str
 
+    @classmethod
+    def of(cls, path: str, status: str, reason: str, detail: str) -> "Refusal":
+        return cls(path, status, f"{reason} ({detail})" if detail else reason)
+
 
 @dataclass(frozen=True)
 class IngestReport:

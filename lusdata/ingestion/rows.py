@@ -43,7 +43,7 @@ def clip_row(source_sha256: str, header: Header, subject: Subject, written: Writ
         "declared_frames": header.declared_frames,
         "source_width": header.width,
         "source_height": header.height,
-        "site": provenance.site or find_site(subject.descriptions) or provenance.guessed_site,
+        "site": site_of(subject, provenance),
         "age_years": None if subject.age_years is None else min(int(subject.age_years), OLDEST_AGE),
         "scanner": _scanner(header, subject),
         "probe": provenance.probe or header.probe,
@@ -59,6 +59,10 @@ def clip_row(source_sha256: str, header: Header, subject: Subject, written: Writ
         **asdict(written.placement),
         **frame_columns(written.frames),
     }
+
+
+def site_of(subject: Subject, provenance: Provenance) -> str | None:
+    return provenance.site or find_site(subject.descriptions) or provenance.guessed_site
 
 
 def frame_columns(frames: StagedFrames) -> Record:

@@ -14,9 +14,6 @@ from lusdata.manifests.schemas import CLIPS
 from lusdata.manifests.workspace import Change, Workspace
 from lusdata.progress import progress
 
-_OVERHEAD_BYTES = 200_000
-"""For the time left: what any file costs, however small, in bytes of a large one."""
-
 
 @dataclass(frozen=True)
 class Runner:
@@ -41,10 +38,10 @@ class Runner:
         self.workspace.folder(SCRATCH)
         ingested = self.workspace.read(CLIPS, ["source_sha256"])["source_sha256"]
         (self.workspace.root / INGESTED).write_text("\n".join(ingested))
-        with progress("Ingesting", sum(task.item.size_bytes + _OVERHEAD_BYTES for task in tasks)) as advance:
+        with progress("Ingesting", sum(task.item.effort for task in tasks)) as advance:
             for task, receipt in self._results(tasks):
                 receipts[task.item.place] = receipt
-                advance(task.item.size_bytes + _OVERHEAD_BYTES)
+                advance(task.item.effort)
         return receipts
 
     def _results(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Receipt]]:

@@ -1,14 +1,14 @@
 """Writing one clip's frames into a staging folder."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from lusdata.errors import DamagedFileError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
-from lusdata.ingestion.receipts import StagedFrames
+from lusdata.ingestion.receipts import RAW_FRAMES, StagedFrames
 from lusdata.manifests.frames import frame_path
 from lusdata.pixels.blank import is_blank
 from lusdata.pixels.fingerprint import Fingerprinter
@@ -33,3 +33,23 @@ def write_frames(frames: Iterable[Grey], clip_id: str, folder: Path) -> StagedFr
     if len(hashes) > 1:
         (folder / "maximum.png").write_bytes(encode_png(maximum))
     return StagedFrames(tuple(hashes), tuple(blank), fingerprinter.result())
+
+
+def write_raw_frames(frames: Iterable[Grey], folder: Path) -> StagedFrames:
+    """One file of bare pixels, which costs next to nothing to write and read. The hashes are of the pixels."""
+    hashes, blank = [], []
+    with (folder / RAW_FRAMES).open("wb") as file:
+        for frame in frames:
+            file.write(frame.data)
+            hashes.append(hashlib.sha256(frame.data).hexdigest())
+            blank.append(is_blank(frame))
+    return StagedFrames(tuple(hashes), tuple(blank), b"")
+
+
+def read_raw_frames(folder: Path, indices: Iterable[int]) -> Iterator[Grey]:
+    """Read, not mapped: mapped pages would count as the process's memory."""
+    size = FRAME_HEIGHT * FRAME_WIDTH
+    with (folder / RAW_FRAMES).open("rb") as file:
+        for index in indices:
+            file.seek(index * size)
+            yield np.fromfile(file, np.uint8, size).reshape(FRAME_HEIGHT, FRAME_WIDTH)

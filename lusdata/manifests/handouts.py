@@ -13,7 +13,7 @@ from lusdata.paths import normalised
 
 HANDOUTS = "private/handouts.jsonl"
 
-Kind = Literal["export", "selection", "share", "report"]
+Kind = Literal["export", "selection", "share", "report", "prediction"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,73 @@
+"""A patient's score over visits."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lusdata.predictions.score import VisitScore
+
+_BLUE, _ORANGE = "#0072B2", "#D55E00"
+_CHART_NAME = re.compile(r"P[0-9a-f]{12}\.png")
+_MOST_LABELS = 12
+
+
+def remove_charts(folder: Path) -> None:
+    for path in folder.glob("P*.png"):
+        if _CHART_NAME.fullmatch(path.name):
+            path.unlink()
+
+
+def write_charts(
+    folder: Path, visits: Sequence["VisitScore"], sites: Sequence[str], *, least_visits: int
+) -> list[Path]:
+    """Replace the folder's charts. `visits` come by patient and in order."""
+    remove_charts(folder)
+    paths = []
+    for patient_id, group in groupby(visits, lambda visit: visit.patient_id):
+        if len(own := list(group)) >= least_visits:
+            folder.mkdir(exist_ok=True)
+            paths.append(folder / f"{quote(patient_id, safe='')}.png")
+            chart(own, sites).savefig(paths[-1], metadata={"Software": None})
+    return paths
+
+
+def chart(visits: Sequence["VisitScore"], sites: Sequence[str]) -> "Figure":
+    """The line joins only complete visits whose order is known, since no others can be compared."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(7, 4), dpi=110)
+    axes = figure.add_axes((0.1, 0.2, 0.87, 0.7))
+    ordered = [(x, visit.score) for x, visit in enumerate(visits) if visit.complete and visit.visit_order]
+    axes.plot([x for x, _ in ordered], [score for _, score in ordered], color=_BLUE)
+    for complete, label, style in (
+        (True, f"All {len(sites)} sites", {"marker": "o", "color": _BLUE}),
+        (False, "Sites missing: at least this", {"marker": "^", "color": _ORANGE, "markerfacecolor": "white"}),
+    ):
+        if points := [(x, visit.score) for x, visit in enumerate(visits) if visit.complete == complete]:
+            axes.plot(*zip(*points, strict=True), linestyle="", markersize=8, label=label, clip_on=False, **style)
+    step = -(-len(visits) // _MOST_LABELS)
+    for x, visit in enumerate(visits if step == 1 else []):
+        note = f"{visit.score}" if visit.complete else f"{visit.score}\n{len(visit.counts)}/{len(sites)} sites"
+        axes.annotate(note, (x, visit.score), (0, 8), textcoords="offset points", ha="center", fontsize=8)
+    axes.set_xticks(range(0, len(visits), step), [_label(visit) for visit in visits[::step]], fontsize=8)
+    axes.set(xlim=(-0.5, len(visits) - 0.5), ylim=(0, 1 + 1.3 * max(visit.score for visit in visits)))
+    axes.set_ylabel(f"B-lines, summed over {len(sites)} sites")
+    axes.set_title(visits[0].patient_id, loc="left", parse_math=False)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="lower left", ncols=2, frameon=False, fontsize=8)
+    figure.text(0.97, 0.03, "For research only", ha="right", fontsize=8, color="grey")
+    return figure
+
+
+def _label(visit: "VisitScore") -> str:
+    if visit.visit_order is None:
+        return "Order\nunknown"
+    return f"Visit {visit.visit_order}" + ("" if visit.day is None else f"\nday {visit.day}")

@@ -1,0 +1,175 @@
+"""`lus score`: the sum, over a protocol's chest sites, of the B-lines counted at each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lusdata.errors import LusError
+from lusdata.identity.visits import parse_site
+from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
+from lusdata.manifests.journal import write_durably
+from lusdata.manifests.table import Column, Manifest, Record
+from lusdata.manifests.workspace import StrPath
+from lusdata.predictions.charts import write_charts
+from lusdata.predictions.layout import CHARTS, CLIPS_FILE, SCORES_CSV, SCORES_FILE
+from lusdata.spreadsheets import write_rows
+
+EIGHT_SITES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
+_NEEDED = ("patient_id", "visit", "site", "b_line_count")
+
+
+@dataclass(frozen=True)
+class VisitScore:
+    patient_id: str
+    visit: str | None
+    """None for the patient's clips that name no visit, which are taken as one."""
+    visit_order: int | None
+    day: int | None
+    """Days since the patient's first dated visit."""
+    score: int
+    """The sum over the sites that were seen. It compares with another visit's only where both are `complete`."""
+    complete: bool
+    counts: dict[str, int]
+    """For each site that was seen, the highest count among its clips."""
+    missing_sites: tuple[str, ...]
+    confluent_sites: tuple[str, ...]
+    """Merged lines count as one, so these sites' counts are low."""
+    n_clips: int
+    doubt: str | None
+    """What makes the patient's identity doubtful."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A clip that is in no score."""
+
+    source_sha256: str | None
+    patient_id: str | None
+    site: str | None
+    b_line_count: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Scores:
+    sites: tuple[str, ...]
+    visits: tuple[VisitScore, ...]
+    """By patient, and then in the order of time."""
+    left_out: tuple[LeftOut, ...]
+    table: Path
+    """The CSV file. The same table lies beside it as parquet."""
+    charts: tuple[Path, ...]
+
+
+def score_visits(
+    folder: StrPath, *, sites: Sequence[str] = EIGHT_SITES, out: StrPath | None = None, all_charts: bool = False
+) -> Scores:
+    """Score each patient and visit from the predictions in `folder`, and chart those who have several visits.
+
+    Args:
+        sites: The protocol's chest sites.
+        out: Where the table and charts go, if not into `folder`.
+        all_charts: Also chart the patients who have one visit.
+    """
+    protocol = _protocol(sites)
+    groups: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
+    left_out = []
+    for clip in _read_clips(Path(folder)):
+        if reason := _reason_to_leave_out(clip, protocol):
+            left_out.append(
+                LeftOut(clip.get("source_sha256"), clip["patient_id"], clip["site"], clip["b_line_count"], reason)
+            )
+        else:
+            groups[clip["patient_id"], clip["visit"]].append(clip)
+    visits = sorted(
+        (_visit_score(clips, protocol) for clips in groups.values()),
+        key=lambda visit: (visit.patient_id, visit.visit_order is None, visit.visit_order or 0, visit.visit or ""),
+    )
+    target = Path(folder if out is None else out)
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        _write_tables(target, visits, protocol)
+        charts = write_charts(target / CHARTS, visits, protocol, least_visits=1 if all_charts else 2)
+    except OSError as error:
+        raise LusError(
+            f"Cannot write {error.filename or target}: {error.strerror}. Close it if it is open in a spreadsheet, "
+            "or name another folder with --out."
+        ) from error
+    return Scores(protocol, tuple(visits), tuple(left_out), target / SCORES_CSV, tuple(charts))
+
+
+def _protocol(sites: Iterable[str]) -> tuple[str, ...]:
+    named = {text: parse_site(text) for text in sites}
+    if wrong := [text for text, site in named.items() if not site] or not named:
+        raise LusError(f"Name the chest sites as in L1,L2,R1,R2, RUA,LUA or 1,2,3{f', not {wrong}' if named else ''}.")
+    return tuple(dict.fromkeys(filter(None, named.values())))
+
+
+def _read_clips(folder: Path) -> list[Record]:
+    """Only the columns that the sum needs must be there, so that a table may be corrected or made elsewhere."""
+    path = folder / CLIPS_FILE
+    if not path.is_file():
+        raise LusError(f"{folder} holds no predictions. Run `lus predict PATH --model RUN_DIR --out {folder}` first.")
+    try:
+        with path.open("rb") as stream, pq.ParquetFile(stream) as file:
+            table = file.read()
+        if missing := [name for name in _NEEDED if name not in table.column_names]:
+            raise LusError(f"{path} lacks the columns {', '.join(missing)}. Name the --out folder of `lus predict`.")
+        types = dict.fromkeys(_NEEDED[:3], pa.string()) | dict.fromkeys(
+            ("b_line_count", "visit_order", "day"), pa.int32()
+        )
+        schema = pa.schema([(field.name, types.get(field.name, field.type)) for field in table.schema])
+        clips: list[Record] = table.cast(schema).to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise LusError(f"{path} cannot be read ({error}). Run `lus predict` again with --overwrite.") from error
+    return [clip | {"site": clip["site"] and (parse_site(clip["site"]) or clip["site"])} for clip in clips]
+
+
+def _reason_to_leave_out(clip: Record, protocol: Sequence[str]) -> str | None:
+    if clip.get("blank") or clip["b_line_count"] is None:
+        return "blank"
+    if not clip["patient_id"] or clip.get("identity") in UNKNOWN_IDENTITIES:
+        return "unknown_patient"
+    if not clip["site"]:
+        return "no_site"
+    return None if clip["site"] in protocol else "other_site"
+
+
+def _visit_score(clips: Sequence[Record], protocol: Sequence[str]) -> VisitScore:
+    at = {site: own for site in protocol if (own := [clip for clip in clips if clip["site"] == site])}
+    counts = {site: max(clip["b_line_count"] for clip in own) for site, own in at.items()}
+    return VisitScore(
+        patient_id=clips[0]["patient_id"],
+        visit=clips[0]["visit"],
+        visit_order=clips[0].get("visit_order"),
+        day=min((clip["day"] for clip in clips if clip.get("day") is not None), default=None),
+        score=sum(counts.values()),
+        complete=len(counts) == len(protocol),
+        counts=counts,
+        missing_sites=tuple(site for site in protocol if site not in counts),
+        confluent_sites=tuple(site for site, own in at.items() if any(clip.get("confluent") for clip in own)),
+        n_clips=len(clips),
+        doubt=clips[0].get("doubt"),
+    )
+
+
+def _write_tables(folder: Path, visits: Sequence[VisitScore], protocol: Sequence[str]) -> None:
+    text, number = pa.string(), pa.int32()
+    types = {"patient_id": text, "visit": text, "visit_order": number, "day": number, "score": number}
+    types |= {"n_sites": number, "complete": pa.bool_(), "missing_sites": text, **dict.fromkeys(protocol, number)}
+    types |= {"confluent_sites": text, "n_clips": number, "doubt": text}
+    rows = [
+        vars(visit)
+        | visit.counts
+        | {"n_sites": len(visit.counts)}
+        | {"missing_sites": " ".join(visit.missing_sites), "confluent_sites": " ".join(visit.confluent_sites)}
+        for visit in visits
+    ]
+    write_rows(folder / SCORES_CSV, list(types), ([row.get(name) for name in types] for row in rows))
+    columns = tuple(Column(name, kind, "", nullable=True) for name, kind in types.items())
+    table = Manifest("scores", "patient and visit", ("patient_id", "visit_order", "visit"), columns)
+    write_durably(folder / SCORES_FILE, table.encode(table.rows(rows)))

@@ -1,0 +1,75 @@
+"""A detection's outline, centre line and width."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lusdata.geometry import Grey
+
+CONFLUENT_SHARE = 0.15
+"""A line is confluent when its mean width is at least this share of the scan area's."""
+_GRID = 56
+"""Shapes are found on a square of this many cells a side, stretched over the box."""
+
+Points = NDArray[np.float64]
+"""(N, 2) as x, y."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """In frame pixels."""
+
+    outline: Points
+    centre_line: Points
+    """Its top, then its bottom."""
+    width: float
+    """The mean, at right angles to the centre line."""
+    confluent: bool
+
+
+def shape_of(box_xyxy: NDArray[np.float64], mask: NDArray[np.float32] | None, frame: Grey, scan_width: float) -> Shape:
+    """From the model's mask over the box, or where there is none, from what is bright in the box."""
+    corners = _around_mask(mask) if mask is not None else None
+    corners = _around_bright_band(frame, box_xyxy) if corners is None else corners
+    moments = cv2.moments(corners.astype(np.float32))
+    # The least-squares line x = a + by through the outline's inside, since a B-line runs down however wide it is.
+    heights = np.array([corners[:, 1].min(), corners[:, 1].max()])
+    x, y = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
+    ends = np.column_stack([(x + moments["mu11"] / moments["mu02"] * (heights - y)).clip(0, 1), heights])
+    origin, sides = box_xyxy[:2], box_xyxy[2:] - box_xyxy[:2]
+    centre_line = origin + ends * sides
+    width = float(moments["m00"] * sides.prod() / max(np.hypot(*(centre_line[1] - centre_line[0])), 1))
+    return Shape(origin + corners * sides, centre_line, width, width >= CONFLUENT_SHARE * scan_width)
+
+
+def _around_mask(mask: NDArray[np.float32]) -> Points | None:
+    """The largest piece, in sides of the box."""
+    inside = (cv2.resize(mask, (_GRID, _GRID)) > 0.5).astype(np.uint8)
+    contours = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if not contours:
+        return None
+    corners = cv2.approxPolyDP(max(contours, key=cv2.contourArea), 1.0, closed=True)
+    # A scrap of a mask says less about the line than the picture does.
+    if cv2.contourArea(corners) < 0.05 * _GRID**2:
+        return None
+    return np.asarray(corners[:, 0] / (_GRID - 1), np.float64)
+
+
+def _around_bright_band(frame: Grey, box_xyxy: NDArray[np.float64]) -> Points:
+    """Four corners, in sides of the box: straight edges fitted to the brighter half of each row."""
+    x0, y0, x1, y1 = box_xyxy
+    size = max(1, round(x1 - x0)), max(1, round(y1 - y0))
+    patch = cv2.getRectSubPix(frame, size, ((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2)).astype(np.float32)
+    patch = np.asarray(cv2.blur(cv2.resize(patch, (_GRID, _GRID), interpolation=cv2.INTER_AREA), (3, 7)), np.float32)
+    low, high = patch.min(axis=1, keepdims=True), patch.max(axis=1, keepdims=True)
+    bright = patch >= (low + high) / 2
+    places = (np.arange(_GRID) + 0.5) / _GRID
+    by_row = np.column_stack([bright @ places / bright.sum(axis=1), bright.mean(axis=1)])
+    slope, top = np.polyfit(places, by_row, 1)
+    centres, widths = np.array([top, top + slope]).T
+    halves = widths.clip(0.1, 1) / 2
+    centres = centres.clip(halves, 1 - halves)
+    left, right = centres - halves, centres + halves
+    return np.array([[left[0], 0], [right[0], 0], [right[1], 1], [left[1], 1]])

@@ -1,0 +1,108 @@
+"""Linking detections over time, and a clip's count: the most lasting lines that are visible at once.
+
+A clip is taken as a loop, its first frame following its last, and every rule looks only at nearby frames. So neither
+the frame at which the loop starts nor the number of times that it is repeated can change the count.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Boxes = NDArray[np.float64]
+"""(R, 4) as x0, y0, x1, y1 in frame pixels."""
+
+USUAL_FRAME_RATE_HZ = 25.0
+"""Assumed where a file gives none."""
+_FASTEST_HZ = 100.0
+"""Bounds the work, which grows with the number of frames in a gap."""
+
+
+@dataclass(frozen=True)
+class Linking:
+    min_iou: float = 0.3
+    """Between two boxes of one line, once each is widened by `slack_px` on both sides."""
+    slack_px: float = 10.0
+    gap_s: float = 0.12
+    """A line may go unseen for this long, and always for one frame."""
+    window_s: float = 0.3
+    """A line lasts if it is seen in more than half the frames of some stretch this long, and of at least four."""
+
+
+@dataclass(frozen=True)
+class Tracks:
+    ids: list[NDArray[np.intp]]
+    """For each frame, the track of each of its detections. Tracks are numbered from 0 as they first appear."""
+    lasting: NDArray[np.bool_]
+    """For each track."""
+    visible: NDArray[np.intp]
+    """For each frame, the lasting lines in it. A line is there in the frames that miss it."""
+
+    @property
+    def count(self) -> int:
+        return int(self.visible.max(initial=0))
+
+
+def link(boxes: Sequence[Boxes], frame_rate_hz: float | None, rules: Linking | None = None) -> Tracks:
+    """Follow the lines through a clip, given each frame's boxes at or above the operating threshold."""
+    rules, rate_hz = rules or Linking(), min(frame_rate_hz or USUAL_FRAME_RATE_HZ, _FASTEST_HZ)
+    starts = np.cumsum([0, *map(len, boxes)])
+    following, lags = _successors(boxes, starts, max(1, round(rules.gap_s * rate_hz)), rules)
+    ids = _track_ids(following)
+
+    # An even window, so that a flicker in a loop of two frames is not in most of it.
+    half = max(2, round(rules.window_s * rate_hz / 2))
+    ahead, span = np.arange(len(ids)), np.zeros(len(ids))
+    for _ in range(half):
+        span += np.where(following[ahead] < 0, np.inf, lags[ahead])
+        ahead = following[ahead]
+    lasting = np.bincount(ids, span < 2 * half) > 0
+
+    frames = np.repeat(np.arange(len(boxes)), np.diff(starts))
+    visible = np.zeros(len(boxes), np.intp)
+    for step in range(lags.max(initial=1)):
+        np.add.at(visible, (frames[lasting[ids] & (step < lags)] + step) % len(boxes), 1)
+    return Tracks([ids[start:end] for start, end in pairwise(starts)], lasting, visible)
+
+
+def _successors(
+    boxes: Sequence[Boxes], starts: NDArray[np.intp], gap: int, rules: Linking
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each detection, its line's next one or -1, and how many frames later that is. Shorter links come first."""
+    widened = np.concatenate([np.empty((0, 4)), *boxes]) + np.array([-1, 0, 1, 0]) * rules.slack_px
+    following, lags = np.full(len(widened), -1), np.ones(len(widened), np.intp)
+    taken = np.zeros(len(widened), bool)
+    for lag in range(1, gap + 2):
+        for frame in range(len(boxes)):
+            later = (frame + lag) % len(boxes)
+            ends = [row for row in range(starts[frame], starts[frame + 1]) if following[row] < 0]
+            if ends and (free := [row for row in range(starts[later], starts[later + 1]) if not taken[row]]):
+                for end, start in _pairs(widened[ends], widened[free], rules.min_iou):
+                    following[ends[end]], lags[ends[end]], taken[free[start]] = free[start], lag, True
+    return following, lags
+
+
+def _pairs(one: Boxes, other: Boxes, min_iou: float) -> Iterator[tuple[int, int]]:
+    """One to one, the closest first."""
+    sides = np.minimum(one[:, None, 2:], other[:, 2:]) - np.maximum(one[:, None, :2], other[:, :2])
+    shared = sides.clip(min=0).prod(axis=-1)
+    areas, other_areas = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=-1) for boxes in (one, other))
+    iou = shared / (areas[:, None] + other_areas - shared).clip(min=1e-9)
+    while iou.max() >= min_iou:
+        row, column = divmod(int(iou.argmax()), len(other))
+        iou[row], iou[:, column] = -1, -1
+        yield row, column
+
+
+def _track_ids(following: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Tracks are chains, or rings where a line goes on through the whole loop."""
+    heads = np.full(len(following), -1)
+    rows = np.arange(len(following))
+    for head in (*np.setdiff1d(rows, following), *rows):
+        row = head
+        while row >= 0 and heads[row] < 0:
+            heads[row], row = head, following[row]
+    _, first, track = np.unique(heads, return_index=True, return_inverse=True)
+    return first.argsort().argsort()[track]
