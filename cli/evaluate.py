@@ -1,16 +1,13 @@
 """lus evaluate."""
 
-from typing import TYPE_CHECKING, Annotated
+import shlex
+from typing import Annotated
 
 import typer
 
 import lustrain
-from lusdata.wording import count
 
 from .options import HERE, DeviceOption, FoldOption, JsonOption, WorkspaceOption, next_step, print_json
-
-if TYPE_CHECKING:
-    from lustrain import Evaluation
 
 app = typer.Typer()
 
@@ -20,36 +17,33 @@ def evaluate(
     run: Annotated[str | None, typer.Argument(help="A run's name or folder.", show_default="finetune")] = None,
     workspace: WorkspaceOption = HERE,
     name: Annotated[str | None, typer.Option("--name", "--model", metavar="RUN", help="The same as RUN.")] = None,
-    split: Annotated[str, typer.Option(metavar="NAME", help="test, val or train.")] = "test",
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="test, val, train or all.", show_default="test; all if there is no split"),
+    ] = None,
     fold: FoldOption = None,
+    clips: Annotated[bool, typer.Option(help="Also score every frame of the rated clips.")] = True,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Score a detector on held-out patients, with pictures of hits and misses."""
+    """Score a detector on held-out patients, with 95% intervals and pictures of hits and misses."""
+    from lustrain.evaluation import summary
+
     if run and name:
         raise typer.BadParameter("Name the run once.")
-    result = lustrain.evaluate(run or name, workspace=workspace, split=split, fold=fold, device=device)
+    run = run or name
+    result = lustrain.evaluate(run, workspace=workspace, split=split, fold=fold, clips=clips, device=device)
+    record = result.to_json()
     if as_json:
-        print_json(result.to_json())
+        print_json(record)
         return
-    print_evaluation(result)
-    next_step(f"look at the hits and misses in {result.folder / 'pictures'}")
-
-
-def print_evaluation(result: "Evaluation") -> None:
-    def ratios(values: dict[str, float | None]) -> str:
-        return "  ".join(f"{name} {'n/a' if value is None else f'{value:.3f}'}" for name, value in values.items())
-
-    typer.echo(
-        f"{result.run} on {count(result.frames, 'frame')} of {count(result.patients, f'{result.split} patient')}, "
-        f"at score {result.threshold:g} and IoU {result.iou:g}"
-    )
-    typer.echo(f"TP {result.tp}  FP {result.fp}  FN {result.fn}")
-    typer.echo(
-        ratios({"Precision": result.precision, "Recall": result.recall, "Accuracy": result.accuracy, "F1": result.f1})
-    )
-    typer.echo(ratios({"COCO AP": result.ap, "AP50": result.ap50, "AP75": result.ap75}))
-    if result.model_labelled:
-        typer.echo(f"{result.labels['model']} of these frames are model-labelled: this is not clinical evidence.")
-    if result.split != "test":
-        typer.echo("These patients shaped the model, so the scores are optimistic.")
+    for sentence in summary.scope(record):
+        typer.echo(f"{result.run} on {sentence}")
+    groups = [summary.groups(record, column) for column in ("source", "scanner") if len(record[f"by_{column}"]) > 1]
+    for table in (summary.figures(record), *groups):
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        typer.echo("\n" + "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))
+    typer.echo("\n".join(["", *record["cautions"], f"Figures and pictures: {result.folder}"]))
+    own = result.folder.parent
+    model = own if own.name == result.run else run
+    next_step(f"lus predict PATH --model {shlex.quote(str(model))} --out predictions")

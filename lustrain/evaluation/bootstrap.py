@@ -1,5 +1,6 @@
 """95% intervals by drawing patients with replacement. A patient's frames are alike, so frames are never drawn."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -32,6 +33,10 @@ class Bootstrap:
         """Linked patients count as one."""
         self._times_drawn = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES)
 
+    def count(self, patient_ids: Iterable[str]) -> int:
+        """How many patients these are, with linked ones as one."""
+        return len({self._columns[patient] for patient in patient_ids})
+
     def resample(self, statistic: Callable[[Values], Values], patient_ids: Iterable[str]) -> Values:
         """A statistic of some rows, in each resample. `patient_ids` says whose each row is.
 
@@ -59,6 +64,27 @@ class Bootstrap:
         tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
         low, high = np.quantile(values, [tail, 1 - tail]).tolist()
         return (low, high) if high - low > 1e-9 else None
+
+    def share_interval(self, share: float, resampled: ArrayLike, *, trials: int, patients: int) -> Interval | None:
+        """For a share of `trials` that come from so many `patients`: never narrower than if all were independent.
+
+        Where resampling says nothing, as when no mistake was made, each of the patients counts as one trial.
+        """
+        if self.patients < FEWEST_PATIENTS or not patients:
+            return None
+        if patients < FEWEST_PATIENTS or not (drawn := self.interval(resampled)):
+            return _wilson(share, patients)
+        least = _wilson(share, trials)
+        return min(drawn[0], least[0]), max(drawn[1], least[1])
+
+
+def _wilson(share: float, trials: int) -> Interval:
+    pull = 1.96**2 / trials
+    centre, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    # Rounding must not leave a share of 0 or 1 outside.
+    return float(np.clip((centre - reach) / (1 + pull), 0, share)), float(
+        np.clip((centre + reach) / (1 + pull), share, 1)
+    )
 
 
 def divide(part: ArrayLike, whole: ArrayLike) -> Values:

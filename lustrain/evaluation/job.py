@@ -1,32 +1,40 @@
 """`lus evaluate`."""
 
+import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from lusdata.errors import LusError
-from lusdata.manifests.frames import read_frame
 from lusdata.manifests.journal import remove
+from lusdata.manifests.schemas import REVIEWS, SPLITS
 from lusdata.manifests.workspace import StrPath, Workspace
 from lusdata.progress import progress
 from lustrain.data.labelled import Labelled, labelled_frames
-from lustrain.data.roles import data_rows, patient_splits, refuse_seen
+from lustrain.data.rated import rated_clips
+from lustrain.data.roles import data_rows, patient_splits, refuse_seen, split_frames
 from lustrain.detection.trained import MIN_SCORE, Detections, TrainedDetector, load_detector
-from lustrain.evaluation import pictures
-from lustrain.evaluation.matching import MATCH_IOU, match
-from lustrain.evaluation.metrics import Metrics, measure
+from lustrain.evaluation import output
+from lustrain.evaluation.bootstrap import Bootstrap
+from lustrain.evaluation.clips import deciding_ratings, score_and_count
+from lustrain.evaluation.matching import MATCH_IOU
+from lustrain.evaluation.patients import AllHeldOut, recognised, refuse_any, resampling_links, unidentified
+from lustrain.evaluation.ranking import curve, rank
+from lustrain.evaluation.scores import Findings, Scores
+from lustrain.evaluation.summary import METRICS, cautions, folder_name
+from lustrain.publishing.card import refresh_card
+from lustrain.publishing.training import backbone_unchecked, weights_sha256
 from lustrain.runs.folder import FORMAT_VERSION, RunFolder, default_name
 from lustrain.runs.provenance import data_sha256
 
-_SPLITS = {"test": ["test"], "val": ["val"], "train": ["pretrain", "train"]}
-_MAX_PICTURES = 200
+_SPLITS = {"test": ["test"], "val": ["val"], "train": ["pretrain", "train"], "all": ["test"]}
 
 
 @dataclass(frozen=True)
-class Evaluation(Metrics):
+class Evaluation(Scores):
     """The metrics, and what they were measured on."""
 
     run: str
@@ -34,13 +42,23 @@ class Evaluation(Metrics):
     fold: int | None
     threshold: float
     iou: float
-    frames: int
-    patients: int
     labels: dict[str, int]
     """Frames by who labelled them: `human`, `model` or `unknown`."""
+    ratings: dict[str, int]
+    """Clips by who rated them, likewise."""
+    raters: list[str]
+    independent_patients: int
+    """All who were scored, with linked ones as one."""
+    unidentified_patients: int
+    """Files or studies with no known patient, which only the split `all` takes."""
+    backbone_unchecked: bool
+    """It came with no record of its training data."""
     data_sha256: str
+    weights_sha256: str
+    by_source: dict[str, Scores]
+    by_scanner: dict[str, Scores]
     folder: Path
-    """Holds metrics.json and pictures/."""
+    """Holds metrics.json, the precision-recall curve, pictures/ and clips/."""
 
     @property
     def model_labelled(self) -> bool:
@@ -48,64 +66,100 @@ class Evaluation(Metrics):
 
     def to_json(self) -> dict[str, Any]:
         """What metrics.json holds: no path, since runs/ lies outside private/."""
-        fields = {name: value for name, value in asdict(self).items() if name != "folder"}
-        return {"format_version": FORMAT_VERSION, **fields, "model_labelled": self.model_labelled}
+        fields = json.loads(json.dumps({name: value for name, value in asdict(self).items() if name != "folder"}))
+        derived = {"model_labelled": self.model_labelled, "cautions": cautions(fields)}
+        return {"format_version": FORMAT_VERSION, **fields, **derived}
 
 
 def evaluate(
     run: StrPath | None = None,
     *,
     workspace: StrPath = ".",
-    split: str = "test",
+    split: str | None = None,
     fold: int | None = None,
+    clips: bool = True,
     device: str = "auto",
 ) -> Evaluation:
-    """Score a detector on a split's labelled frames, at the threshold that was fixed when it was trained.
+    """Score a detector on a split's labelled frames and rated clips, at the threshold fixed when it was trained.
 
-    `run` is a run's name, `finetune` by default, or the path of a run folder. `fold` is the run's own by default.
-    The results go to runs/NAME/evaluation, or to evaluation-val or evaluation-train beside it.
+    `run` is a run's name, `finetune` by default, or the path of a run folder. `split` is `test`, `val`, `train` or
+    `all`; by default `test`, or `all` in a workspace that was never split. `fold` is the run's own by default.
+    `clips=False` leaves the rated clips out. The results go to runs/NAME/evaluation, or to evaluation-SPLIT beside it.
     """
+    opened = Workspace.open(workspace)
+    folder = RunFolder.find(opened, default_name("finetune", fold) if run is None else run)
+    if split is None:
+        split = "all" if fold is None and folder.finished and opened.read(SPLITS).empty else "test"
     if split not in _SPLITS:
         raise LusError(f"There is no split {split!r} to evaluate on. Choose one of {', '.join(_SPLITS)}.")
-    opened = Workspace.open(workspace)
+    if split == "all":
+        if fold is not None:
+            raise LusError("Pass either --split all or --fold.")
+        opened = AllHeldOut(opened.root)
     patient_splits(opened, fold)
-    name = default_name("finetune", fold) if run is None else os.fspath(run)
-    by_path = run is not None and not (opened.runs / name).is_dir() and Path(name).is_dir()
-    folder = RunFolder(Path(name).absolute() if by_path else opened.runs / name)
     detector = load_detector(folder.path, device=device)
-    fold = detector.model.settings.fold if fold is None else fold
-    labelled = labelled_frames(opened, fold).within(_SPLITS[split])
-    if labelled.frames.empty:
-        raise LusError(f"No {split} patient has a labelled frame. Label some, and run `lus labels import PATH`.")
-    refuse_seen(opened, folder.data(), fold=fold, who=f"The run {folder.path.name}")
+    fold = detector.model.settings.fold if fold is None and split != "all" else fold
+    labelled = _labelled(opened, fold).within(_SPLITS[split])
+    rated = rated_clips(opened, fold).within(_SPLITS[split] if clips else [])
+    if not (scored := {*labelled.frames["patient_id"], *rated.frames["patient_id"]}):
+        raise LusError(
+            f"No {'' if split == 'all' else f'{split} '}patient has a labelled frame{' or a rated clip' * clips}. "
+            "Label some, and run `lus labels import PATH`."
+        )
+    seen, who = recognised(opened, folder.data()), f"The run {folder.path.name}"
+    if split == "all":
+        refuse_any(seen, scored, who=who)
+    else:
+        refuse_seen(opened, seen, fold=fold, who=who)
+    home = _home(opened, folder)
 
-    found = _detect(opened, detector, labelled)
-    output = RunFolder(_output_folder(opened, folder, split))
+    found, ratings = _detect(opened, detector, labelled), deciding_ratings(opened, rated)
+    table = score_and_count(opened, detector, rated, ratings)
+    links = resampling_links(opened)
+    findings = Findings(labelled, found, rank(found, labelled.lines), detector.threshold, table, links)
     result = Evaluation(
-        **asdict(measure(found, labelled.lines, detector.threshold)),
+        **vars(findings.scores()),
         run=folder.path.name,
         split=split,
         fold=fold,
         threshold=detector.threshold,
         iou=MATCH_IOU,
-        frames=len(labelled.frames),
-        patients=labelled.frames["patient_id"].nunique(),
-        labels={str(kind): len(rows) for kind, rows in labelled.frames.groupby("labeller_kind")},
+        labels=_by_kind(labelled.frames),
+        ratings=_by_kind(table),
+        raters=sorted(set(ratings["labeller"])),
+        independent_patients=Bootstrap(scored, links).patients,
+        unidentified_patients=len(scored.intersection(unidentified(opened))),
+        backbone_unchecked=backbone_unchecked(folder),
         data_sha256=data_sha256(data_rows(labelled.frames, split)),
-        folder=output.path,
+        weights_sha256=weights_sha256(folder),
+        by_source=findings.scores_by("source"),
+        by_scanner=findings.scores_by("scanner"),
+        folder=home / folder_name(split),
     )
-    remove(output.path)
-    _write_pictures(opened, output, labelled, [own.at_least(detector.threshold) for own in found])
-    output.write_json("metrics.json", result.to_json())
+    results = RunFolder(result.folder)
+    remove(results.path)
+    output.write_pictures(opened, results, findings)
+    output.write_clips(results, table)
+    if labelled.line_count:
+        output.write_curve(results, curve(findings.ranked), detector.threshold)
+    results.write_json(METRICS, result.to_json())
+    refresh_card(folder, home)
     return result
 
 
-def _output_folder(workspace: Workspace, run: RunFolder, split: str) -> Path:
-    """Always inside this workspace, where forgetting a patient can find the pictures of their frames."""
-    home = workspace.folder("runs") / run.path.name
-    if home.resolve() != run.path.resolve():
-        home = workspace.runs / f"{run.path.resolve().name}-external"
-    return home / ("evaluation" if split == "test" else f"evaluation-{split}")
+def _labelled(workspace: Workspace, fold: int | None) -> Labelled:
+    if workspace.read(REVIEWS).empty:
+        return Labelled(split_frames(workspace, fold).iloc[:0].assign(labeller_kind=""), [])
+    return labelled_frames(workspace, fold)
+
+
+def _home(workspace: Workspace, run: RunFolder) -> Path:
+    """Always inside this workspace, where forgetting a patient can find what was made from their frames."""
+    own = (workspace.runs / run.path.name).resolve() == run.path.resolve()
+    home = workspace.folder(f"runs/{run.path.name if own else f'{run.path.resolve().name}-external'}")
+    if not os.access(home, os.W_OK):
+        raise LusError(f"Cannot write the results to {home}. Use a workspace that you can write to.")
+    return home
 
 
 def _detect(workspace: Workspace, detector: TrainedDetector, labelled: Labelled) -> list[Detections]:
@@ -117,15 +171,5 @@ def _detect(workspace: Workspace, detector: TrainedDetector, labelled: Labelled)
     return found
 
 
-def _write_pictures(workspace: Workspace, output: RunFolder, labelled: Labelled, found: list[Detections]) -> None:
-    """Frames with mistakes come first, then those with hits."""
-    matches = [match(own, lines) for own, lines in zip(found, labelled.lines, strict=True)]
-    outcomes = [pictures.outcome(one) for one in matches]
-    dullness = [{"hit": 1, "clear": 2}.get(outcome, 0) for outcome in outcomes]
-    for row in np.argsort(dullness, kind="stable")[:_MAX_PICTURES].tolist():
-        frame = labelled.frames.iloc[row]
-        picture = read_frame(workspace.root / frame["path"], frame["sha256"])
-        output.write(
-            f"pictures/{outcomes[row]}_{frame['clip_id']}_{frame['frame_index']:05}.png",
-            pictures.draw(picture, found[row], labelled.lines[row], matches[row]),
-        )
+def _by_kind(rows: pd.DataFrame) -> dict[str, int]:
+    return {str(kind): len(own) for kind, own in rows.groupby("labeller_kind")}

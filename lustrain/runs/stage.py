@@ -15,6 +15,7 @@ from lusdata.manifests.workspace import Workspace
 from lustrain.backbones.resnet import ResNet
 from lustrain.backbones.start import Start, find_start
 from lustrain.data.roles import refuse_seen
+from lustrain.publishing.card import refresh_card
 from lustrain.runs import hardware
 from lustrain.runs.claim import claim, refuse_overwriting
 from lustrain.runs.folder import PROVENANCE, SETTINGS, WEIGHTS, RunFolder, default_name
@@ -83,6 +84,7 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
             provenance["sittings"][-1] |= outcome.speed
             folder.write_json(PROVENANCE, provenance | {"steps": settings.total_steps, "summary": summary})
             folder.write_tensors(WEIGHTS, weights)
+            refresh_card(folder)
 
         ranks.leader_does(publish)
     return Run.read(folder)

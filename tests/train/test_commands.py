@@ -51,7 +51,7 @@ def test_a_stage_run_too_early_names_the_command_that_comes_first(workspace, lus
         (["pretrain", "--config", "absent.toml"], "absent.toml"),
         (["pretrain", "--resume", "--overwrite"], "either"),
         (["finetune", "--set", "step=3"], "did you mean `steps`"),
-        (["evaluate", "--split", "all"], "no split 'all'"),
+        (["evaluate", "--split", "dev"], "no split 'dev'"),
     ],
 )
 def test_a_wrong_call_is_refused_before_any_work(template, lus, arguments, message):
