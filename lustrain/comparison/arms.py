@@ -28,6 +28,7 @@ ARMS = {
         Arm("lus-smooth-l1", "LUS + smooth-L1", "lus", "smooth_l1"),
         Arm("lus-iou", "LUS + IoU", "lus", "iou"),
         Arm("lus-eiou", "LUS + EIoU", "lus", "eiou"),
+        Arm("radon", "Model-based (Radon)"),
         Arm("imagenet-eiou", "ImageNet + EIoU", "imagenet", "eiou"),
         Arm("random-eiou", "Random + EIoU", "random", "eiou"),
     )

@@ -40,7 +40,7 @@ class Scores:
 
     threshold: float
     found: list[Detections]
-    """For each labelled test frame, from the lowest score up."""
+    """For each labelled test frame, also those below the threshold."""
     clip_scores: list[float]
     fitted: dict[str, Any] = field(default_factory=dict)
     """What the model-based method took from the training frames."""

@@ -41,8 +41,8 @@ class Cohort:
         digests = {name: hashlib.sha256() for name in ("frames or split", "labels", "ratings")}
         for number in _fold_numbers(workspace) if folds else [None]:
             labelled = labelled_frames(workspace, number)
-            parts = (labelled.within(splits) for splits in (["pretrain", "train"], ["val"], ["test"]))
-            own[number] = fold = Fold(*parts, rated=rated_clips(workspace, number).within(["test"]))
+            training, validation, test = map(labelled.within, (["pretrain", "train"], ["val"], ["test"]))
+            own[number] = fold = Fold(training, validation, test, rated_clips(workspace, number).within(["test"]))
             frames = split_frames(workspace, number).dropna(subset="split")
             covered = (
                 frames[["frame_id", "sha256", "patient_id", "split"]],

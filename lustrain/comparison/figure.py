@@ -71,7 +71,7 @@ def _label(axes: Axes, rows: list[str], meaning: str) -> None:
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=meaning)
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    axes.locator_params(axis="x", nbins=5)
+    axes.locator_params(axis="x", nbins=4)
     axes.grid(axis="x", color="0.9")
     for row in range(0, len(rows), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="0.96", linewidth=0, zorder=0)

@@ -91,7 +91,11 @@ class ComparisonFolder(RunFolder):
 
     def claim(self, wanted: Record, *, overwrite: bool) -> None:
         """Begin the comparison, or join the one that is here if it is this very one."""
-        with self.lock(RECORD):
+        try:
+            held = self.lock(RECORD).acquire()
+        except OSError as error:
+            raise LusError(f"Cannot write to {self.path}: {error.strerror}. Work on a writable copy.") from error
+        with held:
             if overwrite:
                 self._discard()
             self.refuse_other(wanted)

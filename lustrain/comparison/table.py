@@ -134,11 +134,12 @@ class _Judge:
         kept = [own.at_least(scores.threshold) for scores in by_fold for own in scores.found]
         tallies = tally(kept, self.test.lines, 0, self.test.frames["patient_id"])
         ap = measure([own for scores in by_fold for own in scores.found], self.test.lines, 1).ap
-        metrics = {name: int(tallies[name].sum()) for name in ("tp", "fp", "fn")} | overall(tallies)[_RATIOS].to_dict()
+        metrics: dict[str, float] = {name: int(tallies[name].sum()) for name in ("tp", "fp", "fn")}
+        metrics.update(zip(_RATIOS, overall(tallies)[_RATIOS], strict=True))
         resamples = ratios(self.bootstraps["f1"].totals(tallies))
         clip_auc = np.nan
         if bootstrap := self.bootstraps.get("clip_auc"):
             rated = np.concatenate([scores.clip_scores for scores in by_fold]), self.clips["has_b_lines"]
             clip_auc = float(auc(*rated))
             resamples["clip_auc"] = bootstrap.resample(lambda weights: auc(*rated, weights), self.clips["patient_id"])
-        return metrics | {"ap": ap, "clip_auc": clip_auc}, resamples
+        return metrics | {"ap": ap or 0.0, "clip_auc": clip_auc}, resamples

@@ -11,6 +11,7 @@ from lusdata.manifests.workspace import Workspace
 from lustrain.comparison.cells import Cell, Scores
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import ComparisonFolder, Record
+from lustrain.comparison.radon.detector import RadonDetector
 from lustrain.comparison.sharing import Job
 from lustrain.detection.job import finetune
 from lustrain.detection.trained import MIN_SCORE, TrainedDetector, load_detector
@@ -91,10 +92,15 @@ class Work:
 
     def _score(self, cell: Cell) -> None:
         fold = self.cohort.folds[cell.fold]
-        detector = self._finetune(cell)
+        detector: TrainedDetector | RadonDetector
+        if cell.arm.start:
+            detector, fitted = self._finetune(cell), {}
+        else:
+            detector = RadonDetector.fit(self.workspace, fold.training.subset(cell.labels, cell.seed), fold.validation)
+            fitted = {**detector.extent._asdict(), "crossing": detector.crossing, "min_peak": detector.min_peak}
         found = list(detector.detect(fold.test.pictures(self.workspace), min_score=MIN_SCORE))
         clips = score_clips(self.workspace, detector, fold.rated, frames_per_clip=self.clip_frames)
-        scores = Scores(detector.threshold, found, clips.sort_values("clip_id")["b_line_score"].tolist())
+        scores = Scores(detector.threshold, found, clips.sort_values("clip_id")["b_line_score"].tolist(), fitted)
         self.folder.refuse_other(self.record)
         self.folder.write_json(str(self.scores(cell).relative_to(self.folder.path)), scores.to_json())
 

@@ -11,7 +11,7 @@ from tests.workspaces import append
 SPLITS = {"P0": "pretrain", "P1": "train", "P2": "train", "P3": "val", "P4": "test", "P5": "test", "P6": "test"}
 TINY = {f"{stage}.{key}": value for stage, own in stripes.TINY.items() for key, value in own.items()}
 del TINY["finetune.backbone"]
-TINY |= {"finetune.reviews": 1, "precision": "float32"}
+TINY |= {"finetune.reviews": 1, "precision": "float32", "masks": False, "test_proposals": 4, "embedding_size": 8}
 
 
 @pytest.fixture(scope="session")

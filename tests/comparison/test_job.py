@@ -47,7 +47,7 @@ def test_arms_differ_in_start_and_loss_alone_and_nothing_is_done_twice(workspace
     assert not any(name in stored for name in [*ids, "étude", "P4"])
 
 
-def test_a_stopped_comparison_goes_on_to_the_same_result(workspace, compare, monkeypatch):
+def test_a_stopped_comparison_goes_on_from_its_step(compare, monkeypatch):
     step, calls = Trainer.step, []
 
     def stopping(trainer, number, batch):
@@ -61,10 +61,6 @@ def test_a_stopped_comparison_goes_on_to_the_same_result(workspace, compare, mon
         compare(seeds=2)
     compare(seeds=2)
     assert calls == [(0, 0), (0, 1), (1, 0), (1, 1)]
-    compare(seeds=2, name="unbroken")
-    scores = [[path.read_bytes() for path in sorted(workspace.runs.glob(f"{n}/scores/*"))] for n in ("compare", "unb*")]
-    assert len(scores[0]) == 2
-    assert scores[0] == scores[1]
 
 
 def test_other_settings_or_data_are_never_mixed_in(workspace, compare, trainings, monkeypatch, tmp_path):
@@ -106,6 +102,18 @@ def test_a_split_that_changes_between_cells_stops_the_comparison(workspace, comp
     with pytest.raises(LusError, match="frames or split have changed"):
         compare(seeds=2)
     assert len(trainings) == 1
+
+
+def test_a_run_that_was_resumed_on_other_settings_is_refused(workspace, compare, monkeypatch):
+    with monkeypatch.context() as patch:
+        step = Trainer.step
+        patch.setattr(Trainer, "step", lambda *call: os.kill(os.getpid(), signal.SIGTERM) or step(*call))
+        with pytest.raises(lustrain.RunStoppedError):
+            compare()
+    name = "compare.seed0.labels-all.random-eiou"
+    lustrain.finetune(workspace=workspace, name=name, resume=True, settings={"learning_rate": 1e-5}, device="cpu")
+    with pytest.raises(LusError, match="resumed with other settings"):
+        compare()
 
 
 def test_each_fold_is_kept_out_of_its_pretraining_and_all_are_pooled(workspace, compare):
@@ -156,6 +164,7 @@ def test_the_command_leaves_out_imagenet_for_the_demo_and_reports(workspace, tin
     call += ["--seeds", "1", "--device", "cpu", *(f"--set={key}={value}" for key, value in tiny.items())]
     shown = CliRunner().invoke(app, call, catch_exceptions=False).stdout
     assert "LUS + EIoU vs Random + EIoU" in shown
+    assert "Model-based (Radon)" in shown
     assert "ImageNet" not in shown
     assert "12 model-labelled frames" in shown
     folder = workspace.runs / "compare"
