@@ -1,7 +1,7 @@
 from .comparison.job import compare as compare
 from .comparison.table import Comparison as Comparison
+from .detection.detections import Detections as Detections
 from .detection.job import finetune as finetune
-from .detection.trained import Detections as Detections
 from .detection.trained import TrainedDetector as TrainedDetector
 from .detection.trained import load_detector as load_detector
 from .evaluation.job import Evaluation as Evaluation

@@ -13,8 +13,9 @@ from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import ComparisonFolder, Record
 from lustrain.comparison.radon.detector import RadonDetector
 from lustrain.comparison.sharing import Job
+from lustrain.detection.detections import MIN_SCORE
 from lustrain.detection.job import finetune
-from lustrain.detection.trained import MIN_SCORE, TrainedDetector, load_detector
+from lustrain.detection.trained import TrainedDetector, load_detector
 from lustrain.evaluation.clips import score_clips
 from lustrain.pretraining.job import pretrain
 from lustrain.runs.folder import CHECKPOINT, RunFolder

@@ -10,9 +10,10 @@ from torch import Tensor
 from lusdata.geometry import Grey
 from lustrain.data.labelled import Line
 from lustrain.data.loader import Arrays
+from lustrain.detection.detections import MIN_SCORE
 from lustrain.detection.detector import Detector
 from lustrain.detection.sampler import Sampler
-from lustrain.detection.trained import MIN_SCORE, TrainedDetector
+from lustrain.detection.trained import TrainedDetector
 from lustrain.evaluation.metrics import Metrics, measure
 from lustrain.evaluation.threshold import DEFAULT_THRESHOLD, choose_threshold
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torchvision.ops import nms
 
 from lusdata.errors import LusError
@@ -15,28 +14,14 @@ from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.manifests.workspace import StrPath
 from lustrain.backbones.resnet import ResNet
 from lustrain.data.cache import resize
+from lustrain.detection.detections import Detections
 from lustrain.detection.detector import Detector
+from lustrain.detection.flicker import thumbnail
 from lustrain.detection.settings import FinetuneSettings
 from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder, read_tensors
 from lustrain.runs.hardware import pick_device
 
-MIN_SCORE = 0.05
 _BATCH_PIXELS = 2**19
-
-
-@dataclass(frozen=True)
-class Detections:
-    """One frame's, best first."""
-
-    boxes_xyxy: NDArray[np.float64]
-    """(R, 4) in frame pixels."""
-    scores: NDArray[np.float64]
-    masks: NDArray[np.float32] | None = None
-    """(R, 28, 28): the chance that each part of the box belongs to the line."""
-
-    def at_least(self, score: float) -> "Detections":
-        kept = self.scores >= score
-        return Detections(self.boxes_xyxy[kept], self.scores[kept], None if self.masks is None else self.masks[kept])
 
 
 @dataclass(frozen=True)
@@ -50,29 +35,27 @@ class TrainedDetector:
         self, frames: Iterable[Grey], *, min_score: float | None = None, masks: bool = False
     ) -> Iterator[Detections]:
         """Stream each 616x480 frame's detections from `min_score` up, which is the operating threshold by default."""
-        settings = self.model.settings
-        width, height = settings.input_width, settings.input_height
-        pictures = (resize(frame, width, height) for frame in frames)
-        while batch := list(islice(pictures, max(1, _BATCH_PIXELS // (width * height)))):
-            yield from self._detect(np.stack(batch), self.threshold if min_score is None else min_score, masks)
-
-    def clip_score(self, found: Sequence[Detections]) -> float:
-        """From 0 to 1, for "this clip has B-lines", given what `detect` found from MIN_SCORE up in its frames."""
-        return float(np.mean([own.scores.max(initial=0) for own in found]))
+        settings, frames = self.model.settings, iter(frames)
+        while batch := list(islice(frames, max(1, _BATCH_PIXELS // (settings.input_width * settings.input_height)))):
+            yield from self._detect(batch, self.threshold if min_score is None else min_score, masks)
 
     @torch.no_grad()
-    def _detect(self, pictures: NDArray[np.uint8], min_score: float, masks: bool) -> list[Detections]:
+    def _detect(self, frames: Sequence[Grey], min_score: float, masks: bool) -> list[Detections]:
         settings, device = self.model.settings, self.model.proposer.anchors.device
         to_frame = np.tile([FRAME_WIDTH / settings.input_width, FRAME_HEIGHT / settings.input_height], 2)
+        pictures = np.stack([resize(frame, settings.input_width, settings.input_height) for frame in frames])
         boxes, scores, table = self.model.candidates(torch.from_numpy(pictures).to(device))
         found = []
-        for own_boxes, own_scores, own_table in zip(boxes.cpu(), scores.cpu(), table.chunk(len(boxes)), strict=True):
+        for frame, own_boxes, own_scores, own_table in zip(
+            frames, boxes.cpu(), scores.cpu(), table.chunk(len(boxes)), strict=True
+        ):
             kept = nms(own_boxes, own_scores, settings.nms_iou)
             kept = kept[own_scores[kept].double() >= max(min_score, 1e-6)]
             outlines = None
             if masks and settings.masks and len(kept):
                 outlines = self.model.masks(own_table, own_boxes[None, kept].to(device))[0].sigmoid().cpu().numpy()
-            found.append(Detections(own_boxes[kept].numpy() * to_frame, own_scores[kept].double().numpy(), outlines))
+            boxes_xyxy = own_boxes[kept].numpy() * to_frame
+            found.append(Detections(boxes_xyxy, own_scores[kept].double().numpy(), outlines, thumbnail(frame)))
         return found
 
 

@@ -1,6 +1,6 @@
 """Scoring whole clips."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol
 
 import pandas as pd
@@ -11,20 +11,20 @@ from lusdata.manifests.schemas import CLIPS, RATINGS
 from lusdata.manifests.workspace import Workspace
 from lusdata.progress import progress
 from lustrain.data.rated import Rated
-from lustrain.detection.trained import MIN_SCORE, Detections, TrainedDetector
+from lustrain.detection.clip_score import clip_score, mean_confidence
+from lustrain.detection.detections import MIN_SCORE, Detections
+from lustrain.detection.trained import TrainedDetector
 from lustrain.prediction.tracks import link
 
 _ABOUT_A_CLIP = ["clip_id", "patient_id", "source", "scanner", "has_b_lines", "labeller_kind"]
 
 
-class ClipScorer(Protocol):
+class Finder(Protocol):
     def detect(self, frames: Iterable[Grey], *, min_score: float) -> Iterator[Detections]: ...
-
-    def clip_score(self, found: Sequence[Detections]) -> float: ...
 
 
 def detect_clips(
-    workspace: Workspace, detector: ClipScorer, frames: pd.DataFrame
+    workspace: Workspace, detector: Finder, frames: pd.DataFrame
 ) -> Iterator[tuple[str, list[Detections]]]:
     """Each clip's id, with what is found from MIN_SCORE up in those of its frames that are given."""
     with progress("Scoring clips", len(frames)) as advance:
@@ -34,24 +34,23 @@ def detect_clips(
             advance(len(own))
 
 
-def score_clips(
-    workspace: Workspace, detector: ClipScorer, rated: Rated, *, frames_per_clip: int | None = None
-) -> pd.DataFrame:
-    """A row for each rated clip, with its `b_line_score` from every frame, or from so many evenly spaced ones."""
-    frames = (rated if frames_per_clip is None else rated.thinned(frames_per_clip)).frames
-    scores = {clip_id: detector.clip_score(found) for clip_id, found in detect_clips(workspace, detector, frames)}
+def score_clips(workspace: Workspace, detector: Finder, rated: Rated, *, frames_per_clip: int) -> pd.DataFrame:
+    """A row for each rated clip, with a `b_line_score` from the detections alone, in so many evenly spaced frames."""
+    frames = rated.thinned(frames_per_clip).frames
+    scores = {clip_id: mean_confidence(found) for clip_id, found in detect_clips(workspace, detector, frames)}
     return _table(frames, b_line_score=scores)
 
 
 def score_and_count(
     workspace: Workspace, detector: TrainedDetector, rated: Rated, ratings: pd.DataFrame
 ) -> pd.DataFrame:
-    """As `score_clips`, with the `b_line_count` that `lus predict` gives and the mean `rated_count`."""
+    """A row for each rated clip, with the score and count that `lus predict` gives and the mean `rated_count`."""
     rates_hz = workspace.read(CLIPS, ["clip_id", "frame_rate_hz"]).dropna().set_index("clip_id")["frame_rate_hz"]
     scores, counts = {}, {}
     for clip_id, found in detect_clips(workspace, detector, rated.frames):
         boxes = [own.at_least(detector.threshold).boxes_xyxy for own in found]
-        scores[clip_id], counts[clip_id] = detector.clip_score(found), link(boxes, rates_hz.get(clip_id)).count
+        rate_hz = rates_hz.get(clip_id)
+        scores[clip_id], counts[clip_id] = clip_score(found, rate_hz), link(boxes, rate_hz).count
     rated_counts = ratings.groupby("clip_id")["b_line_count"].mean().dropna().to_dict()
     return _table(rated.frames, b_line_score=scores, b_line_count=counts, rated_count=rated_counts)
 

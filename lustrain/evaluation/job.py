@@ -16,7 +16,8 @@ from lusdata.progress import progress
 from lustrain.data.labelled import Labelled, labelled_frames
 from lustrain.data.rated import rated_clips
 from lustrain.data.roles import data_rows, patient_splits, refuse_seen, split_frames
-from lustrain.detection.trained import MIN_SCORE, Detections, TrainedDetector, load_detector
+from lustrain.detection.detections import MIN_SCORE, Detections
+from lustrain.detection.trained import TrainedDetector, load_detector
 from lustrain.evaluation import output
 from lustrain.evaluation.bootstrap import Bootstrap
 from lustrain.evaluation.clips import deciding_ratings, score_and_count

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pycocotools import mask
 
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 
 MATCH_IOU = 0.5
 

@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.matching import match, xywh
 
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from lusdata.geometry import Grey
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.matching import Match
 
 # Blue, green, red. The Okabe-Ito colours, which stay apart for colour-blind readers.

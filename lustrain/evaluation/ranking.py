@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import MIN_SCORE, Detections
+from lustrain.detection.detections import MIN_SCORE, Detections
 from lustrain.evaluation.bootstrap import Values, divide
 from lustrain.evaluation.matching import MATCH_IOU, match
 from lustrain.evaluation.tallies import STRICT_IOU

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lustrain.data.labelled import Labelled
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.auc import auc
 from lustrain.evaluation.bootstrap import FEWEST_PATIENTS, Bootstrap, Interval, Values
 from lustrain.evaluation.matching import MATCH_IOU

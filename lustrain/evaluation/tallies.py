@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.bootstrap import divide
 from lustrain.evaluation.matching import MATCH_IOU, match
 

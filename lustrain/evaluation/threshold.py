@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.matching import match
 
 DEFAULT_THRESHOLD = 0.5

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
 from lusdata.ingestion.receipts import Written
 from lusdata.ingestion.writing import read_raw_frames
 from lusdata.manifests.table import Record
-from lustrain.detection.trained import MIN_SCORE, Detections, TrainedDetector
+from lustrain.detection.clip_score import clip_score
+from lustrain.detection.detections import MIN_SCORE, Detections
+from lustrain.detection.trained import TrainedDetector
 from lustrain.prediction.shapes import Shape, shape_of
 from lustrain.prediction.tracks import Tracks, link
 
@@ -58,16 +61,18 @@ def network_threads(detector: TrainedDetector) -> Iterator[tuple[Executor, int]]
     That beats PyTorch's threads within each small layer, which all wait whenever a decoder has one's core. On a GPU,
     some threads resize and trace outlines while another's frames are on the device.
     """
-    cores = torch.get_num_threads()
+    cores, opencv_threads = torch.get_num_threads(), cv2.getNumThreads()
     threads = min(cores, _MOST_THREADS)
     if next(detector.model.parameters()).is_cuda:
         threads = max(threads, 2)
     executor = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(max(1, cores // threads),))
+    cv2.setNumThreads(1)
     try:
         yield executor, threads
     finally:
         executor.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
+        cv2.setNumThreads(opencv_threads)
 
 
 def read_clip(
@@ -85,7 +90,7 @@ def read_clip(
     found = [results[pixels][0] for pixels in hashes]
     lines = [own.at_least(detector.threshold) for own in found]
     tracks = link([own.boxes_xyxy for own in lines], frame_rate_hz)
-    score = detector.clip_score([own.at_least(MIN_SCORE) for own in found] if detector.threshold < MIN_SCORE else found)
+    score = clip_score(found, frame_rate_hz)
     return Reading(lines, [results[pixels][1] for pixels in hashes], tracks, score)
 
 
@@ -93,7 +98,7 @@ def _read_frames(
     detector: TrainedDetector, folder: Path, scan_width: float, indices: Sequence[int]
 ) -> list[tuple[Detections, list[Shape]]]:
     frames = list(read_raw_frames(folder, indices))
-    everything = detector.detect(frames, min_score=min(MIN_SCORE, detector.threshold), masks=True)
+    everything = detector.detect(frames, min_score=MIN_SCORE, masks=True)
     results = []
     for frame, found in zip(frames, everything, strict=True):
         lines = found.at_least(detector.threshold)

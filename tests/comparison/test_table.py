@@ -13,7 +13,7 @@ from lustrain.comparison.settings import Shared
 from lustrain.comparison.table import mean_over_drawn_seeds, tabulate
 from lustrain.data.labelled import Labelled, Line
 from lustrain.data.rated import Rated
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 
 BOX = (100.0, 100.0, 140.0, 400.0)
 

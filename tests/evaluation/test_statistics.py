@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lusdata.manifests.schemas import LINKS
 from lustrain.data.labelled import Labelled, Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.auc import auc
 from lustrain.evaluation.bootstrap import Bootstrap
 from lustrain.evaluation.metrics import measure

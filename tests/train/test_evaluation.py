@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import lustrain
 from lusdata.manifests import schemas
 from lustrain.data.labelled import Line
-from lustrain.detection.trained import Detections
+from lustrain.detection.detections import Detections
 from lustrain.evaluation.metrics import measure
 from lustrain.evaluation.threshold import choose_threshold
 from tests.train import stripes

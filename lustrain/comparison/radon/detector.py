@@ -16,7 +16,7 @@ from lustrain.comparison.radon.fan import Fan
 from lustrain.comparison.radon.inverse import SIDE
 from lustrain.comparison.radon.lines import MIN_PEAK, Candidate, find_candidates
 from lustrain.data.labelled import Labelled, Line
-from lustrain.detection.trained import MIN_SCORE, Detections
+from lustrain.detection.detections import MIN_SCORE, Detections
 from lustrain.evaluation.matching import match, xywh
 from lustrain.evaluation.threshold import choose_threshold
 
@@ -65,9 +65,6 @@ class RadonDetector:
     def detect(self, frames: Iterable[Grey], *, min_score: float) -> Iterator[Detections]:
         """A line's score is its persistence."""
         return (self._select(_look(frame)).at_least(min_score) for frame in frames)
-
-    def clip_score(self, found: Sequence[Detections]) -> float:
-        return float(np.mean([own.scores.max(initial=0) for own in found]))
 
     def _select(self, seen: Seen) -> Detections:
         kept = [own for own in seen if own[1].peak_share >= self.min_peak and not own[1].is_z_line(self.crossing)]

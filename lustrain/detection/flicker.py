@@ -1,0 +1,72 @@
+"""How much of a clip's flicker runs along the beams.
+
+A B-line slides with the pleura, so a whole beam brightens and dims at once. Speckle, tissue and A-lines change at
+each depth on their own. That tells faint lines in a clip which no single frame shows clearly.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
+
+Thumbnail = NDArray[np.uint16]
+"""(12, 154): the frame's brightness at twelve depths below the chest wall."""
+
+USUAL_FRAME_RATE_HZ = 25.0
+"""Assumed where a file gives none."""
+
+_TOP, _BOTTOM = 0.3, 0.9
+"""In frame heights, as are the apexes."""
+_APEXES = (0.2, 0.6, 2.0, 100.0)
+"""How far above the frame the beams meet: from a phased to a linear probe. The one that fits best counts."""
+_DEPTHS, _ROWS_SUMMED, _COLUMNS = 12, 6, FRAME_WIDTH // 4
+_BEAMS, _EDGE_BEAMS, _BEAM_SPACING = 96, 8, 1.25
+_NARROW_BEAMS, _WIDE_BEAMS = 1.5, 4.0
+_FAST_S, _SLOW_S = 0.12, 0.6
+_LEAST_ENERGY = 1e-3
+"""Below this a frame is frozen."""
+
+
+def thumbnail(frame: Grey) -> Thumbnail:
+    lung = frame[round(_TOP * FRAME_HEIGHT) : round(_BOTTOM * FRAME_HEIGHT)]
+    small = cv2.resize(lung, (_COLUMNS, _DEPTHS * _ROWS_SUMMED), interpolation=cv2.INTER_AREA)
+    return np.asarray(small.reshape(_DEPTHS, _ROWS_SUMMED, _COLUMNS).sum(axis=1, dtype=np.uint16))
+
+
+def beam_coherence(thumbnails: Sequence[Thumbnail], frame_rate_hz: float | None) -> float | None:
+    """The share of the flicker's energy that all depths of a beam have in common, or None where nothing moves.
+
+    It is about 1/12 for noise and 1 for a sliding line, whatever the gain. The clip is taken as a loop, so repeating
+    it changes nothing.
+    """
+    clip = np.stack(thumbnails, axis=1).astype(np.float32)
+    brightness = clip.mean(axis=(0, 2))
+    # A black frame would make every still column flicker.
+    clip = clip[:, brightness >= np.median(brightness) / 2]
+    fast, slow = (
+        uniform_filter1d(clip, round(seconds * (frame_rate_hz or USUAL_FRAME_RATE_HZ)) | 1, axis=1, mode="wrap")
+        for seconds in (_FAST_S, _SLOW_S)
+    )
+    shares = []
+    for apex in _APEXES:
+        streaks = (fast - slow) @ _beam_filter(apex)
+        along, energy = np.square(streaks.mean(axis=0)).mean(axis=1), np.square(streaks).mean(axis=(0, 2))
+        if (moving := energy > _LEAST_ENERGY).any():
+            shares.append(float((along[moving] / energy[moving]).mean()))
+    return max(shares, default=None)
+
+
+@cache
+def _beam_filter(apex: float) -> NDArray[np.float32]:
+    """(depths, columns, beams): straightens a fan, and keeps what is as wide as a B-line."""
+    depths = _TOP + (_BOTTOM - _TOP) * (np.arange(_DEPTHS) + 0.5) / _DEPTHS
+    spacing = _BEAM_SPACING * (depths + apex) / (0.75 + apex)
+    places = (_COLUMNS - 1) / 2 + np.outer(spacing, np.arange(_BEAMS) - (_BEAMS - 1) / 2)
+    straighten = np.maximum(0, 1 - np.abs(np.arange(_COLUMNS)[:, None] - places[:, None]))
+    narrow, wide = (gaussian_filter1d(straighten, sigma) for sigma in (_NARROW_BEAMS, _WIDE_BEAMS))
+    return np.asarray((narrow - wide)[..., _EDGE_BEAMS:-_EDGE_BEAMS], np.float32)
