@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 import pytest
 
-from lusdata.curation.duplicates import find_duplicates
+from lusdata.curation.duplicates import compare, find_duplicates
+from lusdata.curation.duplicates.dismissals import with_dismissals
 from lusdata.curation.duplicates.propose import MAX_CANDIDATES, propose
 from lusdata.manifests.cohort import linked_groups
 from lusdata.manifests.schemas import FINGERPRINTS
@@ -158,3 +159,30 @@ def test_the_three_pocus_pairs_are_found_and_no_covid_blues_patients_are_merged(
     blues = {path.stem: real_frames(path, 3)[-1:] for path in (real_data / "covid_blues").rglob("patient_*_R1.mp4")}
     assert len(blues) > 30
     assert linked(clips_of(tmp_path, **pocus, **blues)) == pairs
+
+
+def test_past_the_listed_pairs_only_those_that_tie_patients_are_compared(tmp_path, monkeypatch):
+    clips = [
+        {"patient_id": f"{name}{copy}", "frames": scan(seed)} for seed, name in enumerate("aab") for copy in "1234"
+    ]
+    workspace, ids = add_clips(tmp_path, clips)
+    in_full, looks, similarity = find_duplicates(workspace), [], compare.similarity
+    monkeypatch.setattr(compare, "LISTED_IN_FULL", 0)
+    monkeypatch.setattr(compare, "similarity", lambda *pictures: looks.append(similarity(*pictures)) or looks[-1])
+    few = find_duplicates(workspace)
+    assert (len(in_full), len(few), sum(score > 0.5 for score in looks)) == (18, 6, 6)
+    assert linked_groups(few) == linked_groups(in_full)
+
+    # A dismissed pair ties no one, so another takes its place.
+    dismiss = [(ids[0], other) for other in ids[1:4]]
+    rows = with_dismissals(workspace.read(FINGERPRINTS), dismiss=dismiss, undismiss=())
+    (tmp_path / FINGERPRINTS.path).write_bytes(FINGERPRINTS.encode(rows))
+    assert linked_groups(find_duplicates(workspace)) == linked_groups(in_full)
+
+
+def test_voting_in_blocks_changes_nothing(monkeypatch):
+    marks = [decode_fingerprint(fingerprint(scan(seed // 3))) for seed in range(6)]
+    whole = propose(marks, np.arange(6))
+    monkeypatch.setattr("lusdata.curation.duplicates.propose._BLOCK", 50)
+    assert propose(marks, np.arange(6)) == whole
+    assert {(0, 1), (0, 2), (4, 5)} <= set(whole)

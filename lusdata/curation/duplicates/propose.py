@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lusdata.pixels.landmarks import Landmarks
+from lusdata.pixels.landmarks import LANDMARK, Landmarks
 
 Ints = NDArray[np.int64]
+Pair = tuple[int, int]
+"""The positions of two clips, the lesser first."""
 
 # A clip proposes its best few, and more where the votes are too many for chance.
 _CANDIDATES = 3
@@ -24,54 +26,91 @@ _MAX_DISTANCE = 15
 _SCALES = 2 ** (np.arange(-4, 5) / 5)
 _CELL = 12
 _CENTRE = np.array([[77], [60]])
+_LOW_HALF = 2**32 - 1
+_BLOCK = 200_000
 
 
-def propose(clips: Sequence[Landmarks], patients: Ints) -> list[tuple[int, int]]:
-    """Pairs of positions in `clips`, the lesser first. Each clip proposes at most `MAX_CANDIDATES` others."""
-    marks = np.concatenate(clips)
-    owner = np.repeat(np.arange(len(clips)), [len(own) for own in clips])
+def obvious_pairs(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
+    """As `propose`, at a small part of its cost, for copies that are hardly altered."""
+    marks, clip_of = _pooled(clips)
+    matches = _alike(marks["code"].copy(), owners[clip_of], sorts=2, neighbours=1)
+    pairs, counts = np.unique(clip_of[matches >> 32] * len(clips) + clip_of[matches & _LOW_HALF], return_counts=True)
+    return _best(pairs[counts >= _SURE_VOTES], counts[counts >= _SURE_VOTES].astype(float), len(clips))
+
+
+def propose(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
+    """Pairs of clips with different `owners`, the likeliest first. A clip proposes at most `MAX_CANDIDATES` others."""
+    marks, clip_of = _pooled(clips)
     codes = marks["code"].copy()
-    one, other = _alike(codes, patients[owner])
+    matches = _alike(codes, owners[clip_of], sorts=_SORTS, neighbours=_NEIGHBOURS)
     # A landmark that resembles many is something that every scan has.
-    popularity = np.bincount(np.concatenate([one, other]), minlength=len(marks))
-    weights = (_MAX_DISTANCE + 3.0 - np.bitwise_count(codes[one] ^ codes[other])).clip(max=8) / 4
-    weights /= np.sqrt(np.maximum(popularity[one], popularity[other]).clip(min=4) / 4)
-    pairs, pair = np.unique(owner[one] * len(clips) + owner[other], return_inverse=True)
-    enough = (np.bincount(pair) > 1)[pair]
-    votes = _agreeing_votes(pair[enough], marks[one[enough]], marks[other[enough]], weights[enough], len(pairs))
+    popularity = np.bincount(matches >> 32, minlength=len(marks))
+    popularity += np.bincount(matches & _LOW_HALF, minlength=len(marks))
+    # Voting takes many times the matches' memory, so it goes block by block. A pair's matches lie in one block.
+    first_marks = np.searchsorted(clip_of, clip_of[matches[_BLOCK::_BLOCK] >> 32])
+    all_pairs, all_votes = [], []
+    for block in np.split(matches, np.searchsorted(matches, first_marks << 32)):
+        one, other = block >> 32, block & _LOW_HALF
+        weights = (_MAX_DISTANCE + 3.0 - np.bitwise_count(codes[one] ^ codes[other])).clip(max=8) / 4
+        weights /= np.sqrt(np.maximum(popularity[one], popularity[other]).clip(min=4) / 4)
+        pairs, pair = np.unique(clip_of[one] * len(clips) + clip_of[other], return_inverse=True)
+        enough = (np.bincount(pair) > 1)[pair]
+        votes = _agreeing_votes(pair[enough], marks[one[enough]], marks[other[enough]], weights[enough], len(pairs))
+        all_pairs.append(pairs[votes > _LEAST_VOTES])
+        all_votes.append(votes[votes > _LEAST_VOTES])
+    return _best(np.concatenate(all_pairs), np.concatenate(all_votes), len(clips))
 
-    ends = np.concatenate(np.divmod(pairs, len(clips)))
+
+def _pooled(clips: Sequence[Landmarks]) -> tuple[Landmarks, Ints]:
+    """All the landmarks, and the position of each one's clip."""
+    return np.concatenate([np.empty(0, LANDMARK), *clips]), np.repeat(np.arange(len(clips)), list(map(len, clips)))
+
+
+def _best(pairs: Ints, votes: NDArray[np.float64], n_clips: int) -> list[Pair]:
+    """Those that are among the best of either of their clips. Each of `pairs` is `one * n_clips + other`."""
+    ends = np.concatenate(np.divmod(pairs, n_clips))
     order = np.lexsort((-np.tile(votes, 2), ends))
     ends, pairs, votes = ends[order], np.tile(pairs, 2)[order], np.tile(votes, 2)[order]
     rank = np.arange(len(ends)) - np.searchsorted(ends, ends)
-    chosen = (votes > _LEAST_VOTES) & (rank < np.where(votes < _SURE_VOTES, _CANDIDATES, MAX_CANDIDATES))
-    return [divmod(key, len(clips)) for key in np.unique(pairs[chosen]).tolist()]
+    chosen = rank < np.where(votes < _SURE_VOTES, _CANDIDATES, MAX_CANDIDATES)
+    in_order = pairs[chosen][np.argsort(-votes[chosen], kind="stable")]
+    return [divmod(key, n_clips) for key in dict.fromkeys(in_order.tolist())]
 
 
-def _alike(codes: NDArray[np.uint64], patients: Ints) -> tuple[Ints, Ints]:
-    """Positions of similar codes of different patients, the lesser first.
+def _alike(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: int) -> Ints:
+    """Positions of similar codes of different owners, as `lesser << 32 | greater`, in order.
 
     Codes that differ in few bits often end up side by side when sorted by a random choice of their bits
     (Charikar, 2002), so each of many sorts compares neighbours only.
     """
     rng = np.random.default_rng(0)
-    positions = np.arange(len(codes), dtype=np.uint64)
-    words = codes.astype("<u8").view("<u2").reshape(-1, 4).T[:3].astype(np.intp)
-    found = []
-    for _ in range(_SORTS):
+    words = codes.astype("<u8").view("<u2").reshape(-1, 4).T[:3].copy()
+    found = [np.empty(0, np.int64)]
+    for _ in range(sorts):
         worth = np.zeros(48, np.uint64)
         worth[rng.permutation(_STEADY_BITS)[:_KEY_BITS]] = 1 << np.arange(32, 32 + _KEY_BITS, dtype=np.uint64)
-        keys = positions.copy()
+        keys = np.arange(len(codes), dtype=np.uint64)
         for word, bits in zip(words, worth.reshape(3, 16), strict=True):
-            keys |= _sums_of_subsets(bits)[word]
+            keys |= _sums_of_subsets(bits).take(word)
         keys.sort()
-        order = (keys & np.uint64(2**32 - 1)).view(np.int64)
-        ordered = codes[order]
-        for step in range(1, _NEIGHBOURS + 1):
-            near = np.flatnonzero(np.bitwise_count(ordered[step:] ^ ordered[:-step]) <= _MAX_DISTANCE)
+        order = keys.view(np.int64) & _LOW_HALF
+        ordered, their_owners = codes[order], owners[order]
+        for step in range(1, neighbours + 1):
+            similar = np.bitwise_count(ordered[step:] ^ ordered[:-step]) <= _MAX_DISTANCE
+            near = np.flatnonzero(similar & (their_owners[step:] != their_owners[:-step]))
             one, other = order[near], order[near + step]
-            found.append((np.minimum(one, other) << 32 | np.maximum(one, other))[patients[one] != patients[other]])
-    return np.divmod(np.unique(np.concatenate(found)), 2**32)
+            found.append(np.minimum(one, other) << 32 | np.maximum(one, other))
+        # Every sort finds the closest matches again, and their repeats must not pile up.
+        if sum(map(len, found[1:])) > len(found[0]) + len(codes):
+            found = [_merged(found)]
+    return _merged(found)
+
+
+def _merged(parts: Sequence[Ints]) -> Ints:
+    """Without repeats. `np.unique` hashes integers, which takes several times the time and memory of this."""
+    values = np.concatenate(parts)
+    values.sort()
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
 
 
 def _sums_of_subsets(values: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import pandas as pd
 
-from lusdata.curation.duplicates.compare import Pair, Reader, SearchedClip, confirmed_pairs
+from lusdata.curation.duplicates.compare import Comparison, Reader, SearchedClip
 from lusdata.curation.duplicates.dismissals import dismissed_pairs
-from lusdata.curation.duplicates.propose import propose
+from lusdata.curation.duplicates.propose import Pair, obvious_pairs, propose
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.manifests.frames import frame_path, read_frame
@@ -16,6 +16,7 @@ from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, FRAMES, LINKS
 from lusdata.manifests.workspace import Workspace
 from lusdata.pixels.fingerprint import clip_landmarks, decode_fingerprint, key_frames
 from lusdata.pixels.landmarks import thumbnail
+from lusdata.progress import progress
 
 _COLUMNS = {"clip_id": str, "other_clip_id": str, "patient_id": str, "other_patient_id": str, "similarity": float}
 
@@ -26,7 +27,8 @@ def find_duplicates(workspace: Workspace) -> pd.DataFrame:
     """The pairs of clips that show one recording under two patients. Nothing is written, and private/ is not read.
 
     Columns: `clip_id`, `other_clip_id`, their `patient_id` (the lesser) and `other_patient_id`, and `similarity`,
-    from 0.5 to 1. Blank frames, excluded clips and dismissed pairs are left out.
+    from 0.5 to 1. Blank frames, excluded clips and dismissed pairs are left out. Beyond 200 pairs, the list may
+    hold only enough of them to tie the same patients.
     """
 
     @lru_cache(maxsize=1024)
@@ -35,23 +37,30 @@ def find_duplicates(workspace: Workspace) -> pd.DataFrame:
 
     fingerprints = workspace.read(FINGERPRINTS)
     clips = _searchable_clips(workspace, fingerprints, read)
-    patients = pd.Series([clip.patient_id for clip in clips]).factorize()[0]
-    proposed = propose([clip.landmarks for clip in clips], patients) if clips else []
-
     place = {clip.clip_id: number for number, clip in enumerate(clips)}
-    stored = workspace.read(LINKS, ["clip_id", "other_clip_id", "similarity"]).dropna()
-    known = {
-        (min(place[one], place[other]), max(place[one], place[other])): score
-        for one, other, score in stored.itertuples(index=False)
-        if one in place and other in place and patients[place[one]] != patients[place[other]]
-    }
 
-    dismissed, rows = dismissed_pairs(fingerprints), []
-    found = confirmed_pairs(clips, proposed, known, read) | dict.fromkeys(_identical_cines(workspace, clips), 1.0)
-    for pair, score in found.items():
+    def pair_of(one: str, other: str) -> Pair:
+        return min(place[one], place[other]), max(place[one], place[other])
+
+    stored = workspace.read(LINKS, ["clip_id", "other_clip_id", "similarity"]).dropna().itertuples(index=False)
+    known = {pair_of(one, other): score for one, other, score in stored if one in place and other in place}
+    dismissed = {pair_of(*pair) for pair in dismissed_pairs(fingerprints) if sum(c in place for c in pair) == 2}
+    comparison = Comparison(clips, read, known, dismissed)
+    for pair in _identical_cines(workspace, clips):
+        comparison.accept(pair, 1.0)
+    landmarks = [clip.landmarks for clip in clips]
+    with progress("Searching for duplicates", 3) as advance:
+        # Plain copies come first: once their patients are tied, the full search passes over their many matches.
+        for search in (obvious_pairs, propose):
+            comparison.offer(search(landmarks, comparison.owners))
+            advance(1)
+        comparison.offer(sorted(known))
+        comparison.settle_doubts()
+
+    rows = []
+    for pair, score in comparison.found.items():
         one, other = sorted((clips[number] for number in pair), key=lambda clip: clip.patient_id)
-        if frozenset((one.clip_id, other.clip_id)) not in dismissed:
-            rows.append((one.clip_id, other.clip_id, one.patient_id, other.patient_id, round(score, 2)))
+        rows.append((one.clip_id, other.clip_id, one.patient_id, other.patient_id, round(score, 2)))
     return pd.DataFrame(sorted(rows), columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
