@@ -6,6 +6,8 @@ MAX_SIDE_PIXELS = 8192
 MAX_FRAMES = 100_000
 MAX_CLIP_PIXELS = 50 * 10**9
 MAX_VOLUME_BYTES = 4 * 10**9
+MAX_WHOLE_VOLUME_BYTES = 10**9
+"""For the formats that ITK cannot read in parts. Each worker may hold one."""
 MAX_MEMBERS = 1_000_000
 MAX_MEMBER_BYTES = 20 * 10**9
 MAX_EXPANSION = 500

@@ -21,7 +21,7 @@ from lusdata.geometry import Grey
 from lusdata.sources.clip import Clip, Header, square_spacing_mm
 from lusdata.sources.colour import Picture, mode_from_colour, to_grey
 from lusdata.sources.guards import CUT_SHORT, captured_stderr, damaged_on_error
-from lusdata.sources.limits import MAX_VOLUME_BYTES, check_expansion, check_size
+from lusdata.sources.limits import MAX_VOLUME_BYTES, MAX_WHOLE_VOLUME_BYTES, check_expansion, check_size
 
 _BROKEN_VOLUME = "the volume cannot be decoded"
 _IMAGE_IO = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
@@ -50,6 +50,11 @@ def open_volume(path: Path, suffix: str) -> Clip:
         check_expansion(path.stat().st_size, frame_bytes * count)
         if frame_bytes * count > MAX_VOLUME_BYTES:
             raise DamagedFileError(f"larger than the limit of {MAX_VOLUME_BYTES // 10**9} GB for a volume")
+        if not in_slabs and frame_bytes * count > MAX_WHOLE_VOLUME_BYTES:
+            raise DamagedFileError(
+                f"larger than the limit of {MAX_WHOLE_VOLUME_BYTES // 10**9} GB for NRRD and compressed MHA, which are "
+                "read whole; save it as NIfTI or uncompressed MHA"
+            )
         stored = partial(_stored_frames, path, suffix, count, max(_SLAB_BYTES // frame_bytes, 1) if in_slabs else count)
         low, high = (0, 255) if eight_bit else _range(stored())
         mode = mode_from_colour(_picture(frame, low, high) for frame in islice(stored(), int(has_colour)))

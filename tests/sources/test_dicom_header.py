@@ -223,3 +223,21 @@ def test_other_dicom_is_skipped(write, keywords, reason):
 def test_an_unknown_syntax_fails(write):
     path = rewrite(write(), lambda data: data.replace(b"1.2.840.10008.1.2.1\0", b"1.2.840.99999.1.2.1\0"))
     assert_damaged(path, "transfer syntax")
+
+
+@pytest.mark.parametrize(
+    ("born", "stated", "kept", "age"),
+    [
+        *((day, "", False, None) for day in ("19000101", "18991230", "18000101", "19010101", "19040101", "00010101")),
+        ("19010101", "120Y", False, None),
+        ("19000101", "054Y", False, 54),
+        ("19700101", "", True, None),
+        ("19700101", "051Y", True, 51),
+        ("19500305", "999Y", True, 70),
+        ("19200101", "", True, 101),
+        ("20210304", "", True, 0),
+    ],
+)
+def test_a_placeholder_birth_date_gives_no_age(write, born, stated, kept, age):
+    subject = open_clip(write(PatientBirthDate=born, PatientAge=stated, StudyDate="20210304")).subject
+    assert (subject.birth_date is not None, subject.age_years) == (kept, age)

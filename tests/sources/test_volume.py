@@ -66,3 +66,12 @@ def test_a_series_of_volumes_is_skipped(tmp_path):
 def test_an_absurd_size_is_refused(tmp_path):
     path = rewrite(save(tmp_path / "clip.mha", GREY), lambda data: data.replace(b"64 48 5", b"4000 4000 900"))
     assert_damaged(path, "limit")
+
+
+@pytest.mark.parametrize(("suffix", "packed"), [("nrrd", False), ("nrrd", True), ("mha", True)])
+def test_what_is_read_whole_is_refused_from_its_header(tmp_path, suffix, packed, monkeypatch):
+    monkeypatch.setattr(volume, "MAX_WHOLE_VOLUME_BYTES", GREY.size - 1)
+    assert_reads_as(save(tmp_path / "in_slabs.mha", GREY), GREY)
+    sitk.WriteImage(sitk.GetImageFromArray(GREY), tmp_path / f"clip.{suffix}", packed)
+    monkeypatch.delattr(sitk.ImageFileReader, "Execute")
+    assert_damaged(tmp_path / f"clip.{suffix}", "read whole; save it as NIfTI")
