@@ -9,7 +9,7 @@ import typer
 
 from lusdata.wording import count
 
-from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
 
 if TYPE_CHECKING:
     from lusdata.curation.audit import Audit, Finding
@@ -41,7 +41,7 @@ def audit(
         if not result.ok:
             next_step("put the errors right, then `lus audit` again.")
         elif result.pixels_reviewed:
-            next_step("`lus share OUT` for a collaborator's copy, or `lus pretrain`.")
+            next_step("`lus share OUT` for a collaborator's copy, or `lus status` for what else is to do.")
         elif html:
             next_step(f"look at every clip on that page, then `lus signoff {shlex.quote(str(html))} --steward NAME`.")
         else:
@@ -56,29 +56,36 @@ def signoff(
     clip: Annotated[list[str] | None, typer.Option(metavar="ID", help="Sign this clip alone. Repeatable.")] = None,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Record that you found no identifier in the clips on an audit page."""
+    """Record that an audit page's clips show no identifier."""
     from lusdata.curation.signoff import sign_off
 
     result = sign_off(page, steward=steward, clip_ids=clip or (), workspace=workspace)
     typer.echo(f"Signed off {count(len(result.signed), 'clip')}; {len(result.unreviewed):,} unreviewed.")
-    next_step("`lus audit --html FILE`, to review the rest." if result.unreviewed else "`lus share OUT`.")
+    next_step("`lus audit --html audit.html`, to review the rest." if result.unreviewed else "`lus share OUT`.")
 
 
 @app.command()
 def share(
     out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
     name: Annotated[str, typer.Option(help="The data set's title.")] = "Lung ultrasound frames",
+    json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Make an audited copy for a collaborator, with a data sheet and Croissant metadata."""
+    """Make an audited copy for a collaborator. It has a data sheet and Croissant metadata."""
     from lusdata.curation.share import AuditFailedError, share_workspace
 
     try:
         result = share_workspace(out, workspace=workspace, name=name)
     except AuditFailedError as error:
-        _print_findings(error.findings)
+        if json:
+            print_json({"findings": [finding.as_dict() for finding in error.findings]})
+        else:
+            _print_findings(error.findings)
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from error
+    if json:
+        print_json(vars(result) | {"audit": result.audit.as_dict()})
+        return
     _print_findings(result.audit.findings)
     sizes = count(result.patients, "patient"), count(result.clips, "clip"), count(result.frames, "frame")
     typer.echo(f"Copied {', '.join(sizes)} to {result.path}.")
@@ -105,4 +112,4 @@ def _print_findings(findings: Iterable["Finding"]) -> None:
             typer.echo(f"    {item if item.isprintable() else ascii(item)}")
         if finding.count > len(shown):
             typer.echo(f"    and {finding.count - len(shown):,} more")
-        typer.echo(f"  {finding.advice}")
+        typer.echo(f"  {pasteable(finding.advice)}")

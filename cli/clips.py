@@ -1,5 +1,6 @@
 """lus clips."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,12 +46,13 @@ def release(
     save_rule: Annotated[
         bool, typer.Option("--save-rule", help="Do the same to all later clips of this scanner and picture size.")
     ] = False,
+    json: JsonOption = False,
 ) -> None:
     """Ingest a held clip with your own area or masks."""
     from lusdata.stewardship.holding import release_clip
 
     corners, masks = _corners(area) if area else None, [_corners(one) for one in mask or ()]
-    finish(release_clip(clip, workspace=workspace, area=corners, masks=masks, save_rule=save_rule), json=False)
+    finish(release_clip(clip, workspace=workspace, area=corners, masks=masks, save_rule=save_rule), json=json)
 
 
 @app.command()
@@ -78,8 +80,9 @@ def template(workspace: WorkspaceOption = HERE) -> None:
     """Write a table of clips in which to fill in visits and chest sites."""
     from lusdata.stewardship.describing import write_clip_template
 
-    typer.echo(f"Wrote {write_clip_template(workspace=workspace)}.")
-    next_step("fill in `visit` and `site`, then `lus clips describe FILE.csv`.")
+    path = write_clip_template(workspace=workspace)
+    typer.echo(f"Wrote {path}.")
+    next_step(f"fill in `visit` and `site`, then `lus clips describe {shlex.quote(str(path))}`.")
 
 
 @app.command()
@@ -101,7 +104,7 @@ def print_affected(affected: "Affected") -> None:
 def _print_erased(verb: str, affected: "Affected") -> None:
     typer.echo(f"{verb} {count(len(affected.clip_ids), 'clip')}.")
     print_affected(affected)
-    next_step("`lus audit --html FILE`, to see the result.")
+    next_step("`lus audit --html audit.html`, to see the result.")
 
 
 def _corners(text: str) -> list[int]:

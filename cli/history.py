@@ -1,5 +1,7 @@
 """lus status, lus log and lus diff."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, astuple
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -8,14 +10,15 @@ import typer
 
 from lusdata.wording import count
 
-from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
 
 if TYPE_CHECKING:
-    from lusdata.curation.status import Size, Status
+    from lusdata.curation.status import Run, Size, Status
     from lusdata.manifests.history import Version
 
 app = typer.Typer()
 
+_MAX_RUNS = 6
 _STATE = "A version number from `lus log`, or the folder of a workspace or shared copy."
 
 
@@ -26,7 +29,7 @@ def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> No
 
     result = workspace_status(workspace=workspace)
     if as_json:
-        print_json(asdict(result) | {"next_step": result.next_step})
+        print_json(asdict(result) | {"next_step": pasteable(result.next_step)})
     else:
         _print_status(result)
 
@@ -71,9 +74,14 @@ def diff(
     if as_json:
         print_json(asdict(result))
         return
-    typer.echo(f"From {result.before} to {result.after}:{'' if result.manifests else ' no differences.'}")
+    same = " no differences among the patients who remain." if result.forgettings else " no differences."
+    typer.echo(f"From {result.before} to {result.after}:{'' if result.manifests else same}")
     for manifest, line in describe_diff(result):
         typer.echo(f"  {manifest:<14}{line}")
+    for number in result.forgettings:
+        typer.echo(
+            f"Version {number} forgot patients. They were erased from all earlier versions, so no diff shows them."
+        )
     next_step(f"{'--json for every row, or ' if result.manifests else ''}`lus log` for the versions.")
 
 
@@ -91,20 +99,29 @@ def _print_status(result: "Status") -> None:
     typer.echo(f"\nFiles: {files or 'none'}")
     if result.rated_clips:
         typer.echo(f"Rated: {count(result.rated_clips, 'clip')}")
-    typer.echo(f"Runs: {', '.join(f'{run.name} ({run.state})' for run in result.runs) or 'none'}")
+    _print_runs(result.runs)
     notes = (
         (result.leaks, "group", "of linked patients on two sides of the split, so training refuses it"),
-        (result.files["held"], "file", "held for a steward: `lus clips held`"),
+        (result.files["held"], "file", "held for a steward" + ": `lus clips held`" * result.has_private),
         (result.files["failed"], "file", "failed: `lus audit` says why"),
-        (result.unknown_patients, "unknown patient", "kept out of every split: `lus patients link` or `confirm`"),
-        (result.doubtful_patients, "patient", "with a doubtful identity: `lus patients list`"),
+        (result.unknown_patients, "unknown patient", "kept out of every split: `lus patients list --doubtful`"),
+        (result.doubtful_patients, "patient", "with a doubtful identity: `lus patients list --doubtful`"),
         (result.unused_clips, "clip", "excluded or not B-mode, and left out of the table of splits"),
-        (result.unsigned_clips, "clip", "with unreviewed pixels: `lus audit --html FILE`, then `lus signoff FILE`"),
+        (result.unsigned_clips, "clip", "with unreviewed pixels: `lus audit --html audit.html`"),
     )
     for number, noun, note in notes:
         if number:
-            typer.echo(f"- {count(number, noun)} {note}")
+            typer.echo(pasteable(f"- {count(number, noun)} {note}"))
     next_step(result.next_step)
+
+
+def _print_runs(runs: Sequence["Run"]) -> None:
+    own = [f"{run.name} ({run.state})" for run in runs if not run.comparison]
+    more = f" and {len(own) - _MAX_RUNS} more, which --json lists" if len(own) > _MAX_RUNS else ""
+    typer.echo(f"Runs: {', '.join(own[:_MAX_RUNS]) or 'none'}{more}")
+    for name, number in Counter(run.comparison for run in runs if run.comparison).items():
+        unfinished = sum(run.comparison == name and run.state == "unfinished" for run in runs)
+        typer.echo(f"Comparison {name}: {count(number, 'run')}{f', {unfinished} unfinished' if unfinished else ''}")
 
 
 def _print_sizes(tables: dict[str, list[tuple[str, "Size"]]]) -> None:

@@ -51,6 +51,7 @@ def import_(
 ) -> None:
     """Import COCO, CVAT XML, LabelMe, YOLO, masks or ratings of clips."""
     from lusdata.curation.labels import import_labels
+    from lusdata.curation.status import workspace_status
 
     result = import_labels(
         path,
@@ -72,6 +73,7 @@ def import_(
         print_json(asdict(result))
     else:
         _print_import(result)
+        next_step(workspace_status(workspace=workspace).next_step)
     raise typer.Exit(1 if result.skipped else 0)
 
 
@@ -84,15 +86,19 @@ def export(
     ] = None,
     images: Annotated[bool, typer.Option("--images", help="Copy the frames into images/ beside the file.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that may hold other work.")] = False,
+    as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Write the reviewed frames as COCO."""
     from lusdata.curation.labels import export_labels
 
     result = export_labels(out, workspace=workspace, split=split, labeller=labeller, images=images, overwrite=overwrite)
+    if as_json:
+        print_json(asdict(result))
+        return
     typer.echo(f"Wrote {count(result.b_lines, 'B-line')} on {count(result.frames, 'frame')} to {result.path}.")
     typer.echo(f"Labelled by: {_credit(result.labellers)}\nLicences: {'; '.join(result.licences)}")
-    next_step(f"load it with {result.image_root} as the image root, or run `lus finetune`.")
+    next_step(f"load it with {result.image_root} as the image root, or see `lus status`.")
 
 
 @app.command()
@@ -103,6 +109,7 @@ def select(
         Path | None, typer.Option(metavar="RUN", help="A detector's run, whose guesses are the starting point.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other frames.")] = 0,
+    as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Choose varied frames of the fine-tuning patients, and write a folder ready to label."""
@@ -111,10 +118,11 @@ def select(
     if model is None:
         result = select_frames(out, workspace=workspace, n=n, seed=seed)
     else:
-        run = model if len(model.parts) > 1 and model.is_dir() else workspace / "runs" / model
-        run = run if run.is_dir() else model
-        name = f"model {run.resolve().name}"[:80]
-        result = select_frames(out, workspace=workspace, n=n, seed=seed, guess=_guesser(run), model=name)
+        name, guess = _guesser(workspace, model)
+        result = select_frames(out, workspace=workspace, n=n, seed=seed, guess=guess, model=name)
+    if as_json:
+        print_json(asdict(result))
+        return
     frames = count(len(result.frame_ids), "frame") + (" (all that are left)" if len(result.frame_ids) < n else "")
     typer.echo(f"Wrote {frames} from {count(result.clips, 'clip')} of {count(result.patients, 'patient')} to {out}.")
     if model is not None:
@@ -144,12 +152,16 @@ def agreement(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) ->
         next_step("import a second rater's work with `lus labels import PATH --labeller NAME`.")
 
 
-def _guesser(run: Path) -> "Guesser":
+def _guesser(workspace: Path, model: Path) -> tuple[str, "Guesser"]:
+    """The name under which the run's guesses are recorded, and the function that makes them."""
     from lusdata.curation.labels import Guess
+    from lusdata.manifests.workspace import Workspace
     from lustrain.detection.trained import load_detector
+    from lustrain.runs.folder import RunFolder
 
+    run = RunFolder.find(Workspace.open(workspace), model).path
     detector = load_detector(run)
-    return lambda frames: [
+    return f"model {run.resolve().name}"[:80], lambda frames: [
         [
             Guess(tuple(box), score, None if found.masks is None else found.masks[number])
             for number, (box, score) in enumerate(zip(found.boxes_xyxy.tolist(), found.scores.tolist(), strict=True))
@@ -184,7 +196,6 @@ def _print_import(result: "ImportResult") -> None:
     ]
     for line in (*(note for applies, note in notes if applies), *map(_agreement_line, result.agreement)):
         typer.echo(line)
-    next_step("`lus split --by-patient` if patients are not split yet, then `lus pretrain` and `lus finetune`.")
 
 
 def _credit(labellers: tuple[tuple[str, str], ...]) -> str:

@@ -27,6 +27,7 @@ def list_patients(
     json: JsonOption = False,
 ) -> None:
     """List patients by pseudonym."""
+    from lusdata.manifests.workspace import Workspace
     from lusdata.stewardship.linking import list_patients
 
     patients = list_patients(workspace=workspace, doubtful=doubtful)
@@ -34,7 +35,8 @@ def list_patients(
         typer.echo(patients.to_json(orient="records", indent=2))
         return
     typer.echo(patients.fillna("-").to_string(index=False) if len(patients) else "No such patients.")
-    next_step("`lus patients lookup PATIENT`, then `lus patients link FILE.csv` or `lus patients confirm PATIENT`.")
+    advice = "`lus patients lookup PATIENT`, then `lus patients link FILE.csv` or `lus patients confirm PATIENT`."
+    next_step(advice if len(patients) and Workspace.open(workspace).has_private else "`lus status`.")
 
 
 @app.command()
@@ -87,6 +89,7 @@ def unlink(
 
     parts = unlink_patient(patient, workspace=workspace)
     typer.echo(f"Their clips now belong to {count(len(parts), 'patient')}: {', '.join(parts)}.")
+    typer.echo("Any who are unknown again are in no split.")
     next_step("`lus patients list --doubtful`.")
 
 

@@ -7,7 +7,7 @@ import typer
 
 from lusdata.wording import count
 
-from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
 
 if TYPE_CHECKING:
     from lusdata.curation.splits import SplitResult
@@ -92,7 +92,7 @@ def _print(result: "SplitResult", *, reshuffled: bool) -> None:
             f"These runs used patients who moved, and must be trained again: {', '.join(result.invalidated_runs)}"
         )
     for warning in result.warnings:
-        typer.echo(f"Warning: {warning}", err=True)
+        typer.echo(f"Warning: {pasteable(warning)}", err=True)
     if any(size.labelled_frames for size in result.splits.values()):
         next_step("`lus audit` to check the workspace, then `lus pretrain`.")
     else:

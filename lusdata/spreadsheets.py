@@ -39,7 +39,7 @@ def read_rows(path: Path, *required: Collection[str]) -> list[Row]:
             if (rows := _rows_under_header(path, text, separator, required)) is not None:
                 return rows
     except OSError as error:
-        raise LusError(f"Cannot read {path}: {error.strerror}.") from error
+        raise LusError(f"Cannot read {path}: {error.strerror}. Name a CSV file.") from error
     except UnicodeDecodeError as error:
         raise LusError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
     except csv.Error as error:

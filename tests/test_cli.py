@@ -1,10 +1,10 @@
 import json
 import subprocess
 import sys
-
-import pytest
+from importlib.metadata import version
 
 import lusdata
+from luscli.main import PIPELINE
 from tests.exports import all_text, table
 from tests.workspaces import add_clips
 
@@ -24,15 +24,22 @@ def test_the_data_library_does_without_torch():
     assert "torch" not in modules
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["split --by-patient", "labels export --out x.json", "audit", "status", "patients list", "clips held", "pretrain"],
-)
-def test_a_command_run_too_early_names_ingest(lus, tmp_path, monkeypatch, command):
+def test_help_follows_the_pipeline(lus):
+    lines = lus("--help").out.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
+    assert [line.split()[0] for line in lines] == PIPELINE
+
+
+def test_the_version(lus):
+    assert lus("--version").out == f"lus {version('lus-toolkit')}\n"
+
+
+def test_a_printed_command_names_the_workspace_only_where_it_must(lus, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = lus(*command.split())
-    assert "lus ingest" in result.out + result.err
-    assert list(tmp_path.iterdir()) == []
+    assert "`lus ingest PATH -w 'a b'`" in lus("status", "-w", "a b").err
+    assert "`lus ingest PATH`" in lus("status", "-w", tmp_path).err
+    monkeypatch.setenv("LUS_WORKSPACE", "a b")
+    assert "`lus ingest PATH`" in lus("status").err
+    assert "`lus ingest PATH -w .`" in lus("status", "-w", ".").err
 
 
 def test_the_demo_runs_every_stage_and_leaks_no_identity(lus, tmp_path, in_process):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lusdata.curation.log import list_versions
 from lusdata.errors import LusError
-from lusdata.manifests.history import object_path
+from lusdata.manifests.history import FORGETTING, object_path
 from lusdata.manifests.schemas import ANNOTATIONS, PUBLIC
 from lusdata.manifests.table import Manifest
 from lusdata.manifests.workspace import StrPath, Workspace
@@ -45,6 +45,8 @@ class Diff:
     after: str
     manifests: dict[str, ManifestDiff]
     """Only those that differ."""
+    forgettings: tuple[int, ...] = ()
+    """The versions that erased patients from a version compared here. No difference can show those patients."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,9 @@ def diff_versions(
             diff = _compare(manifest, *paths)
             if diff.added or diff.removed or diff.changed:
                 diffs[manifest.name] = diff
-    return Diff(old.name, new.name, diffs)
+    numbers = [which for which in (before, after) if isinstance(which, int)]
+    later = list_versions(workspace=workspace)[min(numbers) :] if numbers else ()
+    return Diff(old.name, new.name, diffs, tuple(one.number for one in later if one.summary.startswith(FORGETTING)))
 
 
 def _state(which: int | StrPath, workspace: StrPath) -> _State:

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+POCUS_CREDIT = (
+    "Born et al. (2021), Accelerating Detection of Lung Pathologies with Explainable Ultrasound Image Analysis, "
+    "Applied Sciences 11(2), 672, doi:10.3390/app11020672"
+)
+
 _CREATIVE_COMMONS = re.compile(r"ccby(?P<nc>nc)?(?P<last>sa|nd)?(?P<version>[1-4][05])?(international)?")
 _PUBLIC_DOMAIN = re.compile(r"cc0(10)?|publicdomain")
 

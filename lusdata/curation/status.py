@@ -1,6 +1,5 @@
 """What a workspace holds, and what comes next. It reads manifests alone: checking them is the audit's job."""
 
-import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,20 +9,19 @@ import pandas as pd
 
 from lusdata.curation.log import list_versions
 from lusdata.curation.signoff import unreviewed_clips
-from lusdata.manifests.cohort import SIDES, UNKNOWN_IDENTITIES, leaks
+from lusdata.manifests.cohort import NO_SPLIT, PLACE_UNKNOWN, SIDES, UNKNOWN_IDENTITIES, is_usable, leaks
 from lusdata.manifests.history import Version
 from lusdata.manifests.labels import chosen_labels
 from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.schemas import CLIPS, FILES, FRAMES, LINKS, PATIENTS, RATINGS, SIGNOFFS, SPLITS
+from lusdata.manifests.schemas.cohort import FILE_STATUSES
 from lusdata.manifests.workspace import StrPath, Workspace
-
-NO_SPLIT = "no split"
+from lusdata.wording import without_private
 
 Stage = Literal["pretrain", "finetune"]
 RunState = Literal["unfinished", "finished", "evaluated"]
 
 _STAGES = {"pretrain": "learn a backbone from the frames", "finetune": "train the B-line detector"}
-_FILE_STATUSES = next(column.values for column in FILES.columns if column.name == "status")
 _AMOUNTS = ["n_frames", "labelled_frames", "b_lines"]
 
 
@@ -43,6 +41,8 @@ class Run:
     name: str
     stage: Stage
     state: RunState
+    comparison: str | None = None
+    """The `lus compare` that it is a part of."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,10 @@ class Status:
     @property
     def next_step(self) -> str:
         """The first stage of the pipeline that is still to do."""
-        done = {stage: [r for r in self.runs if r.stage == stage and r.state != "unfinished"] for stage in _STAGES}
+        advice = self._data_step() or self._model_step()
+        return advice if self.has_private or not self.total.clips else without_private(advice)
+
+    def _data_step(self) -> str | None:
         if not self.splits:
             if self.files["held"]:
                 return "`lus clips held` to review the held files, or `lus ingest PATH` to add others."
@@ -84,22 +87,33 @@ class Status:
             first = "" if self.total.labelled_frames else " If you have labels, `lus labels import PATH` first."
             return f"`lus split --by-patient` to assign the patients who are in no split.{first}"
         if set(self.splits) == {NO_SPLIT}:
-            return "`lus patients list`, then `lus patients link` or `lus patients confirm` to say who is who."
-        if not self._b_lines_in("pretrain", "train"):
-            meanwhile = "" if done["pretrain"] else " `lus pretrain` needs no labels."
-            return f"`lus labels select` for training frames to label, then `lus labels import PATH`.{meanwhile}"
-        if not done["finetune"]:
-            stage = "finetune" if done["pretrain"] else "pretrain"
-            if started := [run for run in self.runs if run.stage == stage]:
+            return f"`lus patients list` shows the unknown patients. {PLACE_UNKNOWN}"
+        return None
+
+    def _model_step(self) -> str:
+        own = [run for run in self.runs if not run.comparison]
+        done = {stage: [run for run in own if run.stage == stage and run.state != "unfinished"] for stage in _STAGES}
+        if not (detectors := done["finetune"]):
+            if not self._b_lines_in("pretrain", "train"):
+                meanwhile = "" if done["pretrain"] else " `lus pretrain` needs no labels."
+                if "train" not in self.splits:
+                    return f"`lus ingest PATH` to add patients to label, since none is in train.{meanwhile}"
+                return f"`lus labels select` for training frames to label, then `lus labels import PATH`.{meanwhile}"
+            stage = "finetune" if done["pretrain"] or any(run.stage == "finetune" for run in own) else "pretrain"
+            if started := [run for run in own if run.stage == stage]:
                 return f"`lus {stage} --resume{_naming('--name', started)}`, unless that run is still going."
             return f"`lus {stage}{_naming('--backbone', done['pretrain'])}` to {_STAGES[stage]}."
-        if not any(run.state == "evaluated" for run in done["finetune"]):
+        evaluated = [run for run in detectors if run.state == "evaluated"]
+        if not evaluated and "test" in self.splits:
             if not self._b_lines_in("test"):
                 return "`lus labels select` for test frames to label, then `lus labels import PATH`."
-            return f"`lus evaluate{_naming('--name', done['finetune'])}` to score the detector on the test patients."
-        if self.unsigned_clips:
-            return "`lus audit --html FILE` to review the pixels, then `lus signoff FILE --steward NAME`."
-        return "`lus share OUT` for an audited copy, or `lus ingest PATH` to add more."
+            return f"`lus evaluate{_naming('--name', detectors)}` to score the detector on the test patients."
+        model = min(evaluated or detectors, key=lambda run: run.name != run.stage).name
+        return (
+            f"`lus predict PATH --model {shlex.quote(model)} --out predictions` to find B-lines in new clips, then "
+            "`lus score predictions` for each patient's 8-site score."
+            + ("" if evaluated else " No patient is in test, so nothing says how good this detector is.")
+        )
 
     def _b_lines_in(self, *splits: str) -> int:
         return sum(size.b_lines for split, size in self.splits.items() if split in splits)
@@ -113,14 +127,14 @@ def workspace_status(*, workspace: StrPath = ".") -> Status:
     splits = opened.read(SPLITS, ["patient_id", "split", "fold"])
     files = opened.read(FILES, ["status"])["status"].value_counts()
     unknown = patients["identity"].isin(UNKNOWN_IDENTITIES)
-    usable = clips[~clips["excluded"] & (clips["mode"] == "b_mode")]
+    usable = clips[is_usable(clips)]
     split = usable["patient_id"].map(splits.set_index("patient_id")["split"]).astype(object).fillna(NO_SPLIT)
     versions = list_versions(workspace=opened)
     return Status(
         workspace=opened.root,
         version=versions[-1] if versions else None,
-        has_private=os.access(opened.private, os.X_OK),
-        files={status: int(files.get(status, 0)) for status in _FILE_STATUSES},
+        has_private=opened.has_private,
+        files={status: int(files.get(status, 0)) for status in FILE_STATUSES},
         total=_size(clips),
         sources={str(source): _size(members) for source, members in clips.groupby("source")},
         splits={name: _size(usable[split == name]) for name in (*SIDES, NO_SPLIT) if (split == name).any()},
@@ -158,6 +172,8 @@ def _size(clips: pd.DataFrame) -> Size:
 def _run(folder: Path) -> Run:
     roles = RUN_DATA.read(folder / RUN_DATA_FILE, ["role"])["role"]
     stage: Stage = "finetune" if (roles == "train").any() else "pretrain"
-    if not (folder / "weights.safetensors").exists():
-        return Run(folder.name, stage, "unfinished")
-    return Run(folder.name, stage, "evaluated" if (folder / "evaluation/metrics.json").exists() else "finished")
+    state: RunState = "unfinished"
+    if (folder / "weights.safetensors").exists():
+        state = "evaluated" if (folder / "evaluation/metrics.json").exists() else "finished"
+    family = folder.name.partition(".")[0]
+    return Run(folder.name, stage, state, family if (folder.parent / family / "comparison.json").exists() else None)

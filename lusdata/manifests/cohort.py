@@ -15,6 +15,14 @@ UNKNOWN_IDENTITIES = ("study", "file")
 SIDES = {"pretrain": "train", "train": "train", "val": "val", "test": "test"}
 """`pretrain` and `train` are one side: both are learnt from."""
 
+NO_SPLIT = "no split"
+
+PLACE_UNKNOWN = "Say who they are with `lus patients link`, or that each is someone else with `lus patients confirm`."
+FILL_SPLITS = (
+    "Add hospital or labelled patients and run `lus split` again. With three or more unlinked patients, "
+    "`lus split --reshuffle` also fills it."
+)
+
 
 def linked_groups(links: pd.DataFrame) -> dict[str, str]:
     """For each linked patient, the least id among all the patients that links tie them to."""
@@ -68,6 +76,11 @@ def require_sound_split(workspace: Workspace) -> None:
         raise LusError(f"The split leaks: {members} are linked. Run `lus split --by-patient` for the ways out.")
 
 
+def is_usable(clips: pd.DataFrame) -> "pd.Series[bool]":
+    """Which rows of `clips` training can use."""
+    return ~clips["excluded"] & (clips["mode"] == "b_mode")
+
+
 def usable_frames(workspace: Workspace, *, all_modes: bool = False) -> pd.DataFrame:
     """The frames of clips that are B-mode and not excluded, blank ones included.
 
@@ -75,6 +88,6 @@ def usable_frames(workspace: Workspace, *, all_modes: bool = False) -> pd.DataFr
     which are null for a patient in no split.
     """
     clips = workspace.read(CLIPS, ["clip_id", "patient_id", "source", "source_sha256", "scanner", "mode", "excluded"])
-    clips = clips[~clips["excluded"] & ((clips["mode"] == "b_mode") | all_modes)].drop(columns=["mode", "excluded"])
+    clips = clips[~clips["excluded"] if all_modes else is_usable(clips)].drop(columns=["mode", "excluded"])
     splits = workspace.read(SPLITS, ["patient_id", "split", "fold"])
     return workspace.read(FRAMES).merge(clips.merge(splits, on="patient_id", how="left"), on="clip_id")

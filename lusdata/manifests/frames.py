@@ -10,8 +10,12 @@ import numpy as np
 
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
+from lusdata.manifests.journal import SHARED_MAXIMA
 
-FRAME_NAME = re.compile(r"C[0-9a-f]{16}_\d{5,}\.png")
+CLIP_ID = re.compile(r"C[0-9a-f]{16}")
+FRAME_STEM = re.compile(rf"(?<![0-9a-z])(?P<clip_id>{CLIP_ID.pattern})_(?P<index>\d{{5,9}})(?!\d)", re.IGNORECASE)
+"""Finds a frame's name, also after a labelling tool has changed its case or added to it."""
+FRAME_NAME = re.compile(rf"{FRAME_STEM.pattern}\.png")
 
 
 def clip_id_of(source_sha256: str) -> str:
@@ -31,6 +35,11 @@ def frame_path(clip_id: str, frame_index: int) -> str:
 def maximum_path(frames_sha256: str) -> str:
     """Where ingest caches the maximum over a clip's frames, from the workspace."""
     return f"private/cache/maxima/{frames_sha256}.png"
+
+
+def shared_maximum_path(clip_id: str, frames_sha256: str) -> str:
+    """Where a shared copy, which has no cache, keeps that picture."""
+    return f"{SHARED_MAXIMA}/{clip_id}_{frames_sha256}.jpg"
 
 
 def frames_sha256(frame_hashes: Iterable[str]) -> str:

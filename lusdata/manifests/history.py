@@ -8,6 +8,8 @@ from lusdata.errors import LusError
 
 LOG = "history/log.jsonl"
 OBJECTS = "history/manifests"
+FORGETTING = "patients forget"
+"""Starts the summary of a version that rewrote all those before it."""
 
 
 @dataclass(frozen=True)

@@ -3,23 +3,24 @@
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from lusdata.errors import LusError
 
-FOLDERS = frozenset({"data_manifests", "frames", "history", "private", "runs"})
+SHARED_MAXIMA = "clip_maxima"
+FOLDERS = frozenset({SHARED_MAXIMA, "data_manifests", "frames", "history", "private", "runs"})
 """Everything that lus writes in a workspace lies in these."""
 PENDING = "data_manifests/.pending"
 JOURNAL = "data_manifests/.journal.json"
 
 
-def write_durably(path: Path, data: bytes) -> None:
+def write_durably(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Replace a file in one step, with its bytes on the disk first."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 
 from lusdata.errors import LusError
 from lusdata.manifests import history, journal
-from lusdata.manifests.schemas import CLIPS, PUBLIC
+from lusdata.manifests.schemas import CLIPS, ORIGINS, PUBLIC
 from lusdata.manifests.table import Manifest
+from lusdata.wording import without_private
 
 StrPath = str | os.PathLike[str]
 
@@ -60,6 +61,15 @@ class Workspace:
     def private(self) -> Path:
         """Absent from a shared copy."""
         return self.root / "private"
+
+    @property
+    def has_private(self) -> bool:
+        """Whether this user can tell who is who. A shared copy may have grown a private/ of its own, for caches."""
+        return any(os.access(self.root / path, os.R_OK) for path in ("private/key", ORIGINS.path))
+
+    def advice(self, text: str) -> str:
+        """What to do, without the commands that cannot work here."""
+        return text if self.has_private else without_private(text)
 
     @property
     def runs(self) -> Path:

@@ -25,8 +25,10 @@ class Person:
 
 class Directory:
     def __init__(self, workspace: Workspace) -> None:
-        if not (workspace.root / SUBJECTS.path).exists():
-            raise LusError(f"{workspace.root} has no private/ tables. Ask the steward of the original workspace.")
+        if not (workspace.has_private and (workspace.root / SUBJECTS.path).exists()):
+            raise LusError(
+                f"{workspace.root} has no private/ tables that you can read. Ask the steward of the original workspace."
+            )
         clips = workspace.read(CLIPS, ["clip_id", "patient_id"])
         self.patient_of: dict[str, str] = dict(zip(clips["clip_id"], clips["patient_id"], strict=True))
         self.subjects = {subject["clip_id"]: subject for subject in SUBJECTS.records(workspace.read(SUBJECTS))}

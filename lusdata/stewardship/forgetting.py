@@ -18,7 +18,7 @@ from lusdata.manifests import history
 from lusdata.manifests.cohort import bridging_links, linked_groups
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.handouts import HANDOUTS, encode_handouts, read_handouts
-from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE, run_data
+from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.schemas import (
     CLIPS,
     FINGERPRINTS,
@@ -37,6 +37,7 @@ from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.holding import held_receipts
 from lusdata.stewardship.masking import Affected
 from lusdata.stewardship.traces import delete_pictures
+from lusdata.wording import count
 
 FORGOTTEN_MARKER = "forgotten"
 
@@ -99,7 +100,7 @@ def forget_patients(
         delete_pictures(change, clips)
         for path in (STAGING, *(f"frames/{clip_id}" for clip_id in clip_ids)):
             change.delete(path)
-        change.commit(f"patients forget: {len(patient_ids)} patients")
+        change.commit(f"{history.FORGETTING}: {count(len(patient_ids), 'patient')}")
     return result
 
 
@@ -171,9 +172,10 @@ def _rewrite_history(change: Change, without: Callable[[Manifest, pd.DataFrame],
 
 def _rewrite_runs(change: Change, clip_ids: Collection[str]) -> None:
     """A run keeps a nameless row for each frame, so that the audit goes on saying that its weights saw them."""
-    for name, data in run_data(change.workspace).items():
+    for path in change.workspace.runs.rglob(RUN_DATA_FILE):
+        data = RUN_DATA.read(path)
         if (theirs := data["clip_id"].isin(clip_ids)).any():
             data.loc[theirs, ["clip_id", "patient_id", "source_sha256", "sha256"]] = FORGOTTEN_MARKER
             data.loc[theirs, "labels_sha256"] = None
             data.loc[theirs, "frame_id"] = min(0, data["frame_id"].min()) - theirs.cumsum()[theirs]
-            change.write_file(f"runs/{name}/{RUN_DATA_FILE}", RUN_DATA.encode(data))
+            change.write_file(path.relative_to(change.workspace.root).as_posix(), RUN_DATA.encode(data))

@@ -102,7 +102,7 @@ def link_patients(links: StrPath | Sequence[tuple[str, str]], *, workspace: StrP
 def unlink_patient(patient: str, *, workspace: StrPath = ".") -> list[str]:
     """Undo every link and confirmation that made this patient. Returns the patients that they come apart into.
 
-    All stay in the split that the patient was in.
+    They stay in the split that the patient was in, except those who are unknown again, who leave it.
     """
     opened = Workspace.open(workspace)
     with opened.change() as change:
@@ -116,6 +116,8 @@ def unlink_patient(patient: str, *, workspace: StrPath = ".") -> list[str]:
         change.put(SUBJECTS, subjects)
         change.write(ALIASES, aliases[aliases["patient_id"] != patient_id])
         settle_patients(change, key)
+        splits = change.read(SPLITS)
+        change.write(SPLITS, splits[~splits["patient_id"].isin(_unknown(change))])
         change.commit("patients unlink: 1 patient")
     return sorted({subject["patient_id"] for subject in subjects})
 

@@ -2,6 +2,7 @@ import json
 from datetime import date
 
 import pyarrow.parquet as pq
+import pytest
 
 from lusdata.curation.audit import audit_workspace
 from lusdata.manifests import schemas
@@ -76,3 +77,23 @@ def test_a_labeller_may_share_a_name_with_a_patient_but_not_be_one(sound):
 def test_private_that_others_can_open(sound):
     sound.private.chmod(0o755)
     assert set(findings(sound)) == {"private_open"}
+
+
+@pytest.mark.parametrize("name", ["Small", "Best^Jo"])
+def test_a_name_that_is_one_of_our_words_counts_in_free_text_alone(sound, tmp_path, name):
+    update(sound, schemas.SUBJECTS, {"patient_id": B}, name=name)
+    (sound.folder("runs/small") / "settings.toml").write_text('preset = "small"\nkeep = "best"')
+    assert findings(sound) == {}
+    update(sound, schemas.CLIPS, {"patient_id": C}, diagnosis=f"as for {name[:-3] if '^' in name else name}")
+    audit = audit_workspace(workspace=sound, html=tmp_path / "page.html")
+    assert audit.errors[0].items[0].startswith("data_manifests/clips.parquet: column diagnosis")
+    assert "as for" not in (tmp_path / "page.html").read_text()
+
+
+def test_a_cited_author_is_not_a_patient(sound):
+    update(sound, schemas.SUBJECTS, {"patient_id": B}, name="Yang^Mei")
+    card = sound.folder("runs/one") / "README.md"
+    card.write_text("The method of Yang et al. (2023).")
+    assert findings(sound) == {}
+    card.write_text("The method of Yang et al. (2023), tried on Mrs Yang.")
+    assert set(findings(sound)) == {"identifier"}

@@ -56,3 +56,13 @@ def test_doubts_and_unknown_patients_are_warnings_until_one_is_in_a_split(sound)
         "unknown_patient": ("warning", B),
         "unknown_patient_in_split": ("error", B),
     }
+
+
+def test_a_split_or_fold_that_has_lost_its_patients(sound):
+    update(sound, schemas.SPLITS, {"patient_id": B}, split="train")
+    assert findings(sound)["empty_split"].items == ("val",)
+    update(sound, schemas.SPLITS, {}, val_share=0.0)
+    assert findings(sound) == {}
+    update(sound, schemas.CLIPS, {"patient_id": C}, excluded=True)
+    update(sound, schemas.SPLITS, {}, folds=2, fold=0)
+    assert findings(sound)["empty_split"].items == ("test", "fold 1")

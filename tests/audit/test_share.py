@@ -1,15 +1,20 @@
 import errno
+import re
 import shutil
 
 import pytest
 
+from lusdata.curation.audit import audit_workspace, pictures
 from lusdata.curation.share import AuditFailedError, job, share_workspace
 from lusdata.curation.splits import split_by_patient
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from lusdata.manifests.cohort import linked_groups
+from lusdata.manifests.frames import shared_maximum_path
 from lusdata.manifests.handouts import read_handouts
 from lusdata.manifests.workspace import Workspace
+from lusdata.stewardship.forgetting import forget_patients
+from lusdata.stewardship.masking import mask_clips
 from tests.audit.cohorts import A, B, C, D, add_run, clip_of, frame_of, update
 from tests.exports import all_text
 from tests.workspaces import append
@@ -29,7 +34,9 @@ def test_the_copy_holds_manifests_their_frames_and_nothing_else(sound, tmp_path,
     assert (result.code, "2 patients, 2 clips, 4 frames" in result.out) == (0, True)
     frames = [frame_of(sound, one, index).relative_to(sound.root).as_posix() for one in (C, D) for index in (0, 1)]
     files = {path.relative_to(out).as_posix(): path for path in out.rglob("*") if path.is_file()}
-    assert set(files) == {"DATASHEET.md", "croissant.json", *frames, *(manifest.path for manifest in schemas.PUBLIC)}
+    hashes = sound.read(schemas.CLIPS).set_index("patient_id")["frames_sha256"]
+    maxima = [shared_maximum_path(clip_of(sound, one), hashes[one]) for one in (C, D)]
+    assert set(files) == {"DATASHEET.md", "croissant.json", *frames, *maxima, *(one.path for one in schemas.PUBLIC)}
     assert all(path.stat().st_nlink == 1 and not path.is_symlink() for path in files.values())
     text = all_text(out, private=True)
     assert not any(gone in text for gone in (A, B, clip_of(sound, A), clip_of(sound, B), "Fheld", "rater one"))
@@ -92,7 +99,7 @@ def test_a_full_disk_leaves_nothing_and_neither_does_a_killed_run(sound, tmp_pat
     assert not out.exists()
     (out / ".lus-share-unfinished/frames/old").mkdir(parents=True)
     share_workspace(out, workspace=sound)
-    assert len(list(out.glob("frames/*"))) == len(list(out.iterdir())) == 4
+    assert (len(list(out.glob("frames/*"))), len(list(out.iterdir()))) == (4, 5)
 
 
 @pytest.mark.parametrize("name", [".", "frames/out", "private/out", "data_manifests/clips.parquet"])
@@ -108,3 +115,39 @@ def test_a_title_with_an_identifier_or_nothing_to_share(sound, tmp_path):
     with pytest.raises(LusError, match="No clip may be shared"):
         share_workspace(tmp_path / "out", workspace=sound)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_copys_page_decodes_only_the_clips_whose_maximum_is_unusable(sound, tmp_path, monkeypatch):
+    def pictures_on_page(workspace):
+        audit_workspace(workspace=workspace, html=tmp_path / "page.html")
+        return re.findall(r"data:image/jpeg[^\"]+", (tmp_path / "page.html").read_text())
+
+    copy, expected = share_workspace(tmp_path / "out", workspace=sound).path, pictures_on_page(sound)
+    damaged = next(copy.glob(f"clip_maxima/{clip_of(sound, B)}*"))
+    damaged.write_bytes(damaged.read_bytes()[:5000])
+    read, read_frame = [], pictures.read_frame
+    monkeypatch.setattr(pictures, "read_frame", lambda path: read.append(path) or read_frame(path))
+    assert pictures_on_page(copy) == expected
+    labelled = frame_of(sound, A).name
+    assert {path.name for path in read if "frames" in path.parts} == {
+        labelled,
+        *(frame_of(sound, B, n).name for n in (0, 1)),
+    }
+
+
+def test_masking_or_forgetting_in_a_copy_deletes_the_maximum_and_leaves_it_a_copy(sound, tmp_path):
+    copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
+    mask_clips([clip_of(sound, A)], [(0, 0, 50, 50)], workspace=copy)
+    forget_patients([B], workspace=copy)
+    assert {path.name[:17] for path in copy.root.glob("clip_maxima/*.jpg")} == {clip_of(sound, C), clip_of(sound, D)}
+    assert not copy.has_private
+
+
+def test_a_copys_audit_advises_nothing_that_needs_private(sound, tmp_path):
+    update(sound, schemas.PATIENTS, {"patient_id": A}, doubt="two_ids")
+    copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
+    frame_of(copy, B).unlink()
+    advice = {finding.check: finding.advice for finding in audit_workspace(workspace=copy).findings}
+    assert advice["doubtful_identity"].startswith("Ask the steward")
+    assert advice["frame_missing"].startswith("Restore them from a backup. Ask the steward")
+    assert "lus clips mask" in advice["pixels_unreviewed"]

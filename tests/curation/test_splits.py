@@ -284,6 +284,6 @@ def test_a_deal_leaves_no_bin_empty_or_further_from_its_share_than_the_largest_g
 def test_the_command_prints_a_table_or_json_with_or_without_by_patient(cohort, lus):
     result = lus("split", "-w", cohort.root)
     assert result.out.splitlines()[1].split() == ["pretrain", "5", "5", "0", "0"]
-    assert "Next: `lus labels select`" in result.out
+    assert "Next: `lus labels select -w " in result.out
     result = lus("split", "--by-patient", "--json", "--folds", 2, "-w", cohort.root)
     assert [fold["patients"] for fold in json.loads(result.out)["folds"]] == [5, 5]

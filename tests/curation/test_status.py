@@ -77,7 +77,7 @@ def test_the_command_names_what_needs_a_steward(mixed, lus):
         "1 file failed",
         "1 unknown patient",
         "3 clips with unreviewed",
-        "Next: `lus pretrain`",
+        "Next: `lus pretrain -w ",
     ):
         assert text in result.out
     assert json.loads(lus("status", "--json", "-w", mixed.root).out)["sources"]["pocus"]["frames"] == 4
@@ -118,7 +118,8 @@ def test_the_next_step_follows_the_pipeline(tmp_path):
     label(workspace, clips[1])
     assert advice().startswith("`lus evaluate`")
     (workspace.folder("runs/finetune/evaluation") / "metrics.json").touch()
-    assert advice().startswith("`lus audit")
+    assert advice().startswith("`lus predict PATH --model finetune")
+    assert "`lus score predictions`" in advice()
     runs = workspace_status(workspace=tmp_path).runs
     assert runs == (Run("finetune", "finetune", "evaluated"), Run("my run", "pretrain", "finished"))
     append(workspace, schemas.LINKS, [{"patient_id": "P1", "other_patient_id": "P2", "reason": "same_id"}])
@@ -130,3 +131,25 @@ def test_a_folder_that_is_no_workspace_is_a_wrong_call(tmp_path, lus, command):
     result = lus(command, "-w", tmp_path / "absent")
     assert result.code == 2
     assert "lus ingest" in result.err
+
+
+def test_many_runs_stay_readable_and_a_comparisons_are_not_the_users_own(mixed, tmp_path, lus):
+    workspace = Workspace.open(shutil.copytree(mixed.root, tmp_path / "copy"))
+    (workspace.folder("runs/table") / "comparison.json").touch()
+    for number in range(40):
+        (start_run(workspace, f"table.seed{number}.lus-eiou", "train") / "weights.safetensors").touch()
+    for number in range(10):
+        start_run(workspace, f"try{number}", "pretrain")
+    out = lus("status", "-w", workspace.root).out
+    assert "try5 (unfinished) and 4 more" in out
+    assert "Comparison table: 40 runs\n" in out
+    assert "seed" not in out
+    assert "Next: `lus pretrain --resume --name try0" in out
+
+
+def test_an_empty_split_is_no_dead_end(tmp_path):
+    workspace, _ = add_clips(tmp_path, [{"patient_id": "P1", "source": "pocus"}])
+    split(workspace, P1="pretrain")
+    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus ingest PATH` to add patients")
+    (start_run(workspace, "mine", "train") / "weights.safetensors").touch()
+    assert "No patient is in test" in workspace_status(workspace=tmp_path).next_step

@@ -59,3 +59,19 @@ def test_a_copy_without_private_forgets_by_pseudonym(ws, export, lus):
     assert lus("patients", "forget", patient_id, "--yes", "-w", ws).code == 0
     assert patient_id not in all_text(ws, private=True)
     assert not (ws / "private").exists()
+
+
+def test_a_diff_says_that_it_cannot_show_the_forgotten(ws, lus):
+    lus("patients", "forget", "H1007", "--yes", "-w", ws)
+    forgetting = len(history.read_log(ws))
+    lus("patients", "confirm", "--all", "-w", ws)
+    for versions in ([forgetting - 1, forgetting], [0, 2], [1]):
+        assert f"Version {forgetting} forgot patients" in lus("diff", *versions, "-w", ws).out
+    assert "forgot" not in lus("diff", "-w", ws).out
+
+
+def test_a_copy_of_a_runs_record_is_cleared_too(ws, export, lus):
+    patient_id = clip_of(ws, export / "Bodufe/b1")["patient_id"]
+    shutil.copy(ws / "runs/finetune/data.parquet", Workspace.open(ws).folder("runs/finetune/start"))
+    lus("patients", "forget", "H1007", "--yes", "-w", ws)
+    assert patient_id not in all_text(ws, private=True)

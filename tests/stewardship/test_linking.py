@@ -69,3 +69,14 @@ def test_links_can_be_undone(ws, lus):
     link_patients([("007", "H1007"), ("v1.png", "H42"), ("v2.png", "H42")], workspace=ws)
     assert [lus("patients", "unlink", patient, "-w", ws).code for patient in ("007", "H42")] == [0, 0]
     assert public_bytes(ws) == before
+
+
+def test_a_patient_who_is_unknown_again_leaves_the_split(ws, export, lus):
+    link_patients([("v1.png", "H1007"), ("v2.png", "H42")], workspace=ws)
+    lus("split", "-w", ws)
+    for patient in ("H1007", "H42"):
+        lus("patients", "unlink", patient, "-w", ws)
+    known = {clip_of(ws, export / name)["patient_id"] for name in ("Bodufe/b1", "Zemuta/z1")}
+    assert set(table(ws, "splits")["patient_id"]) == known
+    findings = json.loads(lus("audit", "--json", "-w", ws).out)["findings"]
+    assert "empty_split" in {finding["check"] for finding in findings}

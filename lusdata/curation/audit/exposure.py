@@ -1,6 +1,5 @@
 """Checks that nothing from private/ has turned up outside it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
@@ -14,14 +13,16 @@ from lusdata.curation.audit.texts import UNREADABLE, texts_in
 from lusdata.curation.audit.words import tokens_of
 from lusdata.errors import LusError
 from lusdata.manifests import history
-from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, PUBLIC, RATINGS, REVIEWS, SIGNOFFS, SUBJECTS
+from lusdata.manifests.frames import FRAME_STEM
+from lusdata.manifests.journal import FOLDERS
+from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, GUESSES, PUBLIC, RATINGS, REVIEWS, SIGNOFFS, SUBJECTS
 from lusdata.manifests.schemas.cohort import OLDEST_AGE
 
 MIN_DIGITS_AMONG_COUNTS = 8
 """Runs and the log are full of steps, seeds and totals, so a bare number there must be this long to count."""
 
-_FRAME_NAME = re.compile(r"C[0-9a-f]{16}_\d{5}")
 _TEAM = ((REVIEWS, "labeller"), (ANNOTATIONS, "labeller"), (RATINGS, "labeller"), (SIGNOFFS, "steward"))
+_MODELS = ((ANNOTATIONS, "guessed_by"), (GUESSES, "model"))
 _PLACES = ((CLIPS, "source"), (CLIPS, "scanner"))
 
 
@@ -37,7 +38,7 @@ def check_exposure(
             for value in set(snapshot.read_or_empty(manifest)[column].dropna())
             for token in tokens_of(value)
         }
-        for columns in (_TEAM, _TEAM + _PLACES)
+        for columns in (_TEAM + _MODELS, _TEAM + _MODELS + _PLACES)
     )
     chosen_words = {Kind.NAME_PART: team, Kind.STAFF_OR_PLACE: places}
     shared, local, namesakes, unread = set[str](), set[str](), set[str](), list[str]()
@@ -86,7 +87,7 @@ def check_safeguards(snapshot: Snapshot) -> Iterator[Finding]:
         "private_open",
         ["private/"] if is_open else [],
         "Folder of identifiers that other users can open",
-        "Run `chmod 700 private`.",
+        "Run `chmod 700 private` in the workspace.",
         stays_behind=True,
     )
     known = {manifest.path for manifest in PUBLIC}
@@ -111,15 +112,15 @@ def _search(
     # A frame that passed its checks holds nothing but pixels.
     suspect = {*files.strays, *files.faults["frame_changed"], *files.faults["frame_format"]}
     paths = {path: plain and path in suspect for path, plain in files.plain.items()} | dict.fromkeys(also, True)
-    for folder in ("data_manifests", "history", "runs"):
+    for folder in sorted(FOLDERS - {"frames", "private"}):
         paths |= dict(walk(snapshot.root, folder))
     for path, to_read in paths.items():
         record = path.startswith(("runs/", "history/")) or path in also
-        if found := {one for one in find(_FRAME_NAME.sub("", path)) if not (record and _by_chance(one, since))}:
+        if found := {one for one in find(FRAME_STEM.sub("", path)) if not (record and _by_chance(one, since))}:
             yield path, "its name", found
         try:
             for where, text in texts_in(snapshot.root / path) if to_read else ():
-                found = find(text) if where else identifiers.find(_FRAME_NAME.sub("", text))
+                found = find(text) if where else identifiers.find(FRAME_STEM.sub("", text))
                 if found := {one for one in found if not (record and _by_chance(one, since))}:
                     yield path, where, found
         except UNREADABLE:

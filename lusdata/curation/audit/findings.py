@@ -44,6 +44,9 @@ class Finding:
     private_items: tuple[str, ...] = field(default=(), repr=False)
     """`items` with nothing withheld, so that a file can be found. For the terminal alone."""
 
+    def as_dict(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if name != "private_items"}
+
 
 @dataclass(frozen=True)
 class NotChecked:
@@ -82,10 +85,7 @@ class Audit:
 
     def as_dict(self) -> dict[str, object]:
         """What `--json` prints. It holds no identifier."""
-        findings = [
-            {name: value for name, value in asdict(finding).items() if name != "private_items"}
-            for finding in self.findings
-        ]
+        findings = [finding.as_dict() for finding in self.findings]
         return {"ok": self.ok, "verdict": self.verdict} | asdict(self) | {"findings": findings}
 
 

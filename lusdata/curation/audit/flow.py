@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lusdata.manifests.cohort import SIDES
+from lusdata.manifests.cohort import NO_SPLIT, SIDES
+from lusdata.manifests.schemas.cohort import FILE_STATUSES
 from lusdata.wording import count
 
 NODE_WIDTH = 10
@@ -13,8 +14,7 @@ _BANDS_HEIGHT = 230
 _LABEL_HEIGHT = 38
 _GAP = 10
 _MAX_SOURCES = 5
-_STATUSES = ("ingested", "duplicate", "skipped", "held", "failed")
-NO_SPLIT, SET_ASIDE = "no split", "set aside"
+SET_ASIDE = "set aside"
 
 
 @dataclass
@@ -52,7 +52,7 @@ def lay_out(files: pd.DataFrame, clips: pd.DataFrame) -> Flow:
     destinations = [name for name in (*SIDES, NO_SPLIT, SET_ASIDE) if (clips["destination"] == name).any()]
     columns = (
         [("files seen", len(files), count(len(files), "file"), "plain")],
-        [(name, statuses[name], count(statuses[name], "file"), name) for name in _STATUSES if name in statuses],
+        [(name, statuses[name], count(statuses[name], "file"), name) for name in FILE_STATUSES if name in statuses],
         [(str(name), len(own), _size(own), "plain") for name, own in clips.groupby("source")],
         [
             (name, len(own := clips[clips["destination"] == name]), _size(own), name.replace(" ", "-"))

@@ -27,7 +27,7 @@ _PNG_HEADER_BYTES = 33
 _PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
 _DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
-_REPAIR = "Run `lus ingest --repair PATH` on their source files, or restore them from a backup."
+_REPAIR = "Restore them from a backup. Or run `lus ingest --repair PATH` on their source files."
 _FAULTS = {
     "frame_path": ("Frames that are links, or whose path is not their place in frames/", RESTORE),
     "frame_missing": ("Frames that are missing or cannot be read", _REPAIR),

@@ -9,11 +9,20 @@ from pathlib import PurePosixPath
 
 from lusdata.curation.audit.manifests import Snapshot
 from lusdata.curation.audit.words import GENERIC, Tokens, is_distinctive, tokens_of
-from lusdata.manifests.schemas import FILES, ORIGINS, SUBJECTS
+from lusdata.manifests.schemas import FILES, ORIGINS, PUBLIC, SUBJECTS
 
 WITHHELD = "[withheld]"
 MIN_DIGITS = 5
 """A shorter number alone is as likely a count as an id."""
+
+_TYPED = [
+    (manifest, column.name)
+    for manifest in PUBLIC
+    for column in manifest.columns
+    if column.type == "string"
+    and not (column.values or column.name.endswith(("_id", "sha256", "path", "reason", "encoding")))
+]
+"""The columns of free text, which comes from users, their label files and their scanners."""
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _PLACEHOLDER_DATES = (date(1, 1, 1), date(1900, 1, 1), date(1901, 1, 1), date(1970, 1, 1))
@@ -42,7 +51,7 @@ class Identifier:
     def digits(self) -> str:
         return re.sub(r"\D", "", "".join(self.tokens))
 
-    def is_telling(self) -> bool:
+    def is_telling(self, *, typed: bool) -> bool:
         """False for what could stand anywhere: `7`, `000000`, `Test^Patient`, `General Hospital`."""
         if self.day or self.kind is Kind.PATH:
             return True
@@ -51,7 +60,10 @@ class Identifier:
             return True
         if self.kind is Kind.NAME and sum(len(word) > 1 and word not in GENERIC for word in words) > 1:
             return True
-        return sum(len(word) == 1 and not word.isascii() for word in words) > 1 or any(map(is_distinctive, words))
+        if sum(len(word) == 1 and not word.isascii() for word in words) > 1:
+            return True
+        personal = self.kind in (Kind.NAME, Kind.NAME_PART, Kind.ID)
+        return any(is_distinctive(word, typed=typed and personal) for word in words)
 
 
 @dataclass(slots=True)
@@ -65,20 +77,25 @@ class Identifiers:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._root = _Node()
+        self._typed = {value for manifest, name in _TYPED for value in snapshot.read_or_empty(manifest)[name].unique()}
         for identifier in {*_of_subjects(snapshot), *_of_paths(snapshot)}:
             node = self._root
             for token in identifier.tokens:
                 node = node.following.get(token) or node.following.setdefault(token, _Node())
             node.ending += (identifier,)
 
-    def find(self, text: str) -> set[Identifier]:
+    def find(self, text: str, *, typed: bool = False) -> set[Identifier]:
+        """A user `typed` the text, so that none of its words is lus's own. That goes for every value in `_TYPED`."""
+        typed = typed or text in self._typed
         tokens, found = tokens_of(text), set[Identifier]()
         for start, token in enumerate(tokens):
             node, end = self._root.following.get(token), start + 1
+            if node and not typed and tokens[end : end + 2] == ("et", "al"):
+                continue  # The author of a paper that lus cites.
             while node:
                 found.update(node.ending)
                 node, end = node.following.get(tokens[end]) if end < len(tokens) else None, end + 1
-        return {identifier for identifier in found if identifier.is_telling()}
+        return {identifier for identifier in found if identifier.is_telling(typed=typed)}
 
     def withhold(self, text: str) -> str:
         """The text without those of its parts, between slashes and colons, that hold an identifier."""

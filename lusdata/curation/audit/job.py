@@ -84,6 +84,7 @@ def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, als
     run("frames", frames.check_frame_files(snapshot, files))
     run("content", frames.check_content(snapshot))
     run("leaks", leaks.check_leaks(snapshot, duplicates))
+    run("leaks", leaks.check_splits_filled(snapshot))
     run("identities", leaks.check_identities(snapshot))
     run("labels", labels.check_labels(snapshot))
     run("inputs", cohort.check_inputs(snapshot))
@@ -97,7 +98,13 @@ def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, als
     findings.sort(key=lambda finding: (finding.level is not Level.ERROR, list(TOPICS).index(finding.topic)))
     audit = Audit(
         tuple(
-            replace(one, items=tuple(map(identifiers.withhold, one.items)), private_items=one.items) for one in findings
+            replace(
+                one,
+                advice=workspace.advice(one.advice),
+                items=tuple(map(identifiers.withhold, one.items)),
+                private_items=one.items,
+            )
+            for one in findings
         ),
         tuple(dict.fromkeys(not_checked)),
         pixels_reviewed=bool(files.verified_clips)
@@ -108,7 +115,7 @@ def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, als
 
 
 def _unknown_identifiers(snapshot: Snapshot) -> list[NotChecked]:
-    if not snapshot.private.is_dir():
+    if not snapshot.has_private:
         return [
             NotChecked("identifiers", "Without private/, the names, ids, dates and paths to search for are unknown."),
             NotChecked("identities", "Without private/, the links cannot be compared with the headers."),

@@ -7,8 +7,9 @@ import pandas as pd
 
 from lusdata.curation.audit.findings import Finding, errors, warnings
 from lusdata.curation.audit.manifests import RESTORE, Snapshot
+from lusdata.curation.splits.settings import resolve_settings
 from lusdata.identity.doubts import identity_links
-from lusdata.manifests.cohort import UNKNOWN_IDENTITIES, leaks, linked_groups
+from lusdata.manifests.cohort import FILL_SPLITS, PLACE_UNKNOWN, UNKNOWN_IDENTITIES, is_usable, leaks, linked_groups
 from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, PATIENTS, SPLITS, SUBJECTS
 from lusdata.manifests.table import Record
 
@@ -32,7 +33,7 @@ def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Findin
         "unknown_patient_in_split",
         patients.loc[unknown & in_split, "patient_id"],
         "Patients in a split who could be anyone",
-        "Say who they are with `lus patients link`, or run `lus split --by-patient` to take them out.",
+        "Run `lus split --by-patient` to take them out. Or say who they are with `lus patients link`.",
     )
     yield from warnings(
         "not_split",
@@ -51,14 +52,30 @@ def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Findin
     )
     frames = frames[~frames["blank"] & frames["sha256"].duplicated(keep=False)].drop_duplicates(["sha256", "clip_id"])
     groups = linked_groups(links)
-    frames = frames.assign(group=[groups.get(patient_id, patient_id) for patient_id in frames["patient_id"]])
+    frames = frames.assign(group=[groups.get(patient_id, patient_id) for patient_id in frames["patient_id"].tolist()])
     shared = frames[frames.groupby("sha256")["group"].transform("nunique") > 1]
+    clips_by_frame = defaultdict(list)
+    for sha256, clip_id in zip(shared["sha256"].tolist(), shared["clip_id"].tolist(), strict=True):
+        clips_by_frame[sha256].append(clip_id)
     yield from warnings(
         "identical_frames",
-        sorted({" and ".join(clip_ids) for _, clip_ids in shared.groupby("sha256")["clip_id"]}),
+        sorted(set(map(" and ".join, clips_by_frame.values()))),
         "Clips of unlinked patients that have a frame in common",
-        "Unless it is a title card, run `lus patients link` on their patients, or `lus clips exclude` on one clip.",
+        "Unless it is a title card, run `lus clips exclude` on one clip. "
+        "If they are one person, run `lus patients link`.",
     )
+
+
+def check_splits_filled(snapshot: Snapshot) -> Iterator[Finding]:
+    """Linking, forgetting or excluding can leave nobody to learn from, tune on or test on."""
+    splits, clips = snapshot.read(SPLITS), snapshot.read(CLIPS)
+    if splits.empty:
+        return
+    settings = resolve_settings(splits, {}, reshuffle=False)
+    usable = splits[splits["patient_id"].isin(clips.loc[is_usable(clips), "patient_id"])]
+    empty = [split for split in settings.fine_tuning_shares if split not in set(usable["split"])]
+    empty += [f"fold {fold}" for fold in sorted(set(range(settings.folds)) - set(usable["fold"].dropna()))]
+    yield from warnings("empty_split", empty, "Splits or folds with no patient", FILL_SPLITS)
 
 
 def _places(rows: pd.DataFrame) -> str:
@@ -74,7 +91,7 @@ def check_identities(snapshot: Snapshot) -> Iterator[Finding]:
         "unknown_patient",
         patients.loc[patients["identity"].isin(UNKNOWN_IDENTITIES), "patient_id"],
         "Patients with no usable id, who join no split",
-        "Say who they are with `lus patients link`, or that each is someone else with `lus patients confirm`.",
+        PLACE_UNKNOWN,
     )
     doubts = patients.dropna(subset="doubt")[["patient_id", "doubt"]].to_numpy()
     yield from warnings(

@@ -52,8 +52,11 @@ def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
     tables, findings = {}, []
     for manifest in (*PUBLIC, *PRIVATE):
         path = workspace.root / manifest.path
+        if manifest.private and not (workspace.has_private and path.exists()):
+            tables[manifest] = manifest.rows()
+            continue
         try:
-            faults, extra = ([], []) if manifest.private and not path.exists() else _compare(manifest, path)
+            faults, extra = _compare(manifest, path)
             if not faults:
                 tables[manifest] = workspace.read(manifest)
         except FileNotFoundError:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import date
@@ -25,6 +26,7 @@ from lusdata.curation.audit.manifests import Snapshot
 from lusdata.curation.audit.pictures import clip_pictures, picture_of
 from lusdata.curation.licences import terms_of
 from lusdata.errors import LusError
+from lusdata.manifests.cohort import NO_SPLIT, is_usable
 from lusdata.manifests.handouts import record_handout
 from lusdata.manifests.journal import write_durably
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FILES, FRAMES, REVIEWS, SIGNOFFS, SPLITS
@@ -44,6 +46,8 @@ def check_page_path(path: Path, workspace: Workspace) -> None:
         raise LusError(f"{path} is not a name for a page. Give one that ends in .html.")
     if path.resolve().is_relative_to((workspace.root / "frames").resolve()):
         raise LusError(f"{path} is inside frames/, which holds frames alone. Write the page elsewhere.")
+    if not os.access(next(folder for folder in path.absolute().parents if folder.exists()), os.W_OK):
+        raise LusError(f"Cannot write {path}. Give --html a file in a folder that you can write to.")
 
 
 def write_page(
@@ -59,9 +63,9 @@ def write_page(
         lstrip_blocks=True,
         finalize=lambda value: withhold(value) if type(value) is str else value,
     )
-    environment.filters |= {"count": count, "number": "{:,}".format}
-    clips, pictures = _clip_table(snapshot), clip_pictures(snapshot, files)
-    cards = _cards(snapshot, clips, files, pictures)
+    environment.filters |= {"count": count, "number": "{:,}".format, "data_uri": _data_uri}
+    clips = _clip_table(snapshot)
+    cards = _cards(snapshot, clips, files, clip_pictures(snapshot, files, clips))
     pairs = duplicates.sort_values("similarity", ascending=False).head(MAX_PAIRS)
     pieces = environment.get_template("page.html.jinja").generate(
         audit=audit,
@@ -85,9 +89,11 @@ def write_page(
     )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_durably(path, b"".join(map(str.encode, pieces)))
+        write_durably(path, map(str.encode, pieces))
     except OSError as error:
-        raise LusError(f"Cannot write {path}: {error.strerror}.") from error
+        raise LusError(
+            f"Cannot write {path}: {error.strerror}. Give --html a file in a folder that you can write to."
+        ) from error
     record_handout(snapshot, kind="report", path=path, clip_ids=cards)
 
 
@@ -97,10 +103,13 @@ def _inline(name: str) -> dict[str, Markup]:
     return {"text": Markup(text), "sha256": Markup(base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())}
 
 
+def _data_uri(jpeg: bytes) -> Markup:
+    return Markup(f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}")
+
+
 def _clip_table(snapshot: Snapshot) -> pd.DataFrame:
     clips = snapshot.read_or_empty(CLIPS).merge(snapshot.read_or_empty(SPLITS)[["patient_id", "split"]], how="left")
-    usable = ~clips["excluded"] & (clips["mode"] == "b_mode")
-    clips = clips.assign(destination=clips["split"].fillna(flow.NO_SPLIT).where(usable, flow.SET_ASIDE))
+    clips = clips.assign(destination=clips["split"].fillna(NO_SPLIT).where(is_usable(clips), flow.SET_ASIDE))
     return clips.sort_values(["source", "patient_id", "visit_order", "site", "clip_id"])
 
 
@@ -118,9 +127,7 @@ def _cohort(clips: pd.DataFrame) -> list[Record]:
     ]
 
 
-def _cards(
-    snapshot: Snapshot, clips: pd.DataFrame, files: FrameFiles, pictures: dict[str, Markup]
-) -> dict[str, Record]:
+def _cards(snapshot: Snapshot, clips: pd.DataFrame, files: FrameFiles, pictures: dict[str, bytes]) -> dict[str, Record]:
     unsigned = set(unreviewed(snapshot, files))
     stewards = dict(snapshot.read_or_empty(SIGNOFFS)[["clip_id", "steward"]].to_numpy().tolist())
     cards = {}

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from PIL import Image
 
+from lusdata.manifests.frames import CLIP_ID
 from lusdata.manifests.schemas import PUBLIC
 
 _BLOCK_BYTES = 1 << 20
 _MAX_HEADER_BYTES = 100_000_000
-_HASH_OR_FRAME = r"^([0-9a-f]{64}|C[0-9a-f]{16}|frames/C[0-9a-f]{16}/C[0-9a-f]{16}_\d{5}\.png)$"
+_HASH_OR_FRAME = rf"^([0-9a-f]{{64}}|{CLIP_ID.pattern}|frames/{CLIP_ID.pattern}/{CLIP_ID.pattern}_\d{{5}}\.png)$"
 _PNG_TEXT = re.compile(b"tEXt|zTXt|iTXt|eXIf")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]{200,}")
 _ESCAPED_SPACE = re.compile(r"(?<!\\)\\[nrt]")

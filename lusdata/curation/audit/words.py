@@ -1,11 +1,9 @@
 """Text as a list of words and numbers, and which words could be anyone's."""
 
-import ast
 import re
 import unicodedata
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.resources import files
 
 Tokens = tuple[str, ...]
 
@@ -29,7 +27,7 @@ GENERIC = frozenset(
     """
     anon anonymized anonymised anonymous blank case compressed default demo dummy emergency example female first
     firstname given last lastname male name new no noname none not null patient phantom pseudonym redacted removed
-    sample samples subject temp test testing unknown unnamed volunteer
+    model sample samples subject temp test testing unknown unnamed volunteer
     admin dr doctor md miss mr mrs ms operator physician prof sonographer user
     and de der for la of saint san st the van von
     cardiology care center centre central city clinic clinical college community county department dept general
@@ -57,37 +55,15 @@ def tokens_of(text: str) -> Tokens:
     return tuple(_TOKEN.findall(text.casefold()))
 
 
-def is_distinctive(word: str) -> bool:
-    """Whether finding this word alone means that someone's name or id got there."""
-    return len(word) >= 3 and word.isalpha() and word not in GENERIC and word not in _own_words()
+def is_distinctive(word: str, *, typed: bool) -> bool:
+    """Whether finding this word alone means that someone's name or id got there.
+
+    In text that a user `typed`, `Small` or `Best` may be a name. Elsewhere it is one of lus's own words.
+    """
+    return len(word) >= 3 and word.isalpha() and word not in GENERIC and (typed or word not in _ordinary_words())
 
 
 @cache
-def _own_words() -> frozenset[str]:
-    """The words of which lus makes its own messages, settings and file names: `small`, `long`, `max`, `best`.
-
-    They are taken from its installed files, since no list would keep up with them. The simulator is left out,
-    because its words are the names of invented patients.
-    """
-    texts = []
-    for package in filter(None, map(find_spec, ("lusdata", "lustrain"))):
-        for folder in map(Path, package.submodule_search_locations or ()):
-            for path in folder.rglob("*"):
-                if path.suffix in (".py", ".toml", ".jinja") and "simulate" not in path.relative_to(folder).parts:
-                    text = path.read_text(encoding="utf-8")
-                    texts += _written_text(ast.parse(text)) if path.suffix == ".py" else [text]
-    return frozenset(tokens_of(" ".join(texts)))
-
-
-def _written_text(module: ast.Module) -> list[str]:
-    """Strings and field names, without the docstrings, whose examples are names."""
-    texts, docstrings = [], set()
-    for node in ast.walk(module):
-        match node:
-            case ast.Expr(value=value):
-                docstrings.add(value)
-            case ast.Constant(value=str(text)) if node not in docstrings:
-                texts.append(text)
-            case ast.AnnAssign(target=ast.Name(id=name)) | ast.keyword(arg=str(name)):
-                texts.append(name)
-    return texts
+def _ordinary_words() -> frozenset[str]:
+    lines = files(__package__).joinpath("ordinary_words.txt").read_text(encoding="utf-8").splitlines()
+    return frozenset(word for line in lines if not line.startswith("#") for word in line.split())

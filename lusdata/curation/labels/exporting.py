@@ -95,7 +95,9 @@ def export_labels(
             writing.copy_frames(opened, frames, out.parent / writing.IMAGES)
         writing.write_document(out, document)
     except OSError as error:
-        raise LusError(f"Cannot write {out}: {error.strerror}.") from error
+        raise LusError(
+            f"Cannot write {out}: {error.strerror}. Give --out a file in a folder that you can write to."
+        ) from error
     record_handout(opened, kind="export", path=out, clip_ids=frames["clip_id"])
     root = out.parent / writing.IMAGES if images else opened.root
     return ExportResult(

@@ -82,7 +82,7 @@ def picture_paths(path: PurePosixPath) -> list[PurePosixPath]:
 def label_files(path: Path) -> Iterator[list[LabelFile]]:
     """The file, or those in the folder or zip archive, in order and without hidden ones."""
     if not path.exists():
-        raise LusError(f"{path} does not exist.")
+        raise LusError(f"{path} does not exist. Name a label file, or a folder or zip archive of them.")
     path = path.resolve()
     if path.is_dir():
         yield list(_walk(path))

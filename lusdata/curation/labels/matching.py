@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lusdata.curation.labels.files import without_suffix
+from lusdata.manifests.frames import FRAME_STEM
 from lusdata.manifests.schemas import CLIPS, FILES, ORIGINS
 from lusdata.manifests.workspace import Workspace
-
-_FRAME_NAME = re.compile(r"(?<![0-9a-z])c([0-9a-f]{16})_(\d{5,9})(?!\d)")
 
 
 class UnmatchedError(Exception):
@@ -46,7 +45,7 @@ class Matcher:
         self._clip_ids = set(self._clip_of.values())
         files = workspace.read(FILES, ["source_sha256", "status"]).fillna("")
         self._status: dict[str, str] = dict(zip(files["source_sha256"], files["status"], strict=True))
-        self._has_origins = (workspace.root / ORIGINS.path).exists()
+        self._has_origins = workspace.has_private
         self._by_ending: dict[tuple[str, ...], dict[str, str]] = {}
         self._found: dict[tuple[tuple[str, ...], Path | None], Match] = {}
         origins = workspace.read(ORIGINS, ["path", "member", "source_sha256"]).fillna("")
@@ -67,8 +66,8 @@ class Matcher:
 
     def _own_name(self, name: str) -> Match | None:
         last = _parts(name)[-1]
-        if (frame := _FRAME_NAME.search(last)) and f"C{frame[1]}" in self._clip_ids:
-            return Match(f"C{frame[1]}", int(frame[2]))
+        if (frame := FRAME_STEM.search(last)) and frame["clip_id"].capitalize() in self._clip_ids:
+            return Match(frame["clip_id"].capitalize(), int(frame["index"]))
         clip_id = self._clip_of.get(last, last.capitalize())
         return Match(clip_id) if clip_id in self._clip_ids else None
 
@@ -78,7 +77,7 @@ class Matcher:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         if sha256 in self._status:
             return Match(self._ingested(sha256), origin=str(path))
-        if _FRAME_NAME.search(path.name.lower()):
+        if FRAME_STEM.search(path.name):
             raise UnmatchedError("is a frame of a clip that is not in this workspace")
         raise UnmatchedError("has not been ingested", to_ingest=path)
 
@@ -92,7 +91,7 @@ class Matcher:
                     if not (found := self._by_ending.get((*folders[len(folders) + 1 - depth :], last))):
                         break
                     best, best_depth, best_name = found, depth, given
-        if not best and _FRAME_NAME.search(_parts(names[0])[-1]):
+        if not best and FRAME_STEM.search(_parts(names[0])[-1]):
             raise UnmatchedError("is a frame of a clip that is not in this workspace")
         if not best:
             reason = "" if self._has_origins else "; without private/, only frames and clip ids can be matched"

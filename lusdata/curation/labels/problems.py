@@ -34,7 +34,11 @@ class Problems:
         lines = ["Nothing was imported.", *(f"  {line}" for line in found[:_LISTED])]
         if len(found) > _LISTED:
             lines.append(f"  ...and {len(found) - _LISTED:,} more.")
-        if unmatched and self.to_ingest:
+        if unmatched and not workspace.has_private:
+            lines.append(
+                "Name this copy's frames in the labels, or ask the original workspace's steward to import them."
+            )
+        elif unmatched and self.to_ingest:
             lines.append(f"Ingest the pictures first: {ingest_command(self.to_ingest, workspace)}")
         elif unmatched:
             lines.append("Run `lus ingest` on the files that were labelled, or correct the names.")

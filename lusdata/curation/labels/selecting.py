@@ -104,7 +104,9 @@ def select_frames(
         (out / ".gitignore").write_text("*\n")
         writing.write_document(out / STARTING_FILE, document)
     except OSError as error:
-        raise LusError(f"Cannot write to {out}: {error.strerror}.") from error
+        raise LusError(
+            f"Cannot write to {out}: {error.strerror}. Give --out a folder that you can write to."
+        ) from error
     record_handout(opened, kind="selection", path=out, clip_ids=frames["clip_id"])
     patients, clips = frames["patient_id"].nunique(), frames["clip_id"].nunique()
     return Selection(out, tuple(frames["frame_id"].tolist()), patients, clips, len(annotations), len(shown))

@@ -13,15 +13,13 @@ from lusdata.curation.licences import Terms, clips_by_terms
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
 from lusdata.manifests.cohort import usable_frames
-from lusdata.manifests.journal import write_durably
+from lusdata.manifests.journal import FOLDERS, write_durably
 from lusdata.manifests.schemas import CLIPS
 from lusdata.manifests.schemas.labels import B_LINE_CATEGORY_ID
 from lusdata.manifests.workspace import Workspace
 from lusdata.progress import progress
 
 IMAGES = "images"
-
-_WORKSPACE_FOLDERS = ("frames", "data_manifests", "history")
 
 _log = logging.getLogger(__name__)
 
@@ -94,7 +92,7 @@ def copy_frames(workspace: Workspace, frames: pd.DataFrame, folder: Path) -> Non
 
 
 def require_own_place(workspace: Workspace, out: Path) -> None:
-    if any(out.resolve().is_relative_to((workspace.root / name).resolve()) for name in _WORKSPACE_FOLDERS):
+    if any(out.resolve().is_relative_to((workspace.root / name).resolve()) for name in FOLDERS - {"private", "runs"}):
         raise LusError(f"{out} lies in a folder that lus manages. Choose another place.")
 
 

@@ -7,8 +7,8 @@ from datetime import date
 import pandas as pd
 import pyarrow as pa
 
-from lusdata.curation.licences import OWN_DATA, clips_by_terms
-from lusdata.curation.share.datasheet import DATASHEET, POCUS_CREDIT
+from lusdata.curation.licences import OWN_DATA, POCUS_CREDIT, clips_by_terms
+from lusdata.curation.share.datasheet import DATASHEET
 from lusdata.manifests.table import Column, Manifest, Record
 
 CROISSANT = "croissant.json"

@@ -1,25 +1,19 @@
 """The data sheet that goes with a share."""
 
-import re
 from collections.abc import Mapping
 from datetime import date
 
 import jinja2
 import pandas as pd
 
-from lusdata.curation.licences import Terms, clips_by_terms
+from lusdata.curation.licences import POCUS_CREDIT, Terms, clips_by_terms
 from lusdata.curation.signoff import unreviewed_clips
+from lusdata.manifests.cohort import NO_SPLIT
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FRAMES, RATINGS, REVIEWS, SIGNOFFS, SPLITS
 from lusdata.manifests.table import Manifest
+from lusdata.wording import markdown_text
 
 DATASHEET = "DATASHEET.md"
-
-POCUS_CREDIT = (
-    "Born et al. (2021), Accelerating Detection of Lung Pathologies with Explainable Ultrasound Image Analysis, "
-    "Applied Sciences 11(2), 672, doi:10.3390/app11020672"
-)
-
-_MARKDOWN = re.compile(r"([\\`*_\[\]<>|&!#~$])")
 
 
 def datasheet(tables: Mapping[Manifest, pd.DataFrame], *, name: str, left_out: Mapping[str, int]) -> str:
@@ -30,12 +24,9 @@ def datasheet(tables: Mapping[Manifest, pd.DataFrame], *, name: str, left_out: M
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {
-        "number": "{:,}".format,
-        "text": lambda text: _MARKDOWN.sub(r"\\\1", " ".join(text.split())),
-    }
+    environment.filters |= {"number": "{:,}".format, "text": markdown_text}
     clips = tables[CLIPS].merge(tables[SPLITS][["patient_id", "split"]], how="left")
-    clips = clips.fillna({"split": "no split", "scanner": "not recorded"})
+    clips = clips.fillna({"split": NO_SPLIT, "scanner": "not recorded"})
     labels = pd.concat(
         tables[manifest][["labeller", "labeller_kind"]].assign(table=manifest.name)
         for manifest in (REVIEWS, ANNOTATIONS, RATINGS)

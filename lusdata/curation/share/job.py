@@ -13,14 +13,16 @@ import pandas as pd
 
 from lusdata.curation.audit.findings import Audit, Finding
 from lusdata.curation.audit.frames import THREADS
-from lusdata.curation.audit.job import inspect
+from lusdata.curation.audit.job import Inspection, inspect
+from lusdata.curation.audit.pictures import clip_pictures
 from lusdata.curation.licences import clips_by_terms
 from lusdata.curation.share.croissant import CROISSANT, croissant
 from lusdata.curation.share.datasheet import DATASHEET, datasheet
 from lusdata.curation.share.selection import select_rows
 from lusdata.errors import LusError
+from lusdata.manifests.frames import shared_maximum_path
 from lusdata.manifests.handouts import record_handout
-from lusdata.manifests.journal import FOLDERS, remove
+from lusdata.manifests.journal import FOLDERS, SHARED_MAXIMA, remove
 from lusdata.manifests.schemas import CLIPS, FRAMES, PATIENTS
 from lusdata.manifests.table import Manifest
 from lusdata.manifests.workspace import StrPath, Workspace
@@ -28,7 +30,7 @@ from lusdata.progress import progress
 
 _STAGING = ".lus-share-unfinished"
 # The manifests come last, since they are what makes a folder a workspace.
-_CONTENTS = ("frames", DATASHEET, CROISSANT, "data_manifests")
+_CONTENTS = ("frames", SHARED_MAXIMA, DATASHEET, CROISSANT, "data_manifests")
 
 
 class AuditFailedError(LusError):
@@ -36,7 +38,7 @@ class AuditFailedError(LusError):
 
     def __init__(self, what: str, findings: tuple[Finding, ...]) -> None:
         checks = ", ".join(dict.fromkeys(finding.check for finding in findings))
-        super().__init__(f"Nothing was shared: the audit of the {what} found errors ({checks}).")
+        super().__init__(f"Nothing was shared: the audit of the {what} found errors ({checks}). Put them right first.")
         self.findings = findings
 
 
@@ -70,7 +72,7 @@ def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung
     source = inspect(opened)
     if blocking := tuple(finding for finding in source.audit.errors if not finding.stays_behind):
         raise AuditFailedError("workspace", blocking)
-    if found := source.identifiers.find(name):
+    if found := source.identifiers.find(name, typed=True):
         raise LusError(f"The data set's name holds {min(one.kind for one in found)}. Give another with --name.")
     source.snapshot.require_clips()
     clips = source.snapshot.read(CLIPS)
@@ -82,11 +84,12 @@ def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung
     left_out = +left_out
     shared = [clip_id for terms, clip_ids in groups.items() if not terms.refusal for clip_id in clip_ids]
     if not shared:
-        raise LusError(f"No clip may be shared ({'; '.join(left_out)}).")
+        raise LusError(f"No clip may be shared ({'; '.join(left_out)}). `lus audit` lists the licences.")
 
     tables = select_rows(source.snapshot, shared)
     with _staged(target) as staging:
         _copy_frames(opened.root, staging, tables[FRAMES])
+        _write_maxima(source, staging, tables[CLIPS])
         _write_manifests(staging, tables, name, left_out)
         audit = inspect(Workspace(staging), identifiers=source.identifiers, also=(DATASHEET, CROISSANT)).audit
         if not audit.ok:
@@ -124,7 +127,9 @@ def _staged(target: Path) -> Iterator[Path]:
                 target.rmdir()
             raise
     except OSError as error:
-        raise LusError(f"Cannot make the copy in {target}: {error.strerror}. Nothing was shared.") from error
+        raise LusError(
+            f"Cannot make the copy in {target}: {error.strerror}. Name a writable folder with enough room."
+        ) from error
 
 
 def _copy_frames(root: Path, staging: Path, frames: pd.DataFrame) -> None:
@@ -138,6 +143,14 @@ def _copy_frames(root: Path, staging: Path, frames: pd.DataFrame) -> None:
     with ThreadPoolExecutor(THREADS) as pool, progress("Copying frames", len(frames)) as advance:
         for done in pool.map(copy, (paths.tolist() for _, paths in frames.groupby("clip_id")["path"])):
             advance(done)
+
+
+def _write_maxima(source: Inspection, staging: Path, clips: pd.DataFrame) -> None:
+    """Without them, the copy's audit page would have to decode every frame."""
+    pictures = clip_pictures(source.snapshot, source.files, clips)
+    (staging / SHARED_MAXIMA).mkdir()
+    for clip_id, sha256 in clips.loc[clips["clip_id"].isin(pictures), ["clip_id", "frames_sha256"]].to_numpy():
+        (staging / shared_maximum_path(clip_id, sha256)).write_bytes(pictures[clip_id])
 
 
 def _write_manifests(

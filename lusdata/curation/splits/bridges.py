@@ -46,10 +46,10 @@ def explain_leaks(splits: pd.DataFrame, links: pd.DataFrame, duplicates: pd.Data
             )
     if len(found) > _MAX_SHOWN:
         lines.append(f"  and {len(found) - _MAX_SHOWN} more groups")
-    lines += ["Ways out:", "  lus split --move-to-train       moves these patients to the training side, and one fold"]
+    lines += ["Ways out:", "  `lus split --move-to-train` moves these patients to the training side, and one fold"]
     if matched:
         lines += [
-            "  lus clips exclude CLIP          drops a copy that was filed under the wrong patient; then split again",
-            "  lus split --dismiss CLIP:CLIP   if they are two recordings; `lus audit --html FILE` shows them",
+            "  `lus clips exclude CLIP` drops a copy that was filed under the wrong patient; then split again",
+            "  `lus split --dismiss CLIP:CLIP` if they are two recordings; `lus audit --html FILE` shows them",
         ]
-    return "\n".join([*lines, "  lus split --reshuffle           assigns everyone afresh"])
+    return "\n".join([*lines, "  `lus split --reshuffle` assigns everyone afresh"])

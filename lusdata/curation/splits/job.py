@@ -11,12 +11,10 @@ from lusdata.curation.splits.assign import assign, describe_patients
 from lusdata.curation.splits.bridges import explain_leaks, moved_to_train, with_duplicates
 from lusdata.curation.splits.settings import SplitSettings, resolve_settings
 from lusdata.errors import LusError
-from lusdata.manifests.cohort import SIDES, leaks
+from lusdata.manifests.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, leaks
 from lusdata.manifests.runs import runs_using
 from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, LINKS, PATIENTS, SPLITS
 from lusdata.manifests.workspace import StrPath, Workspace
-
-_PLACE_UNKNOWN = "Say who they are with `lus patients link`, or that each is someone else with `lus patients confirm`."
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ def split_by_patient(
         patients = describe_patients(opened, links)
         unknown = len(opened.read(PATIENTS, ["patient_id"])) - len(patients)
         if patients.empty:
-            raise LusError(f"No clip has a known patient, so there is no one to split. {_PLACE_UNKNOWN}")
+            raise LusError(opened.advice(f"No clip has a known patient, so there is no one to split. {PLACE_UNKNOWN}"))
 
         before = before[before["patient_id"].isin(patients.index)]
         kept = before.head(0) if reshuffle else moved_to_train(before, links) if move_to_train else before
@@ -112,7 +110,7 @@ def split_by_patient(
         unknown=unknown,
         duplicates=tuple(zip(duplicates["clip_id"], duplicates["other_clip_id"], strict=True)),
         invalidated_runs=tuple(invalidated),
-        warnings=_warnings(sizes, settings, unknown),
+        warnings=tuple(map(opened.advice, _warnings(sizes, settings, unknown))),
     )
 
 
@@ -130,11 +128,9 @@ def _size(members: pd.DataFrame) -> SplitSize:
 def _warnings(sizes: dict[str, SplitSize], settings: SplitSettings, unknown: int) -> tuple[str, ...]:
     warnings = []
     if unknown:
-        warnings.append(f"Unknown patients join no split, and there are {unknown:,}. {_PLACE_UNKNOWN}")
+        warnings.append(f"Unknown patients join no split, and there are {unknown:,}. {PLACE_UNKNOWN}")
     if empty := [split for split in settings.fine_tuning_shares if not sizes[split].patients]:
-        warnings.append(
-            f"No patient is in {' or '.join(empty)}. Add hospital or labelled patients, and run `lus split` again."
-        )
+        warnings.append(f"No patient is in {' or '.join(empty)}. {FILL_SPLITS}")
     held_out = [split for split in settings.fine_tuning_shares if split != "train" and split not in empty]
     if any(size.b_lines for size in sizes.values()) and (bare := [s for s in held_out if not sizes[s].b_lines]):
         warnings.append(

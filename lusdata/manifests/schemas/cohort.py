@@ -5,6 +5,7 @@ import pyarrow as pa
 from lusdata.manifests.table import Column, Manifest
 
 OLDEST_AGE = 89
+FILE_STATUSES = ("ingested", "duplicate", "skipped", "held", "failed")
 
 FILES = Manifest(
     "files",
@@ -18,7 +19,7 @@ FILES = Manifest(
             "status",
             pa.string(),
             "What became of it. `duplicate` is a byte-identical copy of an ingested file.",
-            values=("ingested", "duplicate", "skipped", "held", "failed"),
+            values=FILE_STATUSES,
         ),
         Column("reason", pa.string(), "Why it was not ingested.", nullable=True),
     ),

@@ -34,8 +34,8 @@ def read_pictures(path: Path, *, only: str | None, line_width: float | None) -> 
         raise LusError(f"{path} holds labels as {' and as '.join(found)}. Choose with `--format`, or name one file.")
     if not found:
         raise LusError(
-            f"{path} holds no labels that lus reads: COCO with a list of images, CVAT XML, LabelMe, YOLO, masks, "
-            "or a CSV file of ratings named by itself."
+            f"{path} holds no labels that lus reads. Name COCO with a list of images, CVAT XML, LabelMe, YOLO, masks, "
+            "or a CSV file of ratings by itself."
         )
     name, pictures = found.popitem()
     if name in ("labelme", "yolo", "masks"):
