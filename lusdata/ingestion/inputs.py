@@ -11,7 +11,7 @@ from lusdata.errors import DamagedFileError, InputRefusedError, LusError, NotACl
 from lusdata.manifests.frames import FRAME_NAME
 from lusdata.manifests.journal import FOLDERS
 from lusdata.paths import normalised
-from lusdata.predictions.layout import MARKER, OWN_NAMES
+from lusdata.predictions.layout import CHART_NAME, MARKER, OVERLAY_NAME, OWN_NAMES
 from lusdata.sources.archives import is_archive, list_members
 
 Place = tuple[str, str, str]
@@ -85,9 +85,11 @@ def find_inputs(
     for path in paths:
         root = normalised(path)
         for item in _inputs_at(root, "" if root.is_dir() else root.name, visited, known):
-            if FRAME_NAME.fullmatch(item.relative.rpartition("/")[2]):
+            if FRAME_NAME.fullmatch(name := item.relative.rpartition("/")[2]):
                 # An exported frame would come back as a stranger, even after it was masked or forgotten.
                 item = replace(item, refusal=NotAClipError("a frame that lus wrote"))
+            elif OVERLAY_NAME.fullmatch(name) or CHART_NAME.fullmatch(name):
+                item = replace(item, refusal=NotAClipError("a video or chart that lus drew"))
             found.setdefault(item.place, item)
     return [found[place] for place in sorted(found)]
 

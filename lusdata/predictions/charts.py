@@ -1,11 +1,12 @@
 """A patient's score over visits."""
 
-import re
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
+
+from lusdata.predictions.layout import CHART_NAME
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -13,13 +14,12 @@ if TYPE_CHECKING:
     from lusdata.predictions.score import VisitScore
 
 _BLUE, _ORANGE = "#0072B2", "#D55E00"
-_CHART_NAME = re.compile(r"P[0-9a-f]{12}\.png")
 _MOST_LABELS = 12
 
 
 def remove_charts(folder: Path) -> None:
     for path in folder.glob("P*.png"):
-        if _CHART_NAME.fullmatch(path.name):
+        if CHART_NAME.fullmatch(path.name):
             path.unlink()
 
 
@@ -38,20 +38,22 @@ def write_charts(
 
 
 def chart(visits: Sequence["VisitScore"], sites: Sequence[str]) -> "Figure":
-    """The line joins only complete visits whose order is known, since no others can be compared."""
+    """Lines join only visits with the same sites and a known order, since no others can be compared."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
     figure = Figure(figsize=(7, 4), dpi=110)
     axes = figure.add_axes((0.1, 0.2, 0.87, 0.7))
-    ordered = [(x, visit.score) for x, visit in enumerate(visits) if visit.complete and visit.visit_order]
-    axes.plot([x for x, _ in ordered], [score for _, score in ordered], color=_BLUE)
-    for complete, label, style in (
-        (True, f"All {len(sites)} sites", {"marker": "o", "color": _BLUE}),
-        (False, "Sites missing: at least this", {"marker": "^", "color": _ORANGE, "markerfacecolor": "white"}),
+    for missing in dict.fromkeys(visit.missing_sites for visit in visits):
+        alike = [x for x, visit in enumerate(visits) if visit.missing_sites == missing and visit.visit_order]
+        axes.plot(alike, [visits[x].score for x in alike], ":" if missing else "-", color=_ORANGE if missing else _BLUE)
+    for complete, label, marker, edge, face in (
+        (True, f"All {len(sites)} sites", "o", _BLUE, _BLUE),
+        (False, "Sites missing: at least this", "^", _ORANGE, "white"),
     ):
-        if points := [(x, visit.score) for x, visit in enumerate(visits) if visit.complete == complete]:
-            axes.plot(*zip(*points, strict=True), linestyle="", markersize=8, label=label, clip_on=False, **style)
+        if xs := [x for x, visit in enumerate(visits) if visit.complete == complete]:
+            scores = [visits[x].score for x in xs]
+            axes.plot(xs, scores, marker, color=edge, markerfacecolor=face, markersize=8, label=label, clip_on=False)
     step = -(-len(visits) // _MOST_LABELS)
     for x, visit in enumerate(visits if step == 1 else []):
         note = f"{visit.score}" if visit.complete else f"{visit.score}\n{len(visit.counts)}/{len(sites)} sites"

@@ -36,6 +36,13 @@ class People:
             return EXCLUDED_REASON if clip["excluded"] else None
         return FORGOTTEN_REASON if self._pseudonyms.is_forgotten(subject, self._forgotten) else None
 
+    def recleaned(self, scored: Record) -> bool:
+        """Whether the workspace hides some of what this clip's frames showed when it was scored."""
+        clip = self.ingested.get(scored["clip_id"], scored)
+        return clip["area_xyxy"] != scored["area_xyxy"] or any(
+            m not in scored["masks_xyxy"] for m in clip["masks_xyxy"]
+        )
+
     def describe(self, subjects: Sequence[Record]) -> dict[str, Record]:
         """By clip, its patient, visit and site, and the private `real_id`. Give them in the order first seen."""
         pseudonyms = Pseudonyms(self.key, self._subjects.values())

@@ -67,13 +67,19 @@ class Register:
         entry |= {"path": path, "member": member, "options": json.dumps(asdict(provenance))}
         entry["subject"] = _SUBJECT.dump_json(receipt.subject).decode()
         self._others.pop((path, member), None)
-        if sha256 and (original := self.originals.get(sha256)):
-            if self._revisit(original, entry):
-                return original
-            entry.update(status="duplicate", reason="byte-identical to a scored file", subject=original["subject"])
-        elif sha256 and (objection := self._objections.get(sha256) or self._people.objection(_subject(entry))):
+        self._others.pop((path, ""), None)
+        original = self.originals.get(sha256 or "")
+        own = original is not None and self._revisit(original, entry)
+        if sha256 and (
+            objection := self._objections.get(sha256) or self._people.objection(_subject(original or entry))
+        ):
             self._objections[sha256] = objection
+            self.originals.pop(sha256, None)
             entry.update(status="skipped", reason=objection)
+        elif original and own:
+            return original
+        elif original:
+            entry.update(status="duplicate", reason="byte-identical to a scored file", subject=original["subject"])
         elif sha256 and receipt.status == "ingested":
             return self.originals.setdefault(sha256, entry | {"status": "scored"})
         return self._others.setdefault((path, member), entry)

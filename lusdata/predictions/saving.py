@@ -1,6 +1,5 @@
 """Joining a run's staged results to the earlier ones."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
@@ -25,13 +24,12 @@ from lusdata.spreadsheets import write_rows
 LOOK_UP = "private/clips.csv"
 _LOOK_UP_COLUMNS = ("file", "real_id", "patient_id", "clip_id", "visit_order", "site", "b_line_count", "b_line_score")
 _OVERLAYS = {layout.PICTURES: "C*.png", layout.VIDEOS: "C*.webm"}
-_OVERLAY_NAME = re.compile(r"(C[0-9a-f]{16})(_\d+\.png|\.webm)")
 _ROWS_AT_ONCE = 4096
 
 
 def drawn_clips(root: Path, kind: str) -> dict[Path, str]:
     """The files in `pictures` or `videos`, with the clip that each shows."""
-    return {path: name[1] for path in (root / kind).glob("C*") if (name := _OVERLAY_NAME.fullmatch(path.name))}
+    return {path: name[1] for path in (root / kind).glob("C*") if (name := layout.OVERLAY_NAME.fullmatch(path.name))}
 
 
 def save(
@@ -77,7 +75,8 @@ def save(
         remove(root / layout.SCORES_CSV)
         remove_charts(root / layout.CHARTS)
     folder.remember(people, model)
-    _install_overlays(root, {clips[sha256]["clip_id"] for sha256 in clips.keys() & earlier.keys()}, fresh)
+    still_good = (clip for sha256, clip in earlier.items() if sha256 in clips and not people.recleaned(clip))
+    _install_overlays(root, {clip["clip_id"] for clip in still_good}, fresh)
     tables = (layout.DETECTIONS_FILE, layout.COCO_RESULTS, layout.COCO_IMAGES, layout.FILES_FILE, layout.CLIPS_FILE)
     for name in (INPUTS.path, LOOK_UP, *tables):
         (aside / name).replace(root / name)

@@ -40,6 +40,7 @@ SCORED_CLIPS = Manifest(
         Column("blank", pa.bool_(), "No frame shows anything, so the count says nothing about the lung."),
         Column("key_frame_index", pa.int32(), "The frame that shows the count best."),
         *_as_in(CLIPS, "frame_rate_hz", "source_width", "source_height", "scale", "offset_x", "offset_y"),
+        *_as_in(CLIPS, "area_xyxy", "masks_xyxy"),
     ),
 )
 

@@ -96,7 +96,7 @@ def predict(
         people, earlier = folder.people(workspace, key_file), folder.earlier_clips()
         register = Register(folder.earlier_inputs(), earlier, people)
         inputs = request.inputs(people.workspace)
-        done = set(register.originals)
+        done = {sha256 for sha256 in register.originals if not people.recleaned(earlier[sha256])}
         for kind in [PICTURES] * pictures + [VIDEOS] * video:
             drawn = set(drawn_clips(folder.root, kind).values())
             done = {sha256 for sha256 in done if earlier[sha256]["clip_id"] in drawn}

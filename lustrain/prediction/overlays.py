@@ -10,8 +10,8 @@ from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.writing import read_raw_frames
 from lusdata.sources.guards import captured_stderr
+from lustrain.detection.flicker import USUAL_FRAME_RATE_HZ
 from lustrain.prediction.reading import Reading
-from lustrain.prediction.tracks import USUAL_FRAME_RATE_HZ
 
 Picture = NDArray[np.uint8]
 """(rows, columns, 3) as blue, green, red."""
@@ -75,7 +75,9 @@ class Overlays:
             cv2.rectangle(picture, (x0, y0), (x1, y1), [channel * 0.6 for channel in colour])
             _stroke(picture, shape.outline, colour, 1, closed=True)
             _stroke(picture, shape.centre_line, colour, 2 if lasting[row] else 1, closed=False)
-            _text(picture, f"{lines.scores[row]:.2f}", x0, max(12, y0 - 5), colour)
+            y = max(14, y0 - 4)
+            cv2.rectangle(picture, (x0, y - 13), (x0 + 34, y + 2), _PANEL, cv2.FILLED)  # The pleura is white.
+            _text(picture, f"{lines.scores[row]:.2f}", x0 + 2, y - 1, colour)
         x = round(self._edges[index : index + 2].mean())
         cv2.line(canvas, (x, _TOP - 4), (x, _BOTTOM + 4), _WHITE)
         when = f"Frame {index}" + (f", {index / self._rate_hz:.1f} s" if self._rate_hz else "")

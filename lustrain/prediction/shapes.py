@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from lusdata.geometry import Grey
 
-CONFLUENT_SHARE = 0.15
-"""A line is confluent when its mean width is at least this share of the scan area's."""
+CONFLUENT_SHARE = 0.2
+"""A line is confluent when its mean width is at least this share of the scan area's: twice a typical line's."""
 _GRID = 56
 """Shapes are found on a square of this many cells a side, stretched over the box."""
 

@@ -11,11 +11,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from lustrain.detection.flicker import USUAL_FRAME_RATE_HZ
+
 Boxes = NDArray[np.float64]
 """(R, 4) as x0, y0, x1, y1 in frame pixels."""
 
-USUAL_FRAME_RATE_HZ = 25.0
-"""Assumed where a file gives none."""
 _FASTEST_HZ = 100.0
 """Bounds the work, which grows with the number of frames in a gap."""
 
@@ -52,8 +52,8 @@ def link(boxes: Sequence[Boxes], frame_rate_hz: float | None, rules: Linking | N
     following, lags = _successors(boxes, starts, max(1, round(rules.gap_s * rate_hz)), rules)
     ids = _track_ids(following)
 
-    # An even window, so that a flicker in a loop of two frames is not in most of it.
-    half = max(2, round(rules.window_s * rate_hz / 2))
+    # With a multiple of four frames, flickers that fill half of a very short loop never fill most of the window.
+    half = 2 * max(1, round(rules.window_s * rate_hz / 4))
     ahead, span = np.arange(len(ids)), np.zeros(len(ids))
     for _ in range(half):
         span += np.where(following[ahead] < 0, np.inf, lags[ahead])
