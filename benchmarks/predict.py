@@ -28,10 +28,13 @@ def frames_of(videos):
 
 def plain(videos, run, device):
     import torch
+    from torchvision.models import list_models
     from torchvision.models.detection import MaskRCNN
     from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
     settings = tomllib.loads((run / "settings.toml").read_text())["finetune"]
+    if settings["architecture"] not in list_models():
+        sys.exit(f"torchvision has no {settings['architecture']}. Give a run of the small, standard or paper preset.")
     size = settings["input_width"], settings["input_height"]
     model = MaskRCNN(
         resnet_fpn_backbone(backbone_name=settings["architecture"], weights=None),
