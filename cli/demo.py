@@ -9,9 +9,12 @@ import typer
 from lusdata.errors import LusError
 from lusdata.wording import count
 
+from .options import DeviceOption, next_step, remember_workspace
+
 app = typer.Typer()
 
 _SOURCE = "simulated"
+_NEW_PATIENT = "new_patient"
 _KEY = "a public key for simulated patients"
 
 
@@ -24,15 +27,29 @@ def demo(
     patients: Annotated[int, typer.Option(min=6, help="Patients to simulate.")] = 24,
     seed: Annotated[int, typer.Option(min=0, help="For the cohort, the split and training.")] = 0,
     steps: Annotated[int | None, typer.Option(min=1, help="Training steps in each stage, for a shorter run.")] = None,
-    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: DeviceOption = "auto",
+    data_only: Annotated[
+        bool, typer.Option("--data-only", help="Only write the simulated DICOM and labels, to try the commands on.")
+    ] = False,
 ) -> None:
     """Run the whole pipeline on a simulated cohort. Needs no download."""
     from lusdata.simulate.cohort import simulate_cohort
+    from lusdata.simulate.people import SITES
 
     _clear_earlier_demo(workspace)
     cohort = simulate_cohort(workspace, patients=patients, seed=seed)
     typer.echo(f"Simulated {count(len(cohort.clips), 'cine')} of {count(patients, 'patient')} in {cohort.dicom}.")
+    # A number past the cohort's, and one of those that come twice.
+    new = simulate_cohort(
+        workspace / _NEW_PATIENT, patients=1, first_patient=100 * patients + 1, seed=seed, sites=len(SITES), frames=8
+    )
+    typer.echo(f"Simulated two visits of one more patient, at all {len(SITES)} chest sites, in {new.dicom}.")
+    if data_only:
+        remember_workspace(workspace)
+        next_step(f"lus ingest {shlex.quote(str(cohort.dicom))}")
+        return
     _fix_key(workspace)
+    predictions = workspace / _NEW_PATIENT / "predictions"
     training = ["--preset", "demo", "--seed", seed, "--device", device, *(["--steps", steps] if steps else [])]
     for command in (
         ["ingest", cohort.dicom, "--source", _SOURCE],
@@ -43,6 +60,8 @@ def demo(
         ["finetune", *training],
         ["audit", "--html", workspace / "audit.html"],
         ["evaluate", "--device", device],
+        ["predict", new.dicom, "--out", predictions, "--pictures", "--overwrite", "--device", device],
+        ["score", predictions],
     ):
         arguments = [*map(str, command), "--workspace", str(workspace)]
         typer.echo(f"\n$ lus {shlex.join(arguments)}")

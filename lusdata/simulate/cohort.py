@@ -61,25 +61,35 @@ class SimulatedCohort:
 
 
 def simulate_cohort(
-    out: StrPath, *, patients: int = 24, seed: int = 0, sites: int = 3, frames: int = 14, labelled_frames: int = 4
+    out: StrPath,
+    *,
+    patients: int = 24,
+    seed: int = 0,
+    sites: int = 3,
+    frames: int = 14,
+    labelled_frames: int = 4,
+    first_patient: int = 0,
 ) -> SimulatedCohort:
     """Write `dicom/`, `labels.json` (COCO in source pixels) and `ratings.csv` (of every clip) under `out`.
 
     Each visit has one cine of `frames` frames at each of `sites` chest sites. One patient in four has a second
     visit, and one in four has no labelled frames. The same arguments give the same bytes, and a larger cohort
     starts with the patients of a smaller one. An earlier simulated cohort in `out` is replaced.
+
+    Patients are numbered from `first_patient`, so a later range of numbers gives other people. Numbers 1, 5, 9 and
+    so on have the second visit.
     """
-    if min(patients, frames) < 1 or min(seed, labelled_frames) < 0 or not 1 <= sites <= len(SITES):
+    if min(patients, frames) < 1 or min(seed, labelled_frames, first_patient) < 0 or not 1 <= sites <= len(SITES):
         raise LusError(
             f"A simulated cohort needs at least one patient and one frame, 1 to {len(SITES)} sites, "
-            "and a seed and a number of labelled frames that are not negative."
+            "and a seed, a first patient and a number of labelled frames that are not negative."
         )
     cohort = SimulatedCohort(Path(out, "dicom"), Path(out, "labels.json"), Path(out, "ratings.csv"), ())
     _make_room(Path(out), cohort)
     labelled = tuple(sorted({(2 * n + 1) * frames // (2 * labelled_frames) for n in range(labelled_frames)}))
     clips: list[SimulatedClip] = []
     with progress("Simulating", patients) as advance:
-        for number in range(patients):
+        for number in range(first_patient, first_patient + patients):
             rng = np.random.default_rng([seed, number])
             clips += _write_patient(cohort.dicom, rng, number, sites, frames, () if number % 4 == 3 else labelled)
             advance(1)
