@@ -1,0 +1,35 @@
+import pytest
+import typer
+
+import lusdata
+from luscli.main import app
+from lusdata.ingestion import pool
+from lusdata.simulate import cohort
+from tests.train.stripes import TINY
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    """Whatever an example asks for, its cohort is small, its training takes two steps, and nothing is downloaded."""
+    from lustrain.runs.settings import Settings
+
+    command = typer.main.get_command(app)
+    simulate, resolve = cohort.simulate_cohort, Settings.resolve.__func__
+
+    def small_cohort(out, *, patients=24, **options):
+        return simulate(out, patients=min(patients, 5), **options | {"sites": 1, "frames": 2, "labelled_frames": 1})
+
+    def small_settings(cls, layers, default_preset=None):
+        own = {key: value for key, value in TINY[cls.stage].items() if key != "backbone"}
+        # Low enough that an untrained detector finds something.
+        own |= {"threshold": 0.05} if cls.stage == "finetune" else {}
+        return resolve(cls, [own | {"steps": 2}, *layers], default_preset="demo")
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (lusdata, cohort):
+            patch.setattr(module, "simulate_cohort", small_cohort)
+        patch.setattr(Settings, "resolve", classmethod(small_settings))
+        patch.setattr(pool, "run_locally", lambda tasks, workers: ((task, pool.process(task)) for task in tasks))
+        patch.setattr("lustrain.runs.metrics.MetricsLog.draw", lambda self: None)
+        patch.setattr(typer.main, "get_command", lambda _: command)
+        yield
