@@ -89,6 +89,10 @@ def test_enhanced_ultrasound(header):
     )
     found = header(SOPClassUID=uid.EnhancedUSVolumeStorage, SharedFunctionalGroupsSequence=[groups])
     assert (found.mm_per_pixel, found.mode) == (0.25, Mode.DOPPLER)
+    tissue = item(ImageDataTypeSequence=[item(DataType="TISSUE_INTENSITY")])
+    found = header(SOPClassUID=uid.EnhancedUSVolumeStorage, PerFrameFunctionalGroupsSequence=[tissue, groups])
+    assert (found.mm_per_pixel, found.mode) == (0.25, Mode.DOPPLER)
+    assert header(PerFrameFunctionalGroupsSequence=[tissue, tissue]).mode is Mode.B_MODE
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,8 @@ def _area_within(panes: list[_Region], width: int, height: int) -> Rect | None:
 def _mm_per_pixel(dataset: Dataset, panes: list[_Region]) -> float | None:
     if spacings := [spacing for pane in panes for spacing in pane.spacing_mm]:
         return square_spacing_mm(spacings)
-    spacings = tags.numbers(tags.functional_group(dataset, "PixelMeasuresSequence"), "PixelSpacing")
+    measures = tags.functional_groups(dataset, "PixelMeasuresSequence")
+    spacings = [spacing for item in measures for spacing in tags.numbers(item, "PixelSpacing")]
     # Converters write 1 where they know no spacing.
     return None if 1 in spacings else square_spacing_mm(spacings)
 
@@ -102,13 +103,14 @@ def _mode(dataset: Dataset, regions: list[_Region], n_panes: int) -> Mode:
     flags = "".join(tags.texts(dataset, "ImageType")[3:4])
     bits = int(flags, 16) if re.fullmatch(r"[0-9A-Fa-f]{4}", flags) else 0
     formats = {region.spatial_format for region in regions}
+    data_types = {tags.text(item, "DataType") for item in tags.functional_groups(dataset, "ImageDataTypeSequence")}
     if bits & _M_MODE_BITS or _FORMAT_M_MODE in formats:
         return Mode.M_MODE
     if (
         bits & _DOPPLER_BITS
         or _FORMAT_SPECTRAL in formats
         or any(region.data_type in (_COLOUR_FLOW, _PULSED_WAVE, _CONTINUOUS_WAVE) for region in regions)
-        or tags.text(tags.functional_group(dataset, "ImageDataTypeSequence"), "DataType").startswith("FLOW")
+        or any(kind.startswith(("FLOW", "TISSUE_VELOCITY")) for kind in data_types)
     ):
         return Mode.DOPPLER
     return Mode.DUAL_PANE if n_panes > 1 else Mode.B_MODE

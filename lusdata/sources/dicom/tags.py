@@ -24,7 +24,7 @@ _SUBJECT = """
 """
 _SCAN = """
     SOPClassUID Modality ImageType Manufacturer ManufacturerModelName TransducerType UltrasoundColorDataPresent
-    SequenceOfUltrasoundRegions SharedFunctionalGroupsSequence PixelSpacing
+    SequenceOfUltrasoundRegions SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence PixelSpacing
     FrameTime FrameTimeVector CineRate RecommendedDisplayFrameRate
 """
 _PIXELS = """
@@ -92,3 +92,9 @@ def functional_group(dataset: Dataset, keyword: str) -> Dataset:
     """Where an enhanced image keeps the tags that others have at the top level."""
     shared = items(dataset, "SharedFunctionalGroupsSequence")
     return next((item for groups in shared for item in items(groups, keyword)), dataset)
+
+
+def functional_groups(dataset: Dataset, keyword: str) -> list[Dataset]:
+    """As `functional_group`, and then each frame's own: a group may be in either place (PS3.3 C.7.6.16)."""
+    frames = items(dataset, "PerFrameFunctionalGroupsSequence")
+    return [functional_group(dataset, keyword), *(item for groups in frames for item in items(groups, keyword))]
