@@ -1,6 +1,5 @@
 """Withdrawn consent."""
 
-import hashlib
 import json
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +17,6 @@ from lusdata.manifests import history
 from lusdata.manifests.cohort import bridging_links, linked_groups
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.handouts import HANDOUTS, encode_handouts, read_handouts
-from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.schemas import (
     CLIPS,
     FINGERPRINTS,
@@ -36,10 +34,9 @@ from lusdata.stewardship.describing import TEMPLATE
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.holding import held_receipts
 from lusdata.stewardship.masking import Affected
+from lusdata.stewardship.past import earlier_pseudonyms, rewrite_history, rewrite_runs
 from lusdata.stewardship.traces import delete_pictures
 from lusdata.wording import count
-
-FORGOTTEN_MARKER = "forgotten"
 
 
 @dataclass(frozen=True)
@@ -79,7 +76,7 @@ def forget_patients(
             return None
 
         names = {*patient_ids, *clip_ids, *(clip["source_sha256"] for clip in clips)}
-        names |= _earlier_pseudonyms(opened, clip_ids) - present
+        names |= earlier_pseudonyms(opened, clip_ids) - present
         key = open_key(opened) if (opened.root / SUBJECTS.path).exists() else None
         if key:
             names |= _forget_privately(change, key, clip_ids)
@@ -92,8 +89,8 @@ def forget_patients(
         change.put(LINKS, LINKS.records(bridging_links(links, change.read(LINKS), linked)))
         if key:
             settle_patients(change, key)
-        _rewrite_history(change, without)
-        _rewrite_runs(change, clip_ids)
+        rewrite_history(change, without)
+        rewrite_runs(change, clip_ids)
         if handouts := read_handouts(opened):
             kept = [replace(out, clip_ids=sorted(set(out.clip_ids) - names)) for out in handouts]
             change.write_file(HANDOUTS, encode_handouts(kept))
@@ -142,40 +139,3 @@ def _held_marks(workspace: Workspace, key: Key) -> dict[str, set[str]]:
             subject = subject_row(sha256, receipt.subject, Provenance(**json.loads(origin["options"])))
             found.setdefault(sha256, set()).update(marks(key, subject))
     return found
-
-
-def _earlier_pseudonyms(workspace: Workspace, clip_ids: Collection[str]) -> set[str]:
-    """Those that their clips had in stored versions, before a link or a pattern."""
-    found: set[str] = set()
-    for sha256 in {version.manifests[CLIPS.name] for version in history.read_log(workspace.root)}:
-        if (path := workspace.root / history.object_path(sha256)).exists():
-            clips = CLIPS.read(path, ["clip_id", "patient_id"])
-            found.update(clips["patient_id"][clips["clip_id"].isin(clip_ids)])
-    return found
-
-
-def _rewrite_history(change: Change, without: Callable[[Manifest, pd.DataFrame], pd.DataFrame]) -> None:
-    root, manifests = change.workspace.root, {manifest.name: manifest for manifest in PUBLIC}
-    log = history.read_log(root)
-    now_is = {}
-    for name, sha256 in {item for version in log for item in version.manifests.items()}:
-        now_is[sha256] = sha256
-        if (path := root / history.object_path(sha256)).exists():
-            data = manifests[name].encode(without(manifests[name], manifests[name].read(path)))
-            now_is[sha256] = hashlib.sha256(data).hexdigest()
-            change.write_file(history.object_path(now_is[sha256]), data)
-    for sha256 in now_is.keys() - now_is.values():
-        change.delete(history.object_path(sha256))
-    log = [replace(v, manifests={name: now_is[sha256] for name, sha256 in v.manifests.items()}) for v in log]
-    change.write_file(history.LOG, history.encode_log(log))
-
-
-def _rewrite_runs(change: Change, clip_ids: Collection[str]) -> None:
-    """A run keeps a nameless row for each frame, so that the audit goes on saying that its weights saw them."""
-    for path in change.workspace.runs.rglob(RUN_DATA_FILE):
-        data = RUN_DATA.read(path)
-        if (theirs := data["clip_id"].isin(clip_ids)).any():
-            data.loc[theirs, ["clip_id", "patient_id", "source_sha256", "sha256"]] = FORGOTTEN_MARKER
-            data.loc[theirs, "labels_sha256"] = None
-            data.loc[theirs, "frame_id"] = min(0, data["frame_id"].min()) - theirs.cumsum()[theirs]
-            change.write_file(path.relative_to(change.workspace.root).as_posix(), RUN_DATA.encode(data))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lusdata.curation.audit import cohort, exposure, frames, labels, leaks, runs
+from lusdata.curation.audit import cohort, content, exposure, frames, identities, labels, leaks, runs
 from lusdata.curation.audit.findings import TOPICS, Audit, Finding, Level, NotChecked
 from lusdata.curation.audit.identifiers import Identifiers
 from lusdata.curation.audit.manifests import Snapshot, UnusableManifestError, check_references, take_snapshot
@@ -82,10 +82,10 @@ def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, als
         not_checked.append(NotChecked("leaks", f"No search for duplicates: {error}."))
     run("manifests", check_references(snapshot))
     run("frames", frames.check_frame_files(snapshot, files))
-    run("content", frames.check_content(snapshot))
+    run("content", content.check_content(snapshot))
     run("leaks", leaks.check_leaks(snapshot, duplicates))
     run("leaks", leaks.check_splits_filled(snapshot))
-    run("identities", leaks.check_identities(snapshot))
+    run("identities", identities.check_identities(snapshot))
     run("labels", labels.check_labels(snapshot))
     run("inputs", cohort.check_inputs(snapshot))
     run("licences", cohort.check_licences(snapshot))

@@ -1,4 +1,4 @@
-"""Checks that nobody is both learnt from and tested on, and of who the patients are."""
+"""Checks that nobody is both learnt from and tested on, and that somebody is on each side."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,12 +6,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from lusdata.curation.audit.findings import Finding, errors, warnings
-from lusdata.curation.audit.manifests import RESTORE, Snapshot
+from lusdata.curation.audit.identities import links_in_headers
+from lusdata.curation.audit.manifests import Snapshot
 from lusdata.curation.splits.settings import resolve_settings
-from lusdata.identity.doubts import identity_links
-from lusdata.manifests.cohort import FILL_SPLITS, PLACE_UNKNOWN, UNKNOWN_IDENTITIES, is_usable, leaks, linked_groups
-from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, PATIENTS, SPLITS, SUBJECTS
-from lusdata.manifests.table import Record
+from lusdata.manifests.cohort import FILL_SPLITS, UNKNOWN_IDENTITIES, is_usable, leaks, linked_groups
+from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, PATIENTS, SPLITS
 
 _PAIR = ["patient_id", "other_patient_id"]
 _WAYS_OUT = "Run `lus split --by-patient` for the ways out, or `lus split --by-patient --reshuffle` to start afresh."
@@ -20,7 +19,7 @@ _WAYS_OUT = "Run `lus split --by-patient` for the ways out, or `lus split --by-p
 def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Finding]:
     patients = snapshot.read(PATIENTS)
     placed = snapshot.read(SPLITS)["patient_id"]
-    links = pd.concat([snapshot.read(LINKS)[_PAIR], duplicates[_PAIR], _links_in_headers(snapshot)[_PAIR]])
+    links = pd.concat([snapshot.read(LINKS)[_PAIR], duplicates[_PAIR], links_in_headers(snapshot)[_PAIR]])
     splits = snapshot.tables[SPLITS].reset_index(drop=True)
     yield from errors(
         "split_leak",
@@ -83,40 +82,3 @@ def _places(rows: pd.DataFrame) -> str:
         f"{patient_id} in {split}{'' if pd.isna(fold) else f' (fold {fold})'}"
         for patient_id, split, fold in rows[["patient_id", "split", "fold"]].to_numpy()
     )
-
-
-def check_identities(snapshot: Snapshot) -> Iterator[Finding]:
-    patients = snapshot.read(PATIENTS)
-    yield from warnings(
-        "unknown_patient",
-        patients.loc[patients["identity"].isin(UNKNOWN_IDENTITIES), "patient_id"],
-        "Patients with no usable id, who join no split",
-        PLACE_UNKNOWN,
-    )
-    doubts = patients.dropna(subset="doubt")[["patient_id", "doubt"]].to_numpy()
-    yield from warnings(
-        "doubtful_identity",
-        (f"{patient_id}: {doubt.replace('_', ' ')}" for patient_id, doubt in doubts),
-        "Patients whose headers disagree about who they are",
-        "Look them up with `lus patients lookup`. Join two ids of one person with `lus patients link`.",
-    )
-    groups = linked_groups(snapshot.read(LINKS))
-    yield from errors(
-        "link_missing",
-        (
-            f"{one} and {other}: {reason.replace('_', ' ')}"
-            for one, other, reason in _links_in_headers(snapshot)[[*_PAIR, "reason"]].to_numpy()
-            if groups.get(one, one) != groups.get(other, other)
-        ),
-        "Patients who belong together by their headers, but whom no link keeps on one side",
-        f"If they are one person, run `lus patients link`. Otherwise: {RESTORE}",
-    )
-
-
-def _links_in_headers(snapshot: Snapshot) -> pd.DataFrame:
-    patient_of = dict(snapshot.read(CLIPS, ["clip_id", "patient_id"]).to_numpy().tolist())
-    by_patient: dict[str, list[Record]] = defaultdict(list)
-    for subject in SUBJECTS.records(snapshot.read_or_empty(SUBJECTS)):
-        if subject["clip_id"] in patient_of:
-            by_patient[patient_of[subject["clip_id"]]].append(subject)
-    return LINKS.rows(identity_links(by_patient))
