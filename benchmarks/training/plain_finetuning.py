@@ -61,6 +61,8 @@ class Features(nn.Module):
         super().__init__()
         self.body = ResNet(settings.architecture)
         self.body.freeze(settings.frozen_stages)
+        if not settings.uses_layer4:
+            self.body.drop_layer4()
         self.pyramid = Pyramid(self.body.channels, settings)
         self.out_channels = settings.pyramid_channels
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +63,17 @@ def find_start(workspace: Workspace, backbone: str, architecture: Architecture) 
     return Start("a run given by its path", weights, seen, foreign=True)
 
 
+def has_layer4(weights: Mapping[str, Tensor]) -> bool:
+    return any(key.startswith("layer4.") for key in weights)
+
+
+def backbone_tensors(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The backbone's part of a detector's or a classifier's weights."""
+    if "backbone.conv1.weight" in stored:
+        return {key.removeprefix("backbone."): value for key, value in stored.items() if key.startswith("backbone.")}
+    return {key: value for key, value in stored.items() if not key.startswith("fc.")}
+
+
 def _download(model: str, architecture: Architecture) -> dict[str, Tensor]:
     import timm  # Slow to import, and needed for nothing else.
 
@@ -79,14 +91,15 @@ def _download(model: str, architecture: Architecture) -> dict[str, Tensor]:
 
 
 def _fit(stored: dict[str, Tensor], architecture: Architecture, origin: str) -> dict[str, Tensor]:
-    """The backbone's tensors from a detector's, or from a colour classifier's. All of them, or an error."""
-    if "backbone.conv1.weight" in stored:
-        stored = {key.removeprefix("backbone."): value for key, value in stored.items() if key.startswith("backbone.")}
-    weights = {key: value for key, value in stored.items() if not key.startswith("fc.")}
+    """The backbone's tensors, for grey frames. All of them, or all but layer4's, or an error."""
+    weights = backbone_tensors(stored)
     if "conv1.weight" in weights and weights["conv1.weight"].ndim == 4:
         weights["conv1.weight"] = weights["conv1.weight"].float().sum(dim=1, keepdim=True)
     with torch.device("meta"):
-        wanted = ResNet(architecture).state_dict()
+        network = ResNet(architecture)
+    if not has_layer4(weights):
+        network.drop_layer4()
+    wanted = network.state_dict()
     weights |= {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
     faults = {
         "missing": [key for key in wanted if key not in weights],

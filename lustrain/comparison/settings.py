@@ -17,7 +17,7 @@ Layers = dict[str, dict[str, Any]]
 _KINDS: dict[str, type[Settings]] = {"pretrain": PretrainSettings, "finetune": FinetuneSettings}
 _EACH_CELL = {
     "pretrain": {"seed", "fold", "backbone_sha256"},
-    "finetune": {"seed", "fold", "backbone_sha256", "backbone", "box_loss", "labelled_frames", "use_ratings"},
+    "finetune": {"seed", "fold", "backbone_sha256", "backbone", "box_loss", "labelled_frames"},
 }
 
 

@@ -64,8 +64,7 @@ class Work:
     def _finetune(self, cell: Cell) -> TrainedDetector:
         run = self.folder.run(cell.name)
         start = self.folder.run(cell.pretraining).path.name if cell.arm.start == "lus" else str(cell.arm.start)
-        # Clip ratings are no part of the paper's experiment.
-        own = {"box_loss": cell.arm.box_loss, "labelled_frames": cell.labels, "use_ratings": False}
+        own = {"box_loss": cell.arm.box_loss, "labelled_frames": cell.labels}
         self._train("finetune", run, cell, start, own)
         return load_detector(run.path, device=self.device)
 

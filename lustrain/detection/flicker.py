@@ -4,7 +4,7 @@ A B-line slides with the pleura, so a whole beam brightens and dims at once. Spe
 each depth on their own. That tells faint lines in a clip which no single frame shows clearly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import cv2
@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
+from lustrain.detection.frame_rate import working_rate_hz
 
 Thumbnail = NDArray[np.uint16]
 """(12, 154): the frame's brightness at twelve depths below the chest wall."""
-
-USUAL_FRAME_RATE_HZ = 25.0
-"""Assumed where a file gives none."""
+Floats = NDArray[np.float32]
 
 _TOP, _BOTTOM = 0.3, 0.9
 """In frame heights, as are the apexes."""
@@ -28,6 +27,7 @@ _DEPTHS, _ROWS_SUMMED, _COLUMNS = 12, 6, FRAME_WIDTH // 4
 _BEAMS, _EDGE_BEAMS, _BEAM_SPACING = 96, 8, 1.25
 _NARROW_BEAMS, _WIDE_BEAMS = 1.5, 4.0
 _FAST_S, _SLOW_S = 0.12, 0.6
+_STRETCH_FRAMES = 256
 _LEAST_ENERGY = 1e-3
 """Below this a frame is frozen."""
 
@@ -44,25 +44,31 @@ def beam_coherence(thumbnails: Sequence[Thumbnail], frame_rate_hz: float | None)
     It is about 1/12 for noise and 1 for a sliding line, whatever the gain. The clip is taken as a loop, so repeating
     it changes nothing.
     """
-    clip = np.stack(thumbnails, axis=1).astype(np.float32)
-    brightness = clip.mean(axis=(0, 2))
+    along, energy = np.concatenate([_energies(part) for part in _flicker(thumbnails, frame_rate_hz)], axis=-1)
+    moving = energy.min(axis=0) > _LEAST_ENERGY
+    return float((along[:, moving] / energy[:, moving]).mean(axis=1).max()) if moving.any() else None
+
+
+def _flicker(thumbnails: Sequence[Thumbnail], frame_rate_hz: float | None) -> Iterator[Floats]:
+    """(depths, frames, columns), a stretch at a time: what changes within about half a second."""
+    brightness = np.array([own.mean() for own in thumbnails])
     # A black frame would make every still column flicker.
-    clip = clip[:, brightness >= np.median(brightness) / 2]
-    fast, slow = (
-        uniform_filter1d(clip, round(seconds * (frame_rate_hz or USUAL_FRAME_RATE_HZ)) | 1, axis=1, mode="wrap")
-        for seconds in (_FAST_S, _SLOW_S)
-    )
-    shares = []
-    for apex in _APEXES:
-        streaks = (fast - slow) @ _beam_filter(apex)
-        along, energy = np.square(streaks.mean(axis=0)).mean(axis=1), np.square(streaks).mean(axis=(0, 2))
-        if (moving := energy > _LEAST_ENERGY).any():
-            shares.append(float((along[moving] / energy[moving]).mean()))
-    return max(shares, default=None)
+    lit = np.flatnonzero(brightness >= np.median(brightness) / 2)
+    fast, slow = (round(seconds * working_rate_hz(frame_rate_hz)) | 1 for seconds in (_FAST_S, _SLOW_S))
+    for first in range(0, len(lit), _STRETCH_FRAMES):
+        rows = lit.take(np.arange(first - slow, min(first + _STRETCH_FRAMES, len(lit)) + slow), mode="wrap")
+        clip = np.stack([thumbnails[row] for row in rows], axis=1, dtype=np.float32)
+        yield (uniform_filter1d(clip, fast, axis=1) - uniform_filter1d(clip, slow, axis=1))[:, slow:-slow]
+
+
+def _energies(flicker: Floats) -> Floats:
+    """(2, apexes, frames): the energy that a beam's depths share, and all of it."""
+    streaks = np.stack([flicker @ _beam_filter(apex) for apex in _APEXES])
+    return np.stack([np.square(streaks.mean(axis=1)).mean(axis=-1), np.square(streaks).mean(axis=(1, 3))])
 
 
 @cache
-def _beam_filter(apex: float) -> NDArray[np.float32]:
+def _beam_filter(apex: float) -> Floats:
     """(depths, columns, beams): straightens a fan, and keeps what is as wide as a B-line."""
     depths = _TOP + (_BOTTOM - _TOP) * (np.arange(_DEPTHS) + 0.5) / _DEPTHS
     spacing = _BEAM_SPACING * (depths + apex) / (0.75 + apex)

@@ -15,10 +15,9 @@ Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 
 class FinetuneSettings(Settings):
     stage: ClassVar[str] = "finetune"
-    added: ClassVar[Layer] = {"labelled_frames": 0, "use_ratings": False, "last_layer": 4}
+    added: ClassVar[Layer] = {"labelled_frames": 0, "last_layer": 4}
 
     labelled_frames: NonNegativeInt
-    use_ratings: bool
     box_loss: BoxLoss
     iou_loss_weight: PositiveFloat
     masks: bool
@@ -50,12 +49,14 @@ class FinetuneSettings(Settings):
     mask_head_depth: Annotated[int, Field(ge=1, le=8)]
     nms_iou: Share
 
+    @property
+    def uses_layer4(self) -> bool:
+        return self.last_layer == 4 or self.strides[-1] > 16
+
     @model_validator(mode="after")
     def _check_pyramid(self) -> Self:
         if self.strides[0] == 64 or any(coarse != 2 * fine for fine, coarse in pairwise(self.strides)):
             raise ValueError("`strides` must start at 32 or less, and double each time")
-        if self.last_layer == 3 and self.strides[-1] > 16:
-            raise ValueError("`strides` beyond 16 need `last_layer` = 4")
         if len(self.anchor_sizes) != len(self.strides) or len(set(map(len, self.anchor_sizes))) != 1:
             raise ValueError("`anchor_sizes` needs one list for each of `strides`, all of one length")
         if self.zoom[0] > self.zoom[1] or self.anchor_iou[0] > self.anchor_iou[1]:

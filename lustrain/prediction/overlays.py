@@ -10,7 +10,7 @@ from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.writing import read_raw_frames
 from lusdata.sources.guards import captured_stderr
-from lustrain.detection.flicker import USUAL_FRAME_RATE_HZ
+from lustrain.detection.frame_rate import USUAL_FRAME_RATE_HZ
 from lustrain.prediction.reading import Reading
 
 Picture = NDArray[np.uint8]

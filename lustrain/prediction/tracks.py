@@ -11,13 +11,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from lustrain.detection.flicker import USUAL_FRAME_RATE_HZ
+from lustrain.detection.frame_rate import working_rate_hz
 
 Boxes = NDArray[np.float64]
 """(R, 4) as x0, y0, x1, y1 in frame pixels."""
-
-_FASTEST_HZ = 100.0
-"""Bounds the work, which grows with the number of frames in a gap."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Tracks:
 
 def link(boxes: Sequence[Boxes], frame_rate_hz: float | None, rules: Linking | None = None) -> Tracks:
     """Follow the lines through a clip, given each frame's boxes at or above the operating threshold."""
-    rules, rate_hz = rules or Linking(), min(frame_rate_hz or USUAL_FRAME_RATE_HZ, _FASTEST_HZ)
+    rules, rate_hz = rules or Linking(), working_rate_hz(frame_rate_hz)
     starts = np.cumsum([0, *map(len, boxes)])
     following, lags = _successors(boxes, starts, max(1, round(rules.gap_s * rate_hz)), rules)
     ids = _track_ids(following)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lusdata.errors import LusError
 from lusdata.manifests.workspace import StrPath, Workspace
+from lustrain.backbones.start import backbone_tensors, has_layer4
 from lustrain.publishing.card import model_card, stored_settings
 from lustrain.runs.folder import WEIGHTS, RunFolder, read_tensors
 
@@ -67,12 +68,8 @@ def export_backbone(
 
 
 def _stock_weights(run: RunFolder) -> dict[str, Tensor]:
-    weights = read_tensors(run.path / WEIGHTS)
-    if "backbone.conv1.weight" in weights:
-        weights = {
-            key.removeprefix("backbone."): value for key, value in weights.items() if key.startswith("backbone.")
-        }
-    if "layer4.0.conv1.weight" not in weights:
+    weights = backbone_tensors(read_tensors(run.path / WEIGHTS))
+    if not has_layer4(weights):
         raise LusError(
             f"The backbone of {run.path.name} has no layer4, so no stock ResNet would load it. Export the pretraining "
             "run with `lus export`, or fine-tune with --set last_layer=4."

@@ -13,8 +13,6 @@ from lusdata.errors import LusError
 from lusdata.manifests.labels import chosen_labels
 from lusdata.manifests.schemas import CLIPS
 from lusdata.manifests.workspace import Workspace
-from lustrain.data.rated import rated_clips
-from lustrain.evaluation.clips import deciding_ratings
 from lustrain.runs.folder import FORMAT_VERSION, WEIGHTS, RunFolder
 
 FACTS = "training_data.json"
@@ -50,7 +48,6 @@ def training_facts(run: RunFolder) -> dict[str, Any]:
         "untraced_frames": data.loc[~data["clip_id"].isin(clips["clip_id"]), "frame_id"].nunique(),
         "labellers": labellers,
         "untraced_labels": int(data["labels_sha256"].count()) - sum(labeller["count"] for labeller in labellers),
-        "raters": _raters(workspace, data) if here else [],
     }
 
 
@@ -85,15 +82,6 @@ def _labellers(workspace: Workspace, data: pd.DataFrame) -> list[dict[str, Any]]
     labels, used = chosen_labels(workspace), data.dropna(subset="labels_sha256")
     unchanged = used.loc[used["frame_id"].map(labels.sha256_by_frame()) == used["labels_sha256"], "frame_id"]
     return _counted(labels.reviews[labels.reviews["frame_id"].isin(unchanged)])
-
-
-def _raters(workspace: Workspace, data: pd.DataFrame) -> list[dict[str, Any]]:
-    """Frames that were trained on without labels of their own served through their clips' ratings."""
-    clip_ids = data.loc[(data["role"] == "train") & data["labels_sha256"].isna(), "clip_id"]
-    if clip_ids.empty:
-        return []
-    ratings = deciding_ratings(workspace, rated_clips(workspace, None))
-    return _counted(ratings[ratings["clip_id"].isin(clip_ids)])
 
 
 def _counted(work: pd.DataFrame) -> list[dict[str, Any]]:

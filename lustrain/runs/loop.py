@@ -89,12 +89,11 @@ class Loop:
                 if settle or stop:
                     self._settle(done, review=review)
                 if stop:
-                    self._save(draw=False)
-                    raise RunStoppedError(
-                        f"Stopped at step {done} of {total}, with a checkpoint. Run the same command to go on.", stop
-                    )
+                    raise self._stopped(done, stop)
                 if settle and done < total and time.monotonic() - self._saved_at >= self._settings.checkpoint_seconds:
                     self._save(draw=False)
+        if stop := self._ranks.greatest(requested()):
+            raise self._stopped(total, stop)
 
     def _settle(self, done: int, *, review: bool) -> None:
         values = self._ranks.average_(torch.stack(self._pending))
@@ -151,6 +150,13 @@ class Loop:
         if self._ranks.leads:
             _log.info("Resuming from step %d", step)
         return step
+
+    def _stopped(self, done: int, signal_number: int) -> RunStoppedError:
+        self._save(draw=False)
+        total = self._settings.total_steps
+        return RunStoppedError(
+            f"Stopped at step {done} of {total}, with a checkpoint. Run the same command to go on.", signal_number
+        )
 
     def _failure(self, what: str, advice: str) -> LusError:
         self._save(draw=False)

@@ -68,6 +68,10 @@ class Settings(BaseModel):
         """The fewest frames that BatchNorm can take statistics from."""
         return 1
 
+    @property
+    def uses_layer4(self) -> bool:
+        return True
+
     def for_frames(self, count: int) -> Self:
         """With the run's length in steps, where it was given in epochs."""
         steps = self.steps or -(-(self.epochs or 1) * count // self.batch_size)

@@ -13,7 +13,7 @@ import torch
 from lusdata.errors import LusError
 from lusdata.manifests.workspace import Workspace
 from lustrain.backbones.resnet import ResNet
-from lustrain.backbones.start import Start, find_start
+from lustrain.backbones.start import Start, find_start, has_layer4
 from lustrain.data.roles import refuse_seen
 from lustrain.publishing.card import refresh_card
 from lustrain.runs import hardware
@@ -98,7 +98,7 @@ def build_task(
         torch.default_generator.manual_seed(settings.seed)
         backbone = ResNet(settings.architecture)
         if weights:
-            backbone.load_state_dict(weights)
+            backbone.load_state_dict(backbone.state_dict() | weights)
         backbone.freeze(settings.frozen_stages)
         return build(backbone, ranks)
 
@@ -153,6 +153,11 @@ def _checked_start(workspace: Workspace, folder: RunFolder, settings: Settings) 
         raise LusError(
             f"The backbone ({start.description}) is no longer the one that these settings were made with. "
             "Name it with --backbone to use it as it is now."
+        )
+    if start.weights and settings.uses_layer4 and not has_layer4(start.weights):
+        raise LusError(
+            f"The backbone ({start.description}) has no layer4. Pass another --backbone, or fine-tune with "
+            "--preset small or with --set last_layer=3 and `strides` up to 16."
         )
     refuse_seen(workspace, start.seen, fold=settings.fold, who=f"The backbone ({start.description})")
     return start

@@ -34,7 +34,7 @@ def test_arms_differ_in_start_and_loss_alone_and_nothing_is_done_twice(workspace
         for cell in cells[1:]
     )
     assert {key for key in lus if lus[key] != random.get(key)} == {"backbone", "backbone_sha256", "box_loss"}
-    assert (lus["backbone"], lus["seed"], lus["use_ratings"]) == ("compare.seed1.pretrain", 1, False)
+    assert (lus["backbone"], lus["seed"]) == ("compare.seed1.pretrain", 1)
     used = {name[8:]: set(data.query("role == 'train'")["frame_id"]) for name, data in run_data(workspace).items()}
     assert used["seed0.labels3.lus-iou"] < used["seed0.labels5.lus-iou"] == used["seed0.labels5.random-eiou"]
     assert used["seed0.labels5.lus-iou"] != used["seed1.labels5.lus-iou"]

@@ -71,6 +71,14 @@ def test_a_stopped_then_killed_run_ends_as_an_unbroken_one(workspace, stage, at_
     assert resumed.summary == unbroken.summary
 
 
+def test_a_signal_in_the_last_step_is_not_swallowed(workspace, at_step):
+    unbroken = train("finetune", workspace, name="unbroken")
+    at_step(3, terminate)
+    with pytest.raises(lustrain.RunStoppedError, match="step 4 of 4"):
+        train("finetune", workspace)
+    assert weights(train("finetune", workspace)) == weights(unbroken)
+
+
 def test_resuming_on_changed_labels_or_settings_is_refused(workspace, at_step):
     stopped_run("finetune", workspace, at_step)
     with pytest.raises(LusError, match="seed was 0, now 1"):
