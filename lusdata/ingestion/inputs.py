@@ -74,6 +74,12 @@ def require_inputs(paths: Sequence[Path]) -> None:
             raise LusError(f"{path} is part of a workspace, which holds what lus wrote. Name the original scans.")
         if any(part.name in OWN_NAMES and (part.parent / MARKER).exists() for part in (whole, *whole.parents)):
             raise LusError(f"{path} was written by `lus predict`. Name the original scans.")
+    if not any(item for path in paths for item in _inputs_at(path, "", set(), ())):
+        raise no_files(paths)
+
+
+def no_files(paths: Sequence[Path]) -> LusError:
+    return LusError(f"There are no files in {', '.join(map(str, paths))}. Name a folder of scans.")
 
 
 def find_inputs(

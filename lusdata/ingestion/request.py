@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from lusdata.errors import LusError
-from lusdata.ingestion.inputs import Input, Place, find_inputs, require_inputs
+from lusdata.ingestion.inputs import Input, Place, find_inputs, no_files, require_inputs
 from lusdata.ingestion.provenance import Provenance, compile_pattern, from_path
 from lusdata.manifests.handouts import read_handouts
 from lusdata.manifests.workspace import StrPath, Workspace
@@ -48,7 +48,7 @@ class Request:
         own_output = [Path(handout.path) for handout in handouts if handout.kind != "prediction"]
         items = find_inputs(self.roots, known=known, leave_out=own_output)
         if not items:
-            raise LusError(f"There are no files in {', '.join(map(str, self.roots))}. Name a folder of scans.")
+            raise no_files(self.roots)
         inputs = [(item, from_path(item, self.pattern, source=self.source, licence=self.licence)) for item in items]
         if self.pattern and not any(said.patient or said.site or said.visit for _, said in inputs):
             logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", items[0].relative)
