@@ -8,6 +8,7 @@ import typer
 import lustrain
 
 from .options import HERE, DeviceOption, JsonOption, WorkspaceOption, next_step, print_json
+from .train import ConfigOption, PresetOption, exit_if_stopped
 
 app = typer.Typer()
 
@@ -15,10 +16,8 @@ app = typer.Typer()
 @app.command()
 def compare(
     workspace: WorkspaceOption = HERE,
-    preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="paper, standard (the default on a GPU), small or demo.")
-    ] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings for every arm.")] = None,
+    preset: PresetOption = None,
+    config: ConfigOption = None,
     assignments: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="One setting; pretrain.KEY or finetune.KEY for one stage."),
@@ -54,7 +53,7 @@ def compare(
     from lustrain.comparison.report import markdown
     from lustrain.runs.settings import parse_assignments
 
-    try:
+    with exit_if_stopped():
         result = lustrain.compare(
             workspace=workspace,
             preset=preset,
@@ -72,9 +71,6 @@ def compare(
             device=device,
             overwrite=overwrite,
         )
-    except lustrain.RunStoppedError as stop:
-        typer.echo(str(stop), err=True)
-        raise typer.Exit(128 + stop.signal_number) from None
     if as_json:
         print_json(result.to_json())
         return

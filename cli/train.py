@@ -1,7 +1,8 @@
 """lus pretrain and lus finetune."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,6 +18,21 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+PresetOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="paper, standard (the default on a GPU), small (on a CPU) or demo.")
+]
+ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings over the preset's.")]
+
+
+@contextmanager
+def exit_if_stopped() -> Iterator[None]:
+    """With the status that a shell gives a command which that signal has ended."""
+    try:
+        yield
+    except lustrain.RunStoppedError as stop:
+        typer.echo(str(stop), err=True)
+        raise typer.Exit(128 + stop.signal_number) from None
+
 
 def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> None:
     """Both stages take the same options."""
@@ -24,11 +40,8 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
     @app.command(stage, help=summary)
     def command(
         workspace: WorkspaceOption = HERE,
-        preset: Annotated[
-            str | None,
-            typer.Option(metavar="NAME", help="paper, standard (the default on a GPU), small (on a CPU) or demo."),
-        ] = None,
-        config: Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings over the preset's.")] = None,
+        preset: PresetOption = None,
+        config: ConfigOption = None,
         assignments: Annotated[
             list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
         ] = None,
@@ -52,7 +65,7 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
         from lustrain.runs.ranks import Ranks
         from lustrain.runs.settings import parse_assignments
 
-        try:
+        with exit_if_stopped():
             run = (lustrain.pretrain if stage == "pretrain" else lustrain.finetune)(
                 workspace=workspace,
                 preset=preset,
@@ -69,9 +82,6 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
                 resume=resume,
                 overwrite=overwrite,
             )
-        except lustrain.RunStoppedError as stop:
-            typer.echo(str(stop), err=True)
-            raise typer.Exit(128 + stop.signal_number) from None
         if not Ranks.from_environment(device).leads:
             return
         if as_json:

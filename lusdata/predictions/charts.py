@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from lusdata.colours import BLUE, ORANGE
 from lusdata.predictions.layout import CHART_NAME
 
 if TYPE_CHECKING:
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
     from lusdata.predictions.score import VisitScore
 
-_BLUE, _ORANGE = "#0072B2", "#D55E00"
 _MOST_LABELS = 12
 
 
@@ -46,10 +46,10 @@ def chart(visits: Sequence["VisitScore"], sites: Sequence[str]) -> "Figure":
     axes = figure.add_axes((0.1, 0.2, 0.87, 0.7))
     for missing in dict.fromkeys(visit.missing_sites for visit in visits):
         alike = [x for x, visit in enumerate(visits) if visit.missing_sites == missing and visit.visit_order]
-        axes.plot(alike, [visits[x].score for x in alike], ":" if missing else "-", color=_ORANGE if missing else _BLUE)
+        axes.plot(alike, [visits[x].score for x in alike], ":" if missing else "-", color=ORANGE if missing else BLUE)
     for complete, label, marker, edge, face in (
-        (True, f"All {len(sites)} sites", "o", _BLUE, _BLUE),
-        (False, "Sites missing: at least this", "^", _ORANGE, "white"),
+        (True, f"All {len(sites)} sites", "o", BLUE, BLUE),
+        (False, "Sites missing: at least this", "^", ORANGE, "white"),
     ):
         if xs := [x for x, visit in enumerate(visits) if visit.complete == complete]:
             scores = [visits[x].score for x in xs]

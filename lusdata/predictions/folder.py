@@ -42,7 +42,7 @@ class PredictionFolder:
     def require_model(self, model: Mapping[str, object]) -> None:
         """Two models' counts cannot be summed or followed over visits."""
         if self.adding and self._read(MARKER).get("model") != model:
-            raise LusError(f"{self.root} holds another model's predictions. {_ELSEWHERE}")
+            raise LusError(f"{self.root} holds the predictions of another model or way of scoring. {_ELSEWHERE}")
 
     def people(self, workspace: StrPath, key_file: StrPath | None) -> People:
         """From what is given; else as for the earlier predictions; else from a workspace in the current folder."""

@@ -43,7 +43,7 @@ def save(
     """Write every table, and return the clips by hash, with the private `file` and `real_id`.
 
     Files are made aside and then renamed, `clips.parquet` last. It decides which clips there are, so whatever a run
-    that was cut short left in the other files is dropped by the next.
+    that was cut short left in the other files is dropped by the next. Scores and charts go once it changes.
     """
     root, aside = folder.root, folder.root / SCRATCH
     described, clips = people.describe(register.subjects()), {}
@@ -70,7 +70,7 @@ def save(
 
     if not folder.adding:
         remove(root / layout.CLIPS_FILE)
-    if not folder.adding or earlier.keys() - clips.keys():
+    if not folder.adding or (root / layout.CLIPS_FILE).read_bytes() != (aside / layout.CLIPS_FILE).read_bytes():
         remove(root / layout.SCORES_FILE)
         remove(root / layout.SCORES_CSV)
         remove_charts(root / layout.CHARTS)

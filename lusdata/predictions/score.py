@@ -1,5 +1,6 @@
 """`lus score`: the sum, over a protocol's chest sites, of the B-lines counted at each."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -113,7 +114,8 @@ def _read_clips(folder: Path) -> list[Record]:
     """Only the columns that the sum needs must be there, so that a table may be corrected or made elsewhere."""
     path = folder / CLIPS_FILE
     if not path.is_file():
-        raise LusError(f"{folder} holds no predictions. Run `lus predict PATH --model RUN_DIR --out {folder}` first.")
+        out = shlex.quote(str(folder))
+        raise LusError(f"{folder} holds no predictions. Run `lus predict PATH --model RUN_DIR --out {out}` first.")
     try:
         with path.open("rb") as stream, pq.ParquetFile(stream) as file:
             table = file.read()

@@ -4,7 +4,6 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 import torch
@@ -15,7 +14,8 @@ from lusdata.errors import LusError
 from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.workspace import Workspace
 from lustrain.backbones.resnet import Architecture, ResNet
-from lustrain.runs.folder import WEIGHTS, RunFolder, read_tensors
+from lustrain.runs.folder import WEIGHTS, RunFolder
+from lustrain.runs.tensors import read_tensors
 
 _log = logging.getLogger(__name__)
 
@@ -28,8 +28,8 @@ class Start:
     """Empty for a random start."""
     seen: pd.DataFrame
     """The frames that these weights learnt from, as `pretrain` rows of a run's data record."""
-    foreign: bool = False
-    """It lies outside the workspace's runs, so the new run keeps a copy."""
+    name: str | None = None
+    """What settings call it, which is never a path. Of weights that have none, the new run keeps a copy."""
 
     @property
     def sha256(self) -> str | None:
@@ -39,11 +39,12 @@ class Start:
 def find_start(workspace: Workspace, backbone: str, architecture: Architecture) -> Start:
     """`backbone` is `random`, `imagenet`, a run's name, or the path of a run folder or a safetensors file."""
     if backbone == "random":
-        return Start("random weights", {}, RUN_DATA.rows())
+        return Start("random weights", {}, RUN_DATA.rows(), backbone)
     if backbone == "imagenet":
         model = f"{architecture}.tv_in1k"
-        return Start(f"ImageNet ({model})", _fit(_download(model, architecture), architecture, model), RUN_DATA.rows())
-    path = workspace.runs / backbone if (workspace.runs / backbone).is_dir() else Path(backbone).expanduser()
+        weights = _fit(_download(model, architecture), architecture, model)
+        return Start(f"ImageNet ({model})", weights, RUN_DATA.rows(), backbone)
+    path = RunFolder.find(workspace, backbone).path
     if not path.exists():
         raise LusError(
             f"There is no run or file called {backbone!r} to take the backbone from. Run `lus pretrain` first, "
@@ -55,12 +56,12 @@ def find_start(workspace: Workspace, backbone: str, architecture: Architecture) 
     weights = _fit(read_tensors(file), architecture, str(file))
     if file.name != WEIGHTS or not (file.parent / RUN_DATA_FILE).exists():
         _log.warning("%s comes with no record of its training data, so it cannot be checked for test patients.", file)
-        return Start("weights from a file", weights, RUN_DATA.rows(), foreign=True)
+        return Start("weights from a file", weights, RUN_DATA.rows())
     seen = RunFolder(file.parent).data()
     seen = seen[seen["role"] != "val"].assign(role="pretrain", labels_sha256=None).drop_duplicates("frame_id")
-    if path == workspace.runs / Path(backbone).name:
-        return Start(f"the run {path.name}", weights, seen)
-    return Start("a run given by its path", weights, seen, foreign=True)
+    if path.parent.resolve() == workspace.runs.resolve():
+        return Start(f"the run {path.name}", weights, seen, path.name)
+    return Start("a run given by its path", weights, seen)
 
 
 def has_layer4(weights: Mapping[str, Tensor]) -> bool:

@@ -7,11 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from lusdata.colours import BLUE, GREEN, ORANGE, PURPLE, SKY_BLUE, VERMILION
 from lustrain.comparison.arms import ARMS
 from lustrain.comparison.table import Comparison
 
-# Okabe-Ito colours, with a shape each, so that the budgets stay apart without colour.
-_STYLES = (("#0072B2", "o"), ("#D55E00", "s"), ("#009E73", "^"), ("#CC79A7", "D"), ("#E69F00", "v"), ("#56B4E9", "P"))
+# A shape for each, so that the budgets stay apart without colour.
+_STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY_BLUE, "P"))
 
 
 def headline_metrics(result: Comparison) -> dict[str, str]:

@@ -19,7 +19,7 @@ from lustrain.comparison.settings import Layers, Shared, by_stage, carried_over,
 from lustrain.comparison.sharing import work_through
 from lustrain.comparison.table import Comparison, tabulate
 from lustrain.comparison.work import Work
-from lustrain.data.roles import refuse_seen
+from lustrain.data.seen import refuse_seen
 from lustrain.pretraining.job import plan_pretraining
 from lustrain.runs.hardware import pick_precision
 from lustrain.runs.ranks import Ranks
@@ -115,11 +115,7 @@ def _checked(work: Work, to_train: Sequence[Cell], ranks: Ranks) -> Work:
     shared, starts = work.record.shared, {cell.arm.start for cell in to_train}
     for own in (shared.pretrain, shared.finetune):
         pick_precision(own.precision, ranks.device)
-        if own.batch_size % own.sub_batches or own.batch_size < own.sub_batches * own.smallest_sub_batch:
-            raise LusError(
-                f"A batch of {own.batch_size} cannot be dealt out to {own.sub_batches} sub-batches. "
-                f"Change {own.stage}.batch_size or {own.stage}.sub_batches with --set."
-            )
+        own.check_batch(setting=f"{own.stage}.batch_size")
     for fold in {cell.fold for cell in to_train if cell.arm.start == "lus"}:
         plan_pretraining(work.workspace, shared.pretrain.model_copy(update={"fold": fold}))
     if "imagenet" not in starts and not ("lus" in starts and shared.pretrain.backbone == "imagenet"):

@@ -81,9 +81,9 @@ def _interval(difference: float, low: float, high: float) -> str:
 def _notes(result: Comparison) -> Iterator[str]:
     yield "Counts and F1 are at IoU 0.5, and Acc. is TP / (TP + FP + FN)."
     if result.seeds > 1:
-        yield "Values are means over seeds, ± their standard deviation. Intervals draw patients and seeds."
+        yield "Values are means over seeds, ± their standard deviation. Intervals cover patients and seeds."
     else:
-        yield "With one seed, the intervals draw patients alone and leave out the chance in training."
+        yield "With one seed, the intervals cover patients alone and leave out the chance in training."
     yield "An interval that holds 0 does not show which arm is better."
     if result.differences.loc[result.differences["metric"].isin(headline_metrics(result)), "low"].isna().any():
         yield "There is none with under three patients, or where two arms agree on every patient."

@@ -1,6 +1,5 @@
 """The settings that all arms share."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, Self
 from lusdata.errors import LusError
 from lustrain.detection.settings import FinetuneSettings
 from lustrain.pretraining.settings import PretrainSettings
-from lustrain.runs.settings import Preset, Settings
+from lustrain.runs.settings import Preset, Settings, read_toml
 
 Layers = dict[str, dict[str, Any]]
 """Settings by stage."""
@@ -51,10 +50,7 @@ def read_config(path: Path | None) -> Layers:
     """A file may have a table for one stage or both. What each cell decides is ignored, so a run's own file will do."""
     if path is None:
         return {stage: {} for stage in _KINDS}
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise LusError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
+    document = read_toml(path)
     plain = {key: value for key, value in document.items() if not isinstance(value, dict)}
     tables = document.keys() & _KINDS.keys() or _KINDS.keys()
     layers = {stage: kind.read(path) if stage in tables else plain for stage, kind in _KINDS.items()}

@@ -15,8 +15,9 @@ from lustrain.comparison.cells import Cell, Scores
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import FORMAT_VERSION
 from lustrain.comparison.settings import Shared
+from lustrain.data.labelled import by_labeller_kind
 from lustrain.evaluation.auc import auc
-from lustrain.evaluation.bootstrap import RESAMPLES, Bootstrap, Values
+from lustrain.evaluation.bootstrap import Bootstrap
 from lustrain.evaluation.metrics import measure
 from lustrain.evaluation.tallies import overall, ratios, tally
 
@@ -80,7 +81,7 @@ def tabulate(
         for (question, arm, against), (metric, bootstrap) in product(contrasts(arms), judge.bootstraps.items()):
             gaps = [a[metric] - b[metric] for a, b in zip(measured[arm], measured[against], strict=True)]
             drawn = [a[metric] - b[metric] for a, b in zip(resampled[arm], resampled[against], strict=True)]
-            low, high = bootstrap.interval(mean_over_drawn_seeds(np.column_stack(drawn))) or (np.nan, np.nan)
+            low, high = np.clip(bootstrap.seeds_interval(gaps, np.mean(drawn, axis=0)) or (np.nan, np.nan), -1, 1)
             differences.append(
                 {"labels": labels, "question": question, "arm": arm.name, "against": against.name, "metric": metric}
                 | {"difference": np.mean(gaps), "low": low, "high": high}
@@ -101,22 +102,11 @@ def tabulate(
         patients=len({*test.frames["patient_id"], *clips["patient_id"]}),
         frames=len(test.frames),
         lines=test.line_count,
-        frame_labels={str(kind): len(own) for kind, own in test.frames.groupby("labeller_kind")},
+        frame_labels=by_labeller_kind(test.frames),
         clips=len(clips),
-        clip_labels={str(kind): len(own) for kind, own in clips.groupby("labeller_kind")},
+        clip_labels=by_labeller_kind(clips),
         clip_frames=clip_frames,
     )
-
-
-def mean_over_drawn_seeds(values: Values) -> Values:
-    """For values of shape (resamples, seeds), each resample's mean over seeds drawn with replacement.
-
-    Drawing n of n understates their variance by (n - 1) / n, a third for three seeds, so the draws are spread to match.
-    """
-    n = values.shape[1]
-    drawn = np.random.default_rng(1).multinomial(n, np.full(n, 1 / n), RESAMPLES)
-    weights = (1 + (drawn - 1) * np.sqrt(n / max(1, n - 1))) / n
-    return np.asarray((weights * values).sum(axis=1))
 
 
 class _Judge:

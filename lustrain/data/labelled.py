@@ -57,6 +57,10 @@ class Labelled:
             yield read_frame(workspace.root / path, sha256)
 
 
+def by_labeller_kind(rows: pd.DataFrame) -> dict[str, int]:
+    return {str(kind): len(own) for kind, own in rows.groupby("labeller_kind")}
+
+
 def labelled_frames(workspace: Workspace, fold: int | None) -> Labelled:
     frames, labels = split_frames(workspace, fold), chosen_labels(workspace)
     if labels.reviews.empty:

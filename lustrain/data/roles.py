@@ -5,7 +5,7 @@ import pandas as pd
 from lusdata.errors import LusError
 from lusdata.manifests import cohort
 from lusdata.manifests.runs import RUN_DATA
-from lusdata.manifests.schemas import CLIPS, SPLITS
+from lusdata.manifests.schemas import SPLITS
 from lusdata.manifests.workspace import Workspace
 
 
@@ -41,21 +41,3 @@ def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
     """Frames as rows of a run's data record."""
     rows = frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))
     return rows[[column.name for column in RUN_DATA.columns]]
-
-
-def refuse_seen(workspace: Workspace, data: pd.DataFrame, *, fold: int | None, who: str) -> None:
-    """Raise if a run learnt from patients who are now `val` or `test`, or was tuned on any who are now `test`.
-
-    Patients are recognised by pseudonym, and by source hash, since another workspace has other pseudonyms.
-    """
-    splits = patient_splits(workspace, fold)
-    clips = workspace.read(CLIPS, ["patient_id", "source_sha256"])
-    for rows, forbidden in ((data[data["role"] != "val"], ["val", "test"]), (data[data["role"] == "val"], ["test"])):
-        known = clips["patient_id"].isin(rows["patient_id"]) | clips["source_sha256"].isin(rows["source_sha256"])
-        seen = splits[splits.index.isin(clips.loc[known, "patient_id"]) & splits.isin(forbidden)]
-        if len(seen):
-            named = ", ".join(f"{patient} ({split})" for patient, split in seen.head(3).items())
-            raise LusError(
-                f"{who} has seen {len(seen)} of the patients who are now held out, such as {named}, so its scores "
-                "would be too good. Train it again on the present split, from `lus pretrain` on."
-            )

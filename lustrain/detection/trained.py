@@ -18,8 +18,9 @@ from lustrain.detection.detections import Detections
 from lustrain.detection.detector import Detector
 from lustrain.detection.flicker import thumbnail
 from lustrain.detection.settings import FinetuneSettings
-from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder, read_tensors
+from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder
 from lustrain.runs.hardware import pick_device
+from lustrain.runs.tensors import read_tensors
 
 _BATCH_PIXELS = 2**19
 

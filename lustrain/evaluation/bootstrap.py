@@ -65,6 +65,22 @@ class Bootstrap:
         low, high = np.quantile(values, [tail, 1 - tail]).tolist()
         return (low, high) if high - low > 1e-9 else None
 
+    def seeds_interval(self, by_seed: ArrayLike, resampled: ArrayLike) -> Interval | None:
+        """For a mean over seeds, given that mean in each resample: Welch's t interval, from both kinds of chance.
+
+        Drawing the seeds too would not do: three of them cannot be drawn into the tails that their mean has.
+        """
+        seeds, values = np.asarray(by_seed, np.float64), np.asarray(resampled, np.float64)
+        values = values[~np.isnan(values)]
+        if (n := self.patients) < FEWEST_PATIENTS or not len(values):
+            return None
+        freedom = np.array([n - 1, max(1, len(seeds) - 1)])
+        variances = np.array([values.var() * n, seeds.var()]) / freedom
+        if not (total := variances.sum()) > 1e-18:
+            return None
+        reach = stdtrit(total**2 / (variances**2 / freedom).sum(), 0.975) * np.sqrt(total)
+        return float(seeds.mean() - reach), float(seeds.mean() + reach)
+
     def share_interval(self, share: float, resampled: ArrayLike, *, trials: int, patients: int) -> Interval | None:
         """For a share of `trials` that come from so many `patients`: never narrower than if all were independent.
 

@@ -6,28 +6,27 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from lusdata.errors import LusError
 from lusdata.manifests.journal import remove
 from lusdata.manifests.schemas import REVIEWS, SPLITS
 from lusdata.manifests.workspace import StrPath, Workspace
 from lusdata.progress import progress
-from lustrain.data.labelled import Labelled, labelled_frames
+from lustrain.data.labelled import Labelled, by_labeller_kind, labelled_frames
 from lustrain.data.rated import rated_clips
-from lustrain.data.roles import data_rows, patient_splits, refuse_seen, split_frames
+from lustrain.data.roles import data_rows, patient_splits, split_frames
+from lustrain.data.seen import refuse_any_seen, refuse_seen
 from lustrain.detection.detections import MIN_SCORE, Detections
 from lustrain.detection.trained import TrainedDetector, load_detector
 from lustrain.evaluation import output
 from lustrain.evaluation.bootstrap import Bootstrap
 from lustrain.evaluation.clips import deciding_ratings, score_and_count
 from lustrain.evaluation.matching import MATCH_IOU
-from lustrain.evaluation.patients import AllHeldOut, recognised, refuse_any, resampling_links, unidentified
+from lustrain.evaluation.patients import AllHeldOut, resampling_links, unidentified
 from lustrain.evaluation.ranking import curve, rank
 from lustrain.evaluation.scores import Findings, Scores
 from lustrain.evaluation.summary import METRICS, cautions, folder_name
-from lustrain.publishing.card import refresh_card
-from lustrain.publishing.training import backbone_unchecked, weights_sha256
+from lustrain.publishing.card import CARD, refresh_card
+from lustrain.publishing.training import backbone_unchecked
 from lustrain.runs.folder import FORMAT_VERSION, RunFolder, default_name
 from lustrain.runs.provenance import data_sha256
 
@@ -107,11 +106,11 @@ def evaluate(
             f"No {'' if split == 'all' else f'{split} '}patient has a labelled frame{' or a rated clip' * clips}. "
             "Label some, and run `lus labels import PATH`."
         )
-    seen, who = recognised(opened, folder.data()), f"The run {folder.path.name}"
+    who = f"The run {folder.path.name}"
     if split == "all":
-        refuse_any(seen, scored, who=who)
+        refuse_any_seen(opened, folder.data(), scored, who=who)
     else:
-        refuse_seen(opened, seen, fold=fold, who=who)
+        refuse_seen(opened, folder.data(), fold=fold, who=who)
     home = _home(opened, folder)
 
     found, ratings = _detect(opened, detector, labelled), deciding_ratings(opened, rated)
@@ -125,14 +124,14 @@ def evaluate(
         fold=fold,
         threshold=detector.threshold,
         iou=MATCH_IOU,
-        labels=_by_kind(labelled.frames),
-        ratings=_by_kind(table),
+        labels=by_labeller_kind(labelled.frames),
+        ratings=by_labeller_kind(table),
         raters=sorted(set(ratings["labeller"])),
         independent_patients=Bootstrap(scored, links).patients,
         unidentified_patients=len(scored.intersection(unidentified(opened))),
         backbone_unchecked=backbone_unchecked(folder),
         data_sha256=data_sha256(data_rows(labelled.frames, split)),
-        weights_sha256=weights_sha256(folder),
+        weights_sha256=folder.weights_sha256(),
         by_source=findings.scores_by("source"),
         by_scanner=findings.scores_by("scanner"),
         folder=home / folder_name(split),
@@ -156,8 +155,13 @@ def _labelled(workspace: Workspace, fold: int | None) -> Labelled:
 
 def _home(workspace: Workspace, run: RunFolder) -> Path:
     """Always inside this workspace, where forgetting a patient can find what was made from their frames."""
-    own = (workspace.runs / run.path.name).resolve() == run.path.resolve()
-    home = workspace.folder(f"runs/{run.path.name if own else f'{run.path.resolve().name}-external'}")
+    name = run.path.name
+    if (workspace.runs / name).resolve() != run.path.resolve():
+        name, sha256 = f"{name}-external", run.weights_sha256()
+        # Every site's detector is called `finetune`, and one's results must not replace another's.
+        if (card := workspace.runs / name / CARD).exists() and sha256.encode() not in card.read_bytes():
+            name += f"-{sha256[:8]}"
+    home = workspace.folder(f"runs/{name}")
     if not os.access(home, os.W_OK):
         raise LusError(f"Cannot write the results to {home}. Use a workspace that you can write to.")
     return home
@@ -170,7 +174,3 @@ def _detect(workspace: Workspace, detector: TrainedDetector, labelled: Labelled)
             found.append(own)
             advance(1)
     return found
-
-
-def _by_kind(rows: pd.DataFrame) -> dict[str, int]:
-    return {str(kind): len(own) for kind, own in rows.groupby("labeller_kind")}

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from pycocotools import mask
+from numpy.typing import NDArray
 
 from lustrain.data.labelled import Line
 from lustrain.detection.detections import Detections
+from lustrain.detection.overlap import overlaps
 
 MATCH_IOU = 0.5
 
@@ -23,20 +23,15 @@ class Match:
     """For each line."""
 
 
-def xywh(boxes_xyxy: ArrayLike) -> NDArray[np.float64]:
-    boxes = np.asarray(boxes_xyxy, np.float64).reshape(-1, 4)
-    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-
-
 def match(found: Detections, lines: Sequence[Line], min_iou: float = MATCH_IOU) -> Match:
     """One to one: by falling score, each detection takes the free line that it overlaps most, if by `min_iou`."""
     crowd = np.array([line.crowd for line in lines], bool)
     hits, false_alarms, free = np.zeros(len(found.scores), bool), np.ones(len(found.scores), bool), ~crowd
-    if lines and len(found.scores):
-        overlaps = mask.iou(xywh(found.boxes_xyxy), xywh([line.box_xyxy for line in lines]), crowd.astype(np.uint8))
+    if lines:
+        iou = overlaps(found.boxes_xyxy, [line.box_xyxy for line in lines], crowd)
         for row in np.argsort(-found.scores, kind="stable"):
-            best = np.argmax(overlaps[row] * free)
-            if free[best] and overlaps[row, best] >= min_iou:
+            best = np.argmax(iou[row] * free)
+            if free[best] and iou[row, best] >= min_iou:
                 hits[row], free[best] = True, False
-            false_alarms[row] = not hits[row] and not (overlaps[row, crowd] >= min_iou).any()
+            false_alarms[row] = not hits[row] and not (iou[row, crowd] >= min_iou).any()
     return Match(hits, false_alarms, free)

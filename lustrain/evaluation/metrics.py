@@ -11,7 +11,8 @@ from pycocotools.cocoeval import COCOeval
 
 from lustrain.data.labelled import Line
 from lustrain.detection.detections import Detections
-from lustrain.evaluation.matching import match, xywh
+from lustrain.detection.overlap import xywh
+from lustrain.evaluation.matching import match
 
 
 @dataclass(frozen=True)

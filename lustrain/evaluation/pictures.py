@@ -2,23 +2,23 @@
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from lusdata.geometry import Grey
+from lusdata import colours
+from lusdata.geometry import FRAME_WIDTH, Grey
 from lustrain.data.labelled import Line
 from lustrain.detection.detections import Detections
 from lustrain.evaluation.matching import Match
+from lustrain.prediction.drawing import put_box, put_line, put_text
+from lustrain.prediction.shapes import shape_of
 
-# Blue, green, red. The Okabe-Ito colours, which stay apart for colour-blind readers.
 _COLOURS = {
-    "hit": (115, 190, 0),
-    "false alarm": (0, 94, 235),
-    "missed": (66, 228, 240),
-    "label": (233, 180, 86),
-    "ignored": (160, 160, 160),
+    "hit": colours.GREEN,
+    "false alarm": colours.VERMILION,
+    "missed": colours.YELLOW,
+    "label": colours.SKY_BLUE,
+    "ignored": colours.GREY,
 }
 _LEGEND_HEIGHT = 24
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def outcome(result: Match) -> str:
@@ -32,21 +32,13 @@ def draw(frame: Grey, found: Detections, lines: list[Line], result: Match) -> by
     """A PNG of the frame with its labels and detections, above a legend."""
     canvas = np.repeat(np.pad(frame, ((0, _LEGEND_HEIGHT), (0, 0)))[..., None], 3, axis=-1)
     for line, missed in zip(lines, result.misses, strict=True):
-        _box(canvas, line.box_xyxy, "ignored" if line.crowd else "missed" if missed else "label", 2 if missed else 1)
+        kind = "ignored" if line.crowd else "missed" if missed else "label"
+        put_box(canvas, line.box_xyxy, _COLOURS[kind], 2 if missed else 1)
     for row, (box, score) in enumerate(zip(found.boxes_xyxy, found.scores, strict=True)):
-        kind = "hit" if result.hits[row] else "false alarm" if result.false_alarms[row] else "ignored"
-        x0, y0, x1, y1 = _box(canvas, box, kind, 2)
-        cv2.putText(canvas, f"{score:.2f}", (x0, max(12, y0 - 5)), _FONT, 0.5, _COLOURS[kind], 1, cv2.LINE_AA)
-        if found.masks is not None and x1 > x0 and y1 > y0:
-            inside = (cv2.resize(found.masks[row], (x1 - x0, y1 - y0)) > 0.5).astype(np.uint8)
-            contours = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x0, y0))[0]
-            cv2.drawContours(canvas, contours, -1, _COLOURS[kind], 1)
+        colour = _COLOURS["hit" if result.hits[row] else "false alarm" if result.false_alarms[row] else "ignored"]
+        if found.masks is not None:
+            put_line(canvas, shape_of(box, found.masks[row], frame, FRAME_WIDTH).outline, colour, closed=True)
+        put_box(canvas, box, colour, 2, score)
     for place, (kind, colour) in enumerate(_COLOURS.items()):
-        cv2.putText(canvas, kind, (8 + 120 * place, len(canvas) - 7), _FONT, 0.5, colour, 1, cv2.LINE_AA)
+        put_text(canvas, kind, 8 + 120 * place, len(canvas) - 7, colour)
     return cv2.imencode(".png", canvas)[1].tobytes()
-
-
-def _box(canvas: NDArray[np.uint8], box_xyxy: ArrayLike, kind: str, thickness: int) -> tuple[int, int, int, int]:
-    x0, y0, x1, y1 = (int(value) for value in np.rint(box_xyxy))
-    cv2.rectangle(canvas, (x0, y0), (x1, y1), _COLOURS[kind], thickness)
-    return x0, y0, x1, y1

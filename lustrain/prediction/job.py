@@ -1,6 +1,5 @@
 """`lus predict`. PyTorch is imported only once the workers have started, since that takes seconds."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -14,7 +13,7 @@ from lusdata.ingestion.receipts import Receipt, Task
 from lusdata.ingestion.report import Refusal
 from lusdata.ingestion.request import Request
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import StrPath
+from lusdata.manifests.workspace import StrPath, Workspace
 from lusdata.paths import normalised
 from lusdata.predictions.feed import start_preparing
 from lusdata.predictions.folder import claimed
@@ -23,6 +22,10 @@ from lusdata.predictions.people import People
 from lusdata.predictions.register import Register, subject_of
 from lusdata.predictions.saving import drawn_clips, save
 from lusdata.progress import progress
+from lustrain.runs.folder import RunFolder
+
+SCORING_VERSION = 1
+"""Goes up whenever the same weights give another count or score, so that no folder mixes the two."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,10 @@ def predict(
         overwrite: Replace the earlier predictions in `out`.
         workers: Processes that decode and clean; by default one for each core, up to 16.
     """
-    request, run = Request.checked(paths, patient_pattern, source), _find_run(model, workspace)
+    request = Request.checked(paths, patient_pattern, source)
+    run = RunFolder.find(Workspace(Path(workspace).absolute()), model)
+    if not run.path.is_dir():
+        raise LusError(f"There is no run {model}. Give --model the folder of a detector that `lus finetune` trained.")
     if workers is not None and workers < 1:
         raise LusError(f"The number of workers must be at least 1, not {workers}.")
     with claimed(normalised(out), overwrite=overwrite) as folder:
@@ -105,12 +111,13 @@ def predict(
         with closing(start_preparing(items, folder.root, people, done=done, workers=workers)) as results:
             from lustrain.detection.trained import load_detector
             from lustrain.prediction.scoring import Scorer
-            from lustrain.runs.folder import WEIGHTS
 
-            detector = load_detector(run, device=device)
-            with (run / WEIGHTS).open("rb") as file:
-                weights = hashlib.file_digest(file, "sha256").hexdigest()
-            identity = {"weights_sha256": weights, "threshold": detector.threshold}
+            detector = load_detector(run.path, device=device)
+            identity = {
+                "weights_sha256": run.weights_sha256(),
+                "threshold": detector.threshold,
+                "scoring_version": SCORING_VERSION,
+            }
             folder.require_model(identity)
             with closing(_clips_to_score(results, inputs, people, receipts)) as clips:
                 scored = Scorer(detector, folder.root, pictures, video).score(clips)
@@ -126,13 +133,6 @@ def predict(
         reused=sum(clip["source_sha256"] not in new for clip in own),
         total_clips=len(saved),
     )
-
-
-def _find_run(model: StrPath, workspace: StrPath) -> Path:
-    for path in (Path(model), Path(workspace) / "runs" / model):
-        if path.exists():
-            return path if path.is_dir() else path.parent
-    raise LusError(f"There is no run {model}. Give --model the folder of a detector that `lus finetune` trained.")
 
 
 def _clips_to_score(

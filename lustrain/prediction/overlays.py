@@ -4,21 +4,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from lusdata import colours
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.writing import read_raw_frames
 from lusdata.sources.guards import captured_stderr
 from lustrain.detection.frame_rate import USUAL_FRAME_RATE_HZ
+from lustrain.prediction.drawing import DARK, Picture, bgr, put_box, put_line, put_text
 from lustrain.prediction.reading import Reading
 
-Picture = NDArray[np.uint8]
-"""(rows, columns, 3) as blue, green, red."""
-
-# The Okabe-Ito colours, which stay apart for colour-blind readers.
-_COLOURS = {"B-line": (115, 190, 0), "confluent": (0, 159, 230), "flicker": (160, 160, 160)}
-_WHITE, _GREY, _PANEL = (240, 240, 240), (110, 110, 110), (32, 32, 32)
+_COLOURS = {"B-line": colours.GREEN, "confluent": colours.ORANGE, "flicker": colours.GREY}
+_WHITE, _GREY = "#F0F0F0", "#6E6E6E"
 _PANEL_HEIGHT = 112
 _LEFT, _RIGHT, _TOP, _BOTTOM = 30, FRAME_WIDTH - 12, FRAME_HEIGHT + 34, FRAME_HEIGHT + 86
 """The edges of the plot."""
@@ -50,18 +47,18 @@ class Overlays:
             video.release()
 
     def _plot(self) -> Picture:
-        canvas = np.full((FRAME_HEIGHT + _PANEL_HEIGHT, FRAME_WIDTH, 3), _PANEL, np.uint8)
+        canvas = np.full((FRAME_HEIGHT + _PANEL_HEIGHT, FRAME_WIDTH, 3), bgr(DARK), np.uint8)
         tracks = self._reading.tracks
         most = max(tracks.count, 1)
         for value, y in ((0, _BOTTOM), (most, _TOP)):
-            cv2.line(canvas, (_LEFT, y), (_RIGHT, y), _GREY)
-            _text(canvas, str(value), 8, y + 5, _WHITE)
+            put_line(canvas, [(_LEFT, y), (_RIGHT, y)], _GREY)
+            put_text(canvas, str(value), 8, y + 5, _WHITE)
         heights = _BOTTOM + (_TOP - _BOTTOM) * tracks.visible / most
         steps = np.column_stack([self._edges.repeat(2)[1:-1], heights.repeat(2)])
-        _stroke(canvas, steps, _COLOURS["B-line"], 2, closed=False)
+        put_line(canvas, steps, _COLOURS["B-line"], 2)
         for place, (kind, colour) in enumerate(_COLOURS.items()):
-            _text(canvas, kind, _LEFT + (0, 60, 145)[place], len(canvas) - 7, colour)
-        _text(canvas, "For research only", _RIGHT - 125, len(canvas) - 7, _COLOURS["flicker"])
+            put_text(canvas, kind, _LEFT + (0, 60, 145)[place], len(canvas) - 7, colour)
+        put_text(canvas, "For research only", _RIGHT - 125, len(canvas) - 7, _COLOURS["flicker"])
         return canvas
 
     def _draw(self, frame: Grey, index: int) -> Picture:
@@ -71,27 +68,13 @@ class Overlays:
         lines, lasting = reading.lines[index], reading.tracks.lasting[reading.tracks.ids[index]]
         for row, shape in enumerate(reading.shapes[index]):
             colour = _COLOURS["flicker" if not lasting[row] else "confluent" if shape.confluent else "B-line"]
-            x0, y0, x1, y1 = np.rint(lines.boxes_xyxy[row]).astype(int).tolist()
-            cv2.rectangle(picture, (x0, y0), (x1, y1), [channel * 0.6 for channel in colour])
-            _stroke(picture, shape.outline, colour, 1, closed=True)
-            _stroke(picture, shape.centre_line, colour, 2 if lasting[row] else 1, closed=False)
-            y = max(14, y0 - 4)
-            cv2.rectangle(picture, (x0, y - 13), (x0 + 34, y + 2), _PANEL, cv2.FILLED)  # The pleura is white.
-            _text(picture, f"{lines.scores[row]:.2f}", x0 + 2, y - 1, colour)
+            put_line(picture, shape.outline, colour, closed=True)
+            put_line(picture, shape.centre_line, colour, 2 if lasting[row] else 1)
+            put_box(picture, lines.boxes_xyxy[row], colour, 1, lines.scores[row])
         x = round(self._edges[index : index + 2].mean())
-        cv2.line(canvas, (x, _TOP - 4), (x, _BOTTOM + 4), _WHITE)
+        put_line(canvas, [(x, _TOP - 4), (x, _BOTTOM + 4)], _WHITE)
         when = f"Frame {index}" + (f", {index / self._rate_hz:.1f} s" if self._rate_hz else "")
-        _text(canvas, f"{when}: {reading.tracks.visible[index]} visible", _LEFT, FRAME_HEIGHT + 20, _WHITE)
+        put_text(canvas, f"{when}: {reading.tracks.visible[index]} visible", _LEFT, FRAME_HEIGHT + 20, _WHITE)
         summary = f"Clip: count {reading.tracks.count}, score {reading.score:.2f}"
-        _text(canvas, summary, _RIGHT - 185, FRAME_HEIGHT + 20, _WHITE)
+        put_text(canvas, summary, _RIGHT - 185, FRAME_HEIGHT + 20, _WHITE)
         return canvas
-
-
-def _stroke(
-    canvas: Picture, points: NDArray[np.float64], colour: tuple[int, int, int], thickness: int, *, closed: bool
-) -> None:
-    cv2.polylines(canvas, [np.rint(points).astype(np.int32)], closed, colour, thickness, cv2.LINE_AA)
-
-
-def _text(canvas: Picture, text: str, x: int, y: int, colour: tuple[int, int, int]) -> None:
-    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)

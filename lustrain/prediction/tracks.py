@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lustrain.detection.frame_rate import working_rate_hz
+from lustrain.detection.overlap import overlaps
 
 Boxes = NDArray[np.float64]
 """(R, 4) as x0, y0, x1, y1 in frame pixels."""
@@ -83,10 +84,7 @@ def _successors(
 
 def _pairs(one: Boxes, other: Boxes, min_iou: float) -> Iterator[tuple[int, int]]:
     """One to one, the closest first."""
-    sides = np.minimum(one[:, None, 2:], other[:, 2:]) - np.maximum(one[:, None, :2], other[:, :2])
-    shared = sides.clip(min=0).prod(axis=-1)
-    areas, other_areas = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=-1) for boxes in (one, other))
-    iou = shared / (areas[:, None] + other_areas - shared).clip(min=1e-9)
+    iou = overlaps(one, other)
     while iou.max() >= min_iou:
         row, column = divmod(int(iou.argmax()), len(other))
         iou[row], iou[:, column] = -1, -1

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any
 import jinja2
 
 from lusdata.curation.licences import POCUS_CREDIT
-from lusdata.errors import LusError
 from lusdata.wording import count, markdown_text
 from lustrain.evaluation import summary
-from lustrain.publishing.training import FACTS, backbone_unchecked, training_facts, weights_sha256
+from lustrain.publishing.training import FACTS, backbone_unchecked, training_facts
 from lustrain.runs.folder import SETTINGS, RunFolder
+from lustrain.runs.settings import read_toml
 
 CARD = "MODEL_CARD.md"
 
@@ -44,7 +43,7 @@ def model_card(run: RunFolder, home: Path, *, exported: bool = False) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"number": "{:,}".format, "text": markdown_text, "table": _table, "counted": count}
-    sha256 = weights_sha256(run)
+    sha256 = run.weights_sha256()
     return environment.get_template("card.md.jinja").render(
         name=run.path.resolve().name,
         run=run.provenance(),
@@ -60,10 +59,7 @@ def model_card(run: RunFolder, home: Path, *, exported: bool = False) -> str:
 
 
 def stored_settings(run: RunFolder) -> dict[str, Any]:
-    try:
-        return dict(tomllib.loads((run.path / SETTINGS).read_text(encoding="utf-8"))[run.provenance()["stage"]])
-    except (OSError, ValueError, KeyError) as error:
-        raise LusError(f"{run.path} is not a whole run folder: cannot read {SETTINGS} ({error}).") from error
+    return dict(read_toml(run.path / SETTINGS).get(run.provenance()["stage"], {}))
 
 
 def _evaluations(home: Path, sha256: str) -> list[dict[str, Any]]:

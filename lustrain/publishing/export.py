@@ -12,9 +12,11 @@ from lusdata.errors import LusError
 from lusdata.manifests.workspace import StrPath, Workspace
 from lustrain.backbones.start import backbone_tensors, has_layer4
 from lustrain.publishing.card import model_card, stored_settings
-from lustrain.runs.folder import WEIGHTS, RunFolder, read_tensors
+from lustrain.runs.folder import WEIGHTS, RunFolder
+from lustrain.runs.tensors import read_tensors
 
 _FEATURES = {"resnet18": 512, "resnet34": 512, "resnet50": 2048}
+_MODEL = "model.safetensors"
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -42,7 +44,7 @@ def export_backbone(
     if not folder.finished:
         raise LusError(f"{folder.path} holds no finished run. Run `lus pretrain` first, or name another run.")
     settings = stored_settings(folder)
-    if (architecture := settings["architecture"]) not in _FEATURES:
+    if (architecture := folder.provenance()["architecture"]) not in _FEATURES:
         raise LusError(
             f"torchvision and timm have no {architecture}. Export a run of {', '.join(_FEATURES)}, "
             "such as `lus pretrain --preset small` makes."
@@ -56,11 +58,14 @@ def export_backbone(
         | {"crop_pct": 1.0, "crop_mode": "squash", "num_classes": 0, "first_conv": "conv1", "classifier": "fc"},
     }
     files = {
+        _MODEL: save(_stock_weights(folder), {"format": "pt"}),
         "config.json": (json.dumps(config, indent=2) + "\n").encode(),
         "README.md": model_card(folder, folder.path, exported=True).encode(),
-        "model.safetensors": save(_stock_weights(folder), {"format": "pt"}),
     }
-    if not overwrite and (taken := [name for name in files if (target.path / name).exists()]):
+    taken = [name for name in files if (target.path / name).exists()]
+    if taken and _MODEL not in taken:
+        raise LusError(f"{target.path} has its own {taken[0]}, a name that an export needs. Pass another --out.")
+    if taken and not overwrite:
         raise LusError(f"{target.path} already holds {', '.join(taken)}. Pass another --out, or --overwrite.")
     for name, data in files.items():
         target.write(name, data)

@@ -1,6 +1,5 @@
 """What a run learnt from, as counts: sources, licences and labellers, and never a patient or a path."""
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,16 +12,11 @@ from lusdata.errors import LusError
 from lusdata.manifests.labels import chosen_labels
 from lusdata.manifests.schemas import CLIPS
 from lusdata.manifests.workspace import Workspace
-from lustrain.runs.folder import FORMAT_VERSION, WEIGHTS, RunFolder
+from lustrain.runs.folder import FORMAT_VERSION, RunFolder
 
 FACTS = "training_data.json"
 
 _A_RUN = "the run "
-
-
-def weights_sha256(run: RunFolder) -> str:
-    with (run.path / WEIGHTS).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def training_facts(run: RunFolder) -> dict[str, Any]:
@@ -81,11 +75,5 @@ def _labellers(workspace: Workspace, data: pd.DataFrame) -> list[dict[str, Any]]
     """A frame whose labels have changed since counts for nobody."""
     labels, used = chosen_labels(workspace), data.dropna(subset="labels_sha256")
     unchanged = used.loc[used["frame_id"].map(labels.sha256_by_frame()) == used["labels_sha256"], "frame_id"]
-    return _counted(labels.reviews[labels.reviews["frame_id"].isin(unchanged)])
-
-
-def _counted(work: pd.DataFrame) -> list[dict[str, Any]]:
-    return [
-        {"name": name, "kind": kind, "count": len(own)}
-        for (name, kind), own in work.groupby(["labeller", "labeller_kind"])
-    ]
+    work = labels.reviews[labels.reviews["frame_id"].isin(unchanged)].groupby(["labeller", "labeller_kind"])
+    return [{"name": name, "kind": kind, "count": len(own)} for (name, kind), own in work]

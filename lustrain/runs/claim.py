@@ -13,6 +13,7 @@ from lustrain.runs.provenance import data_sha256, new_provenance, sitting
 from lustrain.runs.ranks import Ranks
 from lustrain.runs.request import Request
 from lustrain.runs.settings import Settings
+from lustrain.runs.tensors import encode_tensors
 
 _MAY_CHANGE = {"learning_rate", "batch_size", "precision", "strict", "cuda_graphs", "compile", "checkpoint_seconds"}
 """What an explicit resume may change: the cures for a run that diverged, ran out of memory or changed machine."""
@@ -45,12 +46,12 @@ def claim(
         remove(folder.path)
         provenance = new_provenance(settings, start, data)
         folder.write(RUN_DATA_FILE, RUN_DATA.encode(data))
-        if start.foreign:
-            folder.write_tensors(f"{_START_COPY}/{WEIGHTS}", start.weights)
+        if start.name is None:
+            folder.write(f"{_START_COPY}/{WEIGHTS}", encode_tensors(start.weights))
             if len(start.seen):
                 folder.write(f"{_START_COPY}/{RUN_DATA_FILE}", RUN_DATA.encode(start.seen))
     provenance["sittings"].append(sitting(settings, ranks, changed))
-    recorded = settings.model_copy(update={"backbone": f"./{_START_COPY}"}) if start.foreign else settings
+    recorded = settings.model_copy(update={"backbone": start.name or f"./{_START_COPY}"})
     folder.write(SETTINGS, recorded.to_toml().encode())
     folder.write_json(PROVENANCE, provenance)
 

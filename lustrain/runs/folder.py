@@ -1,5 +1,6 @@
-"""A run's folder. Every file in it is replaced in one step, and none is a pickle."""
+"""A run's folder. Every file in it is replaced in one step, and none is a pickle. This needs no torch."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -10,14 +11,12 @@ from typing import Any, Self
 
 import pandas as pd
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
-from torch import Tensor
 
 from lusdata.errors import LusError
 from lusdata.manifests.journal import write_durably
 from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.paths import normalised
 
 FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"
@@ -40,9 +39,11 @@ class RunFolder:
 
     @classmethod
     def find(cls, workspace: Workspace, run: StrPath) -> Self:
-        """By its name in the workspace, or else by its path."""
-        named = workspace.runs / run
-        return cls(Path(run).absolute() if Path(run).is_dir() and not named.is_dir() else named)
+        """By its name in the workspace, or else by the path of its folder or its weights. It may not be there."""
+        named, path = workspace.runs / run, normalised(Path(run).expanduser())
+        if len(Path(run).parts) == 1 and (named.is_dir() or not path.exists()):
+            return cls(named)
+        return cls(path.parent if path.name == WEIGHTS else path)
 
     @property
     def finished(self) -> bool:
@@ -60,8 +61,9 @@ class RunFolder:
     def write_json(self, name: str, document: Mapping[str, Any]) -> None:
         self.write(name, (json.dumps(document, indent=2) + "\n").encode())
 
-    def write_tensors(self, name: str, tensors: Mapping[str, Tensor]) -> None:
-        self.write(name, save({key: tensor.detach().cpu().contiguous().clone() for key, tensor in tensors.items()}))
+    def weights_sha256(self) -> str:
+        with (self.path / WEIGHTS).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def data(self) -> pd.DataFrame:
         return RUN_DATA.read(self.path / RUN_DATA_FILE)
@@ -84,6 +86,8 @@ class RunFolder:
             lock.acquire(timeout=0)
         except Timeout:
             raise LusError(f"Another command is training {self.path}. Wait for it, or pass another --name.") from None
+        except OSError as error:
+            raise LusError(f"Cannot write to {self.path.parent}: {error.strerror}. Work on a writable copy.") from error
         try:
             yield
         finally:
@@ -92,12 +96,3 @@ class RunFolder:
 
 def default_name(stage: str, fold: int | None) -> str:
     return stage if fold is None else f"{stage}-fold{fold}"
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise LusError(
-            f"Cannot read {path} as safetensors ({error}). lus opens no .pt or .pth file, since a pickle can run code."
-        ) from error

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import torch
 
 from lusdata.errors import LusError
+from lusdata.wording import count
 from lustrain.runs.settings import Precision
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -52,7 +53,8 @@ def full_precision(like: torch.Tensor) -> torch.autocast:
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return str(torch.cuda.get_device_name(device))
-    return f"{platform.machine()} CPU, {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+    threads = count(torch.get_num_threads(), "thread")
+    return f"{platform.machine()} CPU, {torch.backends.cpu.get_cpu_capability()}, {threads}"
 
 
 @contextmanager

@@ -13,11 +13,12 @@ from torch import Tensor
 from lusdata.errors import LusError
 from lusdata.progress import progress
 from lustrain.data.loader import load_batches
-from lustrain.runs.folder import CHECKPOINT, RunFolder, read_tensors
+from lustrain.runs.folder import CHECKPOINT, RunFolder
 from lustrain.runs.metrics import MetricsLog
 from lustrain.runs.optimiser import rate_factor
 from lustrain.runs.stopping import RunStoppedError, stop_requests
 from lustrain.runs.stopwatch import Stopwatch
+from lustrain.runs.tensors import encode_tensors, read_tensors
 from lustrain.runs.trainer import Trainer
 
 _SETTLE_STEPS = 25
@@ -135,7 +136,7 @@ class Loop:
         if self._metrics is not None:
             # The metrics go first: on resuming, rows beyond the checkpoint are dropped, but none can be made up.
             self._metrics.save()
-            self._folder.write_tensors(CHECKPOINT, self._sound | {"step": torch.tensor(self._sound_step)})
+            self._folder.write(CHECKPOINT, encode_tensors(self._sound | {"step": torch.tensor(self._sound_step)}))
             if draw:
                 self._metrics.draw()
         self._saved_at = time.monotonic()

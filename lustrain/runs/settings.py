@@ -77,6 +77,16 @@ class Settings(BaseModel):
         steps = self.steps or -(-(self.epochs or 1) * count // self.batch_size)
         return self.model_copy(update={"steps": steps, "epochs": None})
 
+    def check_batch(self, devices: int = 1, *, setting: str = "batch_size") -> None:
+        """Raise unless a batch can be dealt out. `setting` is its name in the command that the advice is for."""
+        parts = devices * max(1, self.sub_batches // devices)
+        fitting = parts * max(self.smallest_sub_batch, -(-self.batch_size // parts))
+        if self.batch_size != fitting:
+            raise LusError(
+                f"A batch of {self.batch_size} cannot be dealt out to {parts} devices or sub-batches, evenly and with "
+                f"at least {self.smallest_sub_batch} to each. Use --set {setting}={fitting}."
+            )
+
     def to_toml(self) -> str:
         return tomli_w.dumps({self.stage: self.model_dump(exclude_none=True)})
 
@@ -103,10 +113,7 @@ class Settings(BaseModel):
     @classmethod
     def read(cls, path: Path) -> Layer:
         """A TOML file's top-level settings, and those of this stage's table."""
-        try:
-            document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            raise LusError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
+        document = read_toml(path)
         tables = {key: value for key, value in document.items() if isinstance(value, dict)}
         if tables and (cls.stage not in tables or tables.keys() - set(_STAGES)):
             raise LusError(f"{path} has the tables [{'], ['.join(tables)}]. Put these settings under [{cls.stage}].")
@@ -124,6 +131,13 @@ class Settings(BaseModel):
             alike = difflib.get_close_matches(name, cls.model_fields, 1)
             return f"there is no setting `{name}`" + (f" (did you mean `{alike[0]}`?)" if alike else "")
         return f"`{name}` is {fault['input']!r} ({fault['msg']})" if name else str(fault["ctx"]["error"])
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise LusError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -12,9 +12,10 @@ import torch
 
 from lusdata.errors import LusError
 from lusdata.manifests.workspace import Workspace
+from lusdata.wording import count
 from lustrain.backbones.resnet import ResNet
 from lustrain.backbones.start import Start, find_start, has_layer4
-from lustrain.data.roles import refuse_seen
+from lustrain.data.seen import refuse_seen
 from lustrain.publishing.card import refresh_card
 from lustrain.runs import hardware
 from lustrain.runs.claim import claim, refuse_overwriting
@@ -24,6 +25,7 @@ from lustrain.runs.loop import Loop
 from lustrain.runs.ranks import Ranks
 from lustrain.runs.request import Request, Run
 from lustrain.runs.settings import Settings
+from lustrain.runs.tensors import encode_tensors
 from lustrain.runs.trainer import Task, Trainer
 
 S = TypeVar("S", bound=Settings)
@@ -63,9 +65,10 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
     workspace.folder("runs")
     _log.log(
         logging.INFO if ranks.leads else logging.DEBUG,
-        "%s: preset %s, %s from %s, %d steps of %d frames, %s on %s",
-        *(folder.path.name, settings.preset, settings.architecture, start.description, settings.total_steps),
-        *(settings.batch_size, settings.precision, hardware.describe(ranks.device)),
+        "%s: preset %s, %s from %s, %s of %s, %s on %s",
+        *(folder.path.name, settings.preset, settings.architecture, start.description),
+        *(count(settings.total_steps, "step"), count(settings.batch_size, "frame")),
+        *(settings.precision, hardware.describe(ranks.device)),
     )
     ranks.join()
     with hardware.tuned(ranks.device, strict=settings.strict), ExitStack() as held:
@@ -83,7 +86,7 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
             provenance = folder.provenance()
             provenance["sittings"][-1] |= outcome.speed
             folder.write_json(PROVENANCE, provenance | {"steps": settings.total_steps, "summary": summary})
-            folder.write_tensors(WEIGHTS, weights)
+            folder.write(WEIGHTS, encode_tensors(weights))
             refresh_card(folder)
 
         ranks.leader_does(publish)
@@ -120,8 +123,8 @@ def _resolve(kind: type[S], workspace: Workspace, request: Request, ranks: Ranks
     backbone = default_name("pretrain", settings.fold) if settings.backbone == "pretrain" else settings.backbone
     resolved = {"backbone": backbone, "precision": hardware.pick_precision(settings.precision, ranks.device)}
     # The default preset goes by the device, and pretraining may have run on another.
-    earlier = RunFolder(workspace.runs / backbone)
-    if earlier.finished and not any(layer.keys() & {"preset", "architecture"} for layer in layers):
+    earlier = RunFolder.find(workspace, backbone)
+    if (earlier.path / PROVENANCE).exists() and not any(layer.keys() & {"preset", "architecture"} for layer in layers):
         resolved["architecture"] = earlier.provenance()["architecture"]
     return folder, settings.model_copy(update=resolved)
 
@@ -135,18 +138,11 @@ def _check_processes(request: Request, settings: Settings, ranks: Ranks) -> None
         raise LusError("torchrun or SLURM has already started one process for each device. Leave --devices out.")
     if ranks.device.type == "cuda" and request.devices > torch.cuda.device_count():
         raise LusError(f"--devices is {request.devices}, but PyTorch finds {torch.cuda.device_count()} here.")
-    count = max(request.devices, ranks.count)
-    parts = count * max(1, settings.sub_batches // count)
-    fitting = parts * max(settings.smallest_sub_batch, -(-settings.batch_size // parts))
-    if settings.batch_size != fitting:
-        raise LusError(
-            f"A batch of {settings.batch_size} cannot be dealt out to {parts} devices or sub-batches, evenly and with "
-            f"at least {settings.smallest_sub_batch} to each. Use --set batch_size={fitting}."
-        )
+    settings.check_batch(max(request.devices, ranks.count))
 
 
 def _checked_start(workspace: Workspace, folder: RunFolder, settings: Settings) -> Start:
-    if folder.path.resolve() in {(workspace.runs / settings.backbone).resolve(), Path(settings.backbone).resolve()}:
+    if folder.path.resolve() == RunFolder.find(workspace, settings.backbone).path.resolve():
         raise LusError(f"{folder.path.name} cannot start from its own backbone. Pass another --name or --backbone.")
     start = find_start(workspace, settings.backbone, settings.architecture)
     if settings.backbone_sha256 not in (None, start.sha256):

@@ -10,7 +10,7 @@ from lustrain.comparison.cells import Cell, Scores
 from lustrain.comparison.cohort import Cohort, Fold
 from lustrain.comparison.report import markdown
 from lustrain.comparison.settings import Shared
-from lustrain.comparison.table import mean_over_drawn_seeds, tabulate
+from lustrain.comparison.table import tabulate
 from lustrain.data.labelled import Labelled, Line
 from lustrain.data.rated import Rated
 from lustrain.detection.detections import Detections
@@ -56,14 +56,8 @@ def test_intervals_are_paired_and_widen_when_seeds_disagree():
     steady = gap(table({"lus-iou": [scores(10)] * 3, "lus-eiou": [scores(11)] * 3}), "recall")
     unsteady = gap(table({"lus-iou": [scores(10)] * 3, "lus-eiou": [scores(n) for n in (4, 11, 18)]}), "recall")
     assert steady[0] == pytest.approx(unsteady[0])
-    assert steady[1] == 0
-    assert steady[2] < 0.25
+    assert steady[1:] == pytest.approx([0.05 - 2.093 * 0.05, 0.05 + 2.093 * 0.05], abs=0.01)
     assert unsteady[1] < -0.2
-
-
-def test_drawn_seeds_vary_as_much_as_a_mean_of_seeds_does():
-    drawn = mean_over_drawn_seeds(np.tile([1.0, 2.0, 6.0], (2000, 1)))
-    assert (drawn.mean(), drawn.var()) == pytest.approx((3, np.var([1, 2, 6], ddof=1) / 3), rel=0.1)
 
 
 def test_each_fold_counts_at_its_own_threshold():

@@ -62,6 +62,16 @@ def test_intervals_hold_the_truth_about_95_times_in_100(patients, least):
     assert least < np.mean([low < 0 < high for low, high in map(bootstrap.interval, means)]) < 0.98
 
 
+@pytest.mark.parametrize(("seeds", "seed_sd", "patient_sd"), [(3, 1, 0.3), (3, 0.3, 1), (1, 0, 1)])
+def test_intervals_over_seeds_hold_the_truth_whichever_chance_is_greater(seeds, seed_sd, patient_sd):
+    rng, ids = np.random.default_rng(0), [f"P{number}" for number in range(12)]
+    bootstrap = Bootstrap(ids, NO_LINKS)
+    of_seeds, of_patients = rng.normal(0, seed_sd, (400, seeds)), rng.normal(0, patient_sd, (12, 400))
+    drawn = bootstrap.totals(pd.DataFrame(of_patients, ids)).to_numpy().T / 12
+    intervals = map(bootstrap.seeds_interval, of_seeds + of_patients.mean(axis=0)[:, None], drawn)
+    assert 0.9 < np.mean([low < 0 < high for low, high in intervals]) < 0.98
+
+
 def test_linked_patients_are_drawn_together_whatever_the_order():
     links = pd.DataFrame({"patient_id": ["A", "B"], "other_patient_id": ["absent", "absent"]})
     table = pd.DataFrame(np.eye(4), list("ABCD"), list("ABCD"))

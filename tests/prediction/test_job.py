@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
+import lusdata
 import lustrain
 from lusdata.errors import LusError
 from lusdata.ingestion.job import ingest
@@ -129,6 +130,34 @@ def test_another_model_or_key_is_never_mixed_in(predict, scans, out, tmp_path):
     assert contents(out) == before
     assert predict(cine(tmp_path / "b"), overwrite=True).total_clips == 1
     assert not list(out.glob("pictures/*"))
+
+
+def test_counts_from_another_way_of_scoring_are_never_mixed_in(predict, scans, monkeypatch):
+    cine(scans / "a")
+    predict()
+    monkeypatch.setattr("lustrain.prediction.job.SCORING_VERSION", 0)
+    with pytest.raises(LusError, match="way of scoring"):
+        predict()
+
+
+def test_scores_last_only_as_long_as_the_clips_that_they_sum(predict, scans, out):
+    cine(scans / "a", site="L1")
+    predict()
+    scores = lusdata.score_visits(out).table
+    predict()
+    assert scores.exists()
+    predict(cine(scans / "b", site="L2"))
+    assert not scores.exists()
+
+
+def test_a_run_of_the_workspace_wins_over_a_folder_of_its_name(predict, scans, out, tmp_path):
+    ingest(cine(scans / "a"), workspace=tmp_path / "ws")
+    (tmp_path / "ws/runs/model").mkdir(parents=True)
+    (tmp_path / "ws/runs/model/weights.safetensors").write_bytes(b"the workspace's")
+    predict(model="model", workspace=tmp_path / "ws")
+    predict(model="ws/runs/model/weights.safetensors")
+    with pytest.raises(LusError, match="another model"):
+        predict(model="model")
 
 
 def test_the_users_files_stay_and_the_output_is_never_walked(predict, scans, tmp_path):

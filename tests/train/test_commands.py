@@ -14,10 +14,10 @@ def test_each_command_says_what_it_did_and_what_comes_next(workspace, lus):
     first = lus(*stripes.arguments("pretrain", workspace, 1), "--name", "mine")
     assert first.code == 0
     assert "layer4" in first.out
-    assert first.out.endswith("Next: lus finetune --preset demo --backbone mine\n")
+    assert first.out.endswith(f"Next: lus finetune --preset demo --backbone mine -w '{workspace.root}'\n")
     second = lus(*stripes.arguments("finetune", workspace, 1), "--backbone", "mine")
     assert "Backbone from: the run mine" in second.out
-    assert second.out.endswith("Next: lus evaluate\n")
+    assert second.out.endswith(f"Next: lus evaluate -w '{workspace.root}'\n")
     assert json.loads(lus("finetune", "-w", workspace.root, "--resume", "--json").out)["frames"] == 16
 
 

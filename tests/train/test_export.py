@@ -49,6 +49,8 @@ def test_stock_networks_give_our_features(trained, tmp_path, lus, architecture, 
     again = find_start(trained, str(out / "model.safetensors"), architecture)
     torch.testing.assert_close(again.weights["conv1.weight"], ours.conv1.weight)
     assert "--overwrite" in lus("export", run, "--out", out).err
+    (out / "model.safetensors").unlink()
+    assert "has its own" in lus("export", run, "--out", out, "--overwrite").err
 
 
 def test_what_no_stock_network_would_load_is_refused(trained, tmp_path):

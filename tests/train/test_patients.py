@@ -6,9 +6,11 @@ import pytest
 import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
+from lustrain.data.seen import seen_patients
 from lustrain.pretraining.job import PretrainSettings, plan_pretraining
 from tests.train import stripes
 from tests.train.stripes import SPLITS, train
+from tests.workspaces import add_clips, append
 
 pytestmark = pytest.mark.usefixtures("no_curves")
 
@@ -62,6 +64,24 @@ def test_seen_clips_are_recognised_under_other_pseudonyms(trained, tmp_path):
         train("finetune", other, backbone=trained.runs / "pretrain/weights.safetensors")
     with pytest.raises(LusError, match=r"Q0 \(test\)"):
         lustrain.evaluate(trained.runs / "finetune", workspace=other)
+
+
+@pytest.mark.parametrize("sign", ["pixels", "link"])
+def test_a_backbone_is_refused_by_the_signs_that_evaluation_knows(trained_copy, sign):
+    frames = [stripes.striped([1, index])[0] for index in range(2)]
+    add_clips(trained_copy.root, [{"patient_id": "Q0", "source_sha256": "a" * 64, "frames": frames}])
+    if sign == "link":
+        append(trained_copy, schemas.LINKS, [{"patient_id": "P5", "other_patient_id": "Q0", "reason": "same_study"}])
+    stripes.set_splits(trained_copy, SPLITS | ({"Q0": "test"} if sign == "pixels" else {}))
+    with pytest.raises(LusError, match=rf"backbone.*{'Q0' if sign == 'pixels' else 'P5'} \(test\)"):
+        train("finetune", trained_copy, name="new", backbone="pretrain")
+
+
+def test_a_title_card_that_two_clips_share_is_no_sign(trained_copy):
+    frames = [stripes.striped(seed)[0] for seed in ([1, 0], [1, 0], [70, 0])]
+    add_clips(trained_copy.root, [{"patient_id": "Q0", "source_sha256": "a" * 64, "frames": frames}])
+    data = pd.read_parquet(trained_copy.runs / "pretrain/data.parquet")
+    assert seen_patients(trained_copy, data) == {"P0", "P1", "P2", "P3"}
 
 
 def test_a_fold_is_the_test_set_of_both_stages(workspace):

@@ -12,8 +12,9 @@ import torch
 import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests.workspace import Workspace
-from lustrain.runs.folder import RunFolder, read_tensors
+from lustrain.runs.folder import RunFolder
 from lustrain.runs.ranks import STORE_VARIABLE, Ranks
+from lustrain.runs.tensors import read_tensors
 from lustrain.runs.trainer import Trainer
 from tests.train import stripes
 

@@ -89,6 +89,14 @@ def test_another_sites_ratings_need_no_split_and_no_frame_labels(trained, tmp_pa
     assert not any(name.encode() in left for name in ("Q0", "Q1", *clip_ids, str(tmp_path)))
 
 
+def test_two_sites_runs_of_one_name_keep_their_own_results(trained, workspace, tmp_path):
+    site, _ = add_rated(tmp_path / "site", ["Q0"])
+    runs = [trained.runs / "finetune", stripes.train("finetune", workspace, steps=1).folder] * 2
+    first, second, *again = (lustrain.evaluate(run, workspace=site).folder for run in runs)
+    assert first != second
+    assert again == [first, second]
+
+
 def test_files_of_unknown_patients_give_no_intervals(trained, tmp_path):
     site, _ = add_rated(tmp_path, ["Q0", "Q1", "Q2"], identity="file")
     result = lustrain.evaluate(trained.runs / "finetune", workspace=site)

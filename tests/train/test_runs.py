@@ -14,7 +14,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
-from lustrain.runs.folder import RunFolder, read_tensors
+from lustrain.runs.folder import RunFolder
+from lustrain.runs.tensors import read_tensors
 from tests.train import stripes
 from tests.train.stripes import train, weights
 

@@ -8,7 +8,7 @@ import lustrain
 from lusdata.errors import LusError
 from lustrain.backbones.resnet import ResNet
 from lustrain.backbones.start import find_start
-from lustrain.runs.folder import read_tensors
+from lustrain.runs.tensors import read_tensors
 from tests.train.stripes import train, weights
 
 pytestmark = pytest.mark.usefixtures("no_curves")
@@ -71,6 +71,18 @@ def test_a_run_from_a_file_can_be_repeated_without_it(workspace, tmp_path):
     assert "Roe" not in (first.folder / "settings.toml").read_text() + (first.folder / "provenance.json").read_text()
     again = lustrain.finetune(workspace=workspace, config=first.folder / "settings.toml", name="again", device="cpu")
     assert weights(again) == weights(first)
+
+
+def test_a_run_of_the_workspace_that_is_given_by_its_path_is_recorded_by_its_name(trained_copy):
+    run = train("finetune", trained_copy, name="new", steps=1, backbone=trained_copy.runs / "pretrain")
+    assert 'backbone = "pretrain"' in (run.folder / "settings.toml").read_text()
+
+
+def test_a_folder_of_bare_weights_is_a_backbone(workspace, tmp_path):
+    save_file(ResNet("resnet18").state_dict(), tmp_path / "weights.safetensors")
+    settings = {"batch_size": 1, "input_width": 64, "input_height": 64}
+    run = lustrain.finetune(workspace=workspace, backbone=tmp_path, steps=1, settings=settings, device="cpu")
+    assert run.backbone == "weights from a file"
 
 
 def test_repeating_a_run_whose_backbone_was_replaced_is_refused(trained_copy):

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pycocotools import mask
 
 from lusdata.geometry import Grey
 from lusdata.manifests.workspace import Workspace
@@ -17,7 +16,8 @@ from lustrain.comparison.radon.inverse import SIDE
 from lustrain.comparison.radon.lines import MIN_PEAK, Candidate, find_candidates
 from lustrain.data.labelled import Labelled, Line
 from lustrain.detection.detections import MIN_SCORE, Detections
-from lustrain.evaluation.matching import match, xywh
+from lustrain.detection.overlap import overlaps
+from lustrain.evaluation.matching import match
 from lustrain.evaluation.threshold import choose_threshold
 
 Seen = list[tuple[Fan, Candidate]]
@@ -55,7 +55,7 @@ class RadonDetector:
         """The boxes and rules come from `training`. The threshold comes from `validation`, if that has a B-line."""
         training = training.subset(min(len(training.frames), _MOST_FRAMES_FITTED), seed=0)
         seen = _look_through(workspace, training)
-        overlap = sum((_overlaps(own, lines) for own, lines in zip(seen, training.lines, strict=True)), start=0.0)
+        overlap = sum((_fits(own, lines) for own, lines in zip(seen, training.lines, strict=True)), start=0.0)
         extent = Extent(*map(float, _EXTENTS[np.argmax(overlap)]))
         best = max((cls(extent, *rules) for rules in _RULES), key=lambda own: own._best_f1(seen, training.lines))
         if validation.line_count:
@@ -106,10 +106,10 @@ def _boxes(fan: Fan, line: Candidate, extents: Sequence[Sequence[float]]) -> NDA
     return np.hstack([np.nanmin(sides, axis=(0, 2)), np.nanmax(sides, axis=(0, 2))])
 
 
-def _overlaps(seen: Seen, lines: Sequence[Line]) -> NDArray[np.float64]:
+def _fits(seen: Seen, lines: Sequence[Line]) -> NDArray[np.float64]:
     """For each of the extents, the sum over the labels of their best IoU with a candidate."""
-    true = xywh([line.box_xyxy for line in lines if not line.crowd])
-    if not (seen and len(true)):
+    true = [line.box_xyxy for line in lines if not line.crowd]
+    if not (seen and true):
         return np.zeros(len(_EXTENTS))
-    each = [mask.iou(xywh(_boxes(*own, _EXTENTS)), true, np.zeros(len(true), np.uint8)) for own in seen]
+    each = [overlaps(_boxes(*own, _EXTENTS), true) for own in seen]
     return np.asarray(np.max(each, axis=0).sum(axis=1))

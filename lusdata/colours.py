@@ -1,0 +1,10 @@
+"""The Okabe-Ito colours, which stay apart for colour-blind readers."""
+
+BLUE = "#0072B2"
+SKY_BLUE = "#56B4E9"
+GREEN = "#009E73"
+YELLOW = "#F0E442"
+ORANGE = "#E69F00"
+VERMILION = "#D55E00"
+PURPLE = "#CC79A7"
+GREY = "#A0A0A0"
