@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 REAL := --workspace build/real
 
-.PHONY: install demo test lint real gpu-check generated
+.PHONY: install demo test lint real compare gpu-check generated
 
 install: $(READY)
 
@@ -28,11 +28,12 @@ lint: $(READY)
 gpu-check: $(READY)
 	$(BIN)/python -m benchmarks.training --gpu-check
 
-# Run after a change to the schemas or the demo.
+# Run after a change to the schemas, the demo or a command's help.
 generated: demo
 	$(BIN)/python -m lusdata.manifests.dictionary > data_manifests/README.md
 	mkdir -p data_manifests/example
 	cp build/demo/data_manifests/*.parquet data_manifests/example/
+	$(BIN)/python -m typer luscli.main utils docs --name lus --title "Commands (generated)" --output docs/commands.md
 
 # The key is public, as the data is. It makes the pseudonyms the same for everyone.
 real: $(READY)
@@ -52,3 +53,7 @@ real: $(READY)
 	$(BIN)/lus pretrain $(REAL)
 	$(BIN)/lus finetune $(REAL)
 	$(BIN)/lus evaluate $(REAL)
+
+# The table in docs/results.md, on the workspace that `make real` leaves.
+compare: $(READY)
+	$(BIN)/lus compare $(REAL) --preset small --steps 250 --labels 59,20

@@ -9,10 +9,10 @@ from lustrain.detection.detections import Detections
 from lustrain.detection.flicker import beam_coherence
 
 # A logistic regression on experts' ratings of clips that the detector had not seen: docs/results.md.
-_BIAS, _CONFIDENCE_WEIGHT, _COHERENCE_WEIGHT = 1.0, 3.0, 1.2
+_BIAS, _CONFIDENCE_WEIGHT, _COHERENCE_WEIGHT = 1.8, 2.3, 1.5
 _COHERENCE_RANGE = (0.1, 0.8)
-"""Bounds the flicker's say, so that a line which is found in every frame always scores above a half."""
-_STILL_COHERENCE = 0.125
+"""Bounds the flicker's say, so that a line which is clear in every frame always scores above a half."""
+_STILL_COHERENCE = 0.123
 """Stands in where nothing moves. It puts a still's score at a half where its best detection's is."""
 
 
