@@ -1,4 +1,5 @@
 import json
+import shutil
 from datetime import date
 
 import pyarrow.parquet as pq
@@ -97,3 +98,12 @@ def test_a_cited_author_is_not_a_patient(sound):
     assert findings(sound) == {}
     card.write_text("The method of Yang et al. (2023), tried on Mrs Yang.")
     assert set(findings(sound)) == {"identifier"}
+
+
+def test_a_copy_without_private_may_still_name_patients_in_its_predictions(sound):
+    predictions = sound.root / "results/predictions"
+    (predictions / "private").mkdir(parents=True)
+    (predictions / "lus-predictions.json").write_text("{}")
+    assert findings(sound) == {}
+    shutil.rmtree(sound.private)
+    assert findings(sound)["private_left"].items == ("results/predictions/private/",)

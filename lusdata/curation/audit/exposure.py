@@ -1,9 +1,11 @@
 """Checks that nothing from private/ has turned up outside it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from functools import cache
+from pathlib import Path
 
 from lusdata.curation.audit.findings import Finding, errors, warnings
 from lusdata.curation.audit.frames import FrameFiles, walk
@@ -17,6 +19,7 @@ from lusdata.manifests.frames import FRAME_STEM
 from lusdata.manifests.journal import FOLDERS
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, GUESSES, PUBLIC, RATINGS, REVIEWS, SIGNOFFS, SUBJECTS
 from lusdata.manifests.schemas.cohort import OLDEST_AGE
+from lusdata.predictions.layout import MARKER
 
 MIN_DIGITS_AMONG_COUNTS = 8
 """Runs and the log are full of steps, seeds and totals, so a bare number there must be this long to count."""
@@ -90,6 +93,14 @@ def check_safeguards(snapshot: Snapshot) -> Iterator[Finding]:
         "Run `chmod 700 private` in the workspace.",
         stays_behind=True,
     )
+    if not snapshot.has_private:
+        yield from warnings(
+            "private_left",
+            (f"{folder.relative_to(snapshot.root)}/" for folder in _predictions_private(snapshot.root)),
+            "Folders of predictions that name patients, in a copy without private/",
+            "They hold real ids and paths. If this copy is meant to name no one, delete them and tell the sender.",
+            stays_behind=True,
+        )
     known = {manifest.path for manifest in PUBLIC}
     tables = (f"data_manifests/{path.name}" for path in sorted(snapshot.root.glob("data_manifests/*.parquet")))
     yield from warnings(
@@ -102,6 +113,13 @@ def check_safeguards(snapshot: Snapshot) -> Iterator[Finding]:
     clips = snapshot.read(CLIPS)
     old = clips.loc[(clips["age_years"] > OLDEST_AGE).fillna(False), "clip_id"]
     yield from errors("age_over_89", old, f"Clips that give an age over {OLDEST_AGE}", RESTORE)
+
+
+def _predictions_private(root: Path) -> Iterator[Path]:
+    for folder, subfolders, files in os.walk(root):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in FOLDERS)
+        if MARKER in files and os.access(Path(folder, "private"), os.R_OK):
+            yield Path(folder, "private")
 
 
 def _search(
