@@ -88,13 +88,13 @@ def share(
         return
     _print_findings(result.audit.findings)
     sizes = count(result.patients, "patient"), count(result.clips, "clip"), count(result.frames, "frame")
-    typer.echo(f"Copied {', '.join(sizes)} to {result.path}.")
+    typer.echo(f"Copied {', '.join(sizes)} to {out}.")
     for licence, clips in result.licences.items():
         typer.echo(f"  {count(clips, 'clip')} as {licence}")
     for reason, clips in result.left_out.items():
         typer.echo(f"Left out {count(clips, 'clip')} ({reason}).")
     _print_verdict(result.audit)
-    next_step(f"read {result.path / 'DATASHEET.md'}, then send the folder.")
+    next_step(f"read {out / 'DATASHEET.md'}, then send the folder.")
 
 
 def _print_verdict(result: "Audit") -> None:

@@ -91,7 +91,7 @@ def describe(table: Annotated[Path, typer.Argument(metavar="FILE.csv")], workspa
     from lusdata.stewardship.describing import describe_clips
 
     typer.echo(f"Changed {count(describe_clips(table, workspace=workspace), 'clip')}.")
-    next_step("`lus status`.")
+    next_step("`lus status`. Earlier predictions of these clips change only when you run `lus predict` again.")
 
 
 def print_affected(affected: "Affected") -> None:

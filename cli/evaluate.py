@@ -26,24 +26,17 @@ def evaluate(
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Score a detector on held-out patients, with 95% intervals and pictures of hits and misses."""
-    from lustrain.evaluation import summary
+    """Score a detector on held-out patients.
 
+    It gives 95% intervals, and pictures of hits and misses.
+    """
     if run and name:
         raise typer.BadParameter("Name the run once.")
     run = run or name
     result = lustrain.evaluate(run, workspace=workspace, split=split, fold=fold, clips=clips, device=device)
-    record = result.to_json()
     if as_json:
-        print_json(record)
+        print_json(result.to_json())
         return
-    for sentence in summary.scope(record):
-        typer.echo(f"{result.run} on {sentence}")
-    groups = [summary.groups(record, column) for column in ("source", "scanner") if len(record[f"by_{column}"]) > 1]
-    for table in (summary.figures(record), *groups):
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        typer.echo("\n" + "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))
-    typer.echo("\n".join(["", *record["cautions"], f"Figures and pictures: {result.folder}"]))
-    own = result.folder.parent
-    model = own if own.name == result.run else run
-    next_step(f"lus predict PATH --model {shlex.quote(str(model))} --out predictions")
+    typer.echo(result)
+    model = result.run if result.folder.parent.name == result.run else run
+    next_step(f"`lus predict PATH --model {shlex.quote(str(model))} --out predictions`")

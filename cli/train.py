@@ -105,7 +105,8 @@ def _report_finetuning(run: "Run") -> None:
     typer.echo(f"Fine-tuned {_training(run)}")
     typer.echo(f"Kept the {run.summary['weights']} weights. Operating threshold: {run.summary['threshold']:g}")
     if validation := run.summary["validation"]:
-        typer.echo(f"On validation patients: F1 {validation['f1']:.3f}, AP {validation['ap']:.3f}")
+        lines = count(validation["tp"] + validation["fn"], "B-line")
+        typer.echo(f"On validation patients, with {lines}: F1 {validation['f1']:.3f}, AP {validation['ap']:.3f}")
     typer.echo(f"Weights and curves: {run.folder}")
     next_step("lus evaluate" + ("" if run.folder.name == "finetune" else f" {run.folder.name}"))
 
@@ -118,4 +119,8 @@ def _training(run: "Run") -> str:
 
 
 _add_stage("pretrain", "Pretrain a backbone on unlabelled frames with DetCo.", _report_pretraining)
-_add_stage("finetune", "Train the B-line detector, by default on the `pretrain` run's backbone.", _report_finetuning)
+_add_stage(
+    "finetune",
+    "Train the B-line detector.\n\nBy default it starts from the `pretrain` run's backbone.",
+    _report_finetuning,
+)

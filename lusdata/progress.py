@@ -1,10 +1,15 @@
 """Progress with time left, drawn on standard error when that is a terminal or a notebook."""
 
+import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+_REFRESH_SECONDS = 0.5
+_NOTEBOOK_WIDTH = 100
 
 
 @contextmanager
@@ -19,9 +24,34 @@ def progress(description: str, total: float, *, show: bool = True) -> Iterator[C
         TextColumn("left"),
         console=console,
         transient=True,
-        refresh_per_second=2,
+        refresh_per_second=1 / _REFRESH_SECONDS,
         redirect_stdout=False,
-        disable=not (show and (console.is_terminal or console.is_jupyter)),
+        disable=not (show and console.is_terminal) or console.is_jupyter,
     ) as bar:
         task = bar.add_task(description, total=total)
-        yield lambda amount: bar.advance(task, amount)
+        if show and console.is_jupyter:
+            yield from _on_one_line(bar, lambda amount: bar.advance(task, amount))
+        else:
+            yield lambda amount: bar.advance(task, amount)
+
+
+def _on_one_line(bar: Progress, advance: Callable[[float], None]) -> Iterator[Callable[[float], None]]:
+    """rich's own display needs ipywidgets in a notebook, whereas every notebook obeys a carriage return."""
+    plain = Console(force_jupyter=False, color_system=None, width=_NOTEBOOK_WIDTH)
+    drawn = -_REFRESH_SECONDS
+
+    def write(line: str) -> None:
+        print(f"\r{line:{_NOTEBOOK_WIDTH}}\r", end="", file=sys.stderr, flush=True)
+
+    def advance_and_draw(amount: float) -> None:
+        nonlocal drawn
+        advance(amount)
+        if time.monotonic() - drawn >= _REFRESH_SECONDS:
+            drawn = time.monotonic()
+            write("".join(segment.text for segment in plain.render_lines(bar.get_renderable())[0]))
+
+    try:
+        advance_and_draw(0)
+        yield advance_and_draw
+    finally:
+        write("")

@@ -27,6 +27,7 @@ def test_the_data_library_does_without_torch():
 def test_help_follows_the_pipeline(lus):
     lines = lus("--help").out.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
     assert [line.split()[0] for line in lines] == PIPELINE
+    assert not [line for line in lines if line.endswith("...")]
 
 
 def test_the_version(lus):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lusdata.curation.log import list_versions
 from lusdata.curation.signoff import unreviewed_clips
+from lusdata.display import Displayed
 from lusdata.manifests.cohort import NO_SPLIT, PLACE_UNKNOWN, SIDES, UNKNOWN_IDENTITIES, is_usable, leaks
 from lusdata.manifests.history import Version
 from lusdata.manifests.labels import chosen_labels
@@ -46,7 +47,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Status:
+class Status(Displayed):
     workspace: Path
     version: Version | None
     """The latest; None in a copy without history/."""
@@ -75,6 +76,9 @@ class Status:
         """The first stage of the pipeline that is still to do."""
         advice = self._data_step() or self._model_step()
         return advice if self.has_private or not self.total.clips else without_private(advice)
+
+    def _as_text(self) -> str:
+        return f"{super()._as_text()}\nNext: {self.next_step}"
 
     def _data_step(self) -> str | None:
         if not self.splits:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from lusdata.display import Displayed
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -17,7 +19,7 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class IngestReport:
+class IngestReport(Displayed):
     files: dict[str, int]
     """Inputs by status, for those that this run looked at."""
     unchanged: int

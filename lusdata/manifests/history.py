@@ -1,7 +1,7 @@
 """The log of changes, and the stored versions of the public manifests."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from lusdata.errors import LusError
@@ -19,7 +19,7 @@ class Version:
     time: str
     """ISO 8601, in UTC."""
     summary: str
-    manifests: dict[str, str]
+    manifests: dict[str, str] = field(repr=False)
     """Each manifest's name and the SHA-256 of its file."""
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.identity.visits import parse_site
 from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
@@ -17,6 +18,7 @@ from lusdata.manifests.table import Column, Manifest, Record
 from lusdata.manifests.workspace import StrPath
 from lusdata.predictions.charts import write_charts
 from lusdata.predictions.layout import CHARTS, CLIPS_FILE, SCORES_CSV, SCORES_FILE
+from lusdata.predictions.score_text import describe
 from lusdata.spreadsheets import write_rows
 
 EIGHT_SITES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
@@ -56,7 +58,7 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(Displayed):
     sites: tuple[str, ...]
     visits: tuple[VisitScore, ...]
     """By patient, and then in the order of time."""
@@ -64,6 +66,12 @@ class Scores:
     table: Path
     """The CSV file. The same table lies beside it as parquet."""
     charts: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(describe(self))
+
+    def _as_text(self) -> str:
+        return str(self)
 
 
 def score_visits(

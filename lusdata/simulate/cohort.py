@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ class SimulatedCohort:
     dicom: Path
     labels: Path
     ratings: Path
-    clips: tuple[SimulatedClip, ...]
+    clips: tuple[SimulatedClip, ...] = field(repr=False)
 
     @property
     def identifiers(self) -> tuple[str, ...]:

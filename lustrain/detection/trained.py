@@ -1,7 +1,7 @@
 """Finding B-lines in frames with a trained detector."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -27,7 +27,7 @@ _BATCH_PIXELS = 2**19
 
 @dataclass(frozen=True)
 class TrainedDetector:
-    model: Detector
+    model: Detector = field(repr=False)
     """In evaluation mode."""
     threshold: float
     """The operating threshold, fixed when it was trained."""

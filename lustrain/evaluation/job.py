@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.manifests.journal import remove
 from lusdata.manifests.schemas import REVIEWS, SPLITS
@@ -24,7 +25,7 @@ from lustrain.evaluation.matching import MATCH_IOU
 from lustrain.evaluation.patients import AllHeldOut, resampling_links, unidentified
 from lustrain.evaluation.ranking import curve, rank
 from lustrain.evaluation.scores import Findings, Scores
-from lustrain.evaluation.summary import METRICS, cautions, folder_name
+from lustrain.evaluation.summary import METRICS, cautions, folder_name, report
 from lustrain.publishing.card import CARD, refresh_card
 from lustrain.publishing.training import backbone_unchecked
 from lustrain.runs.folder import FORMAT_VERSION, RunFolder, default_name
@@ -34,7 +35,7 @@ _SPLITS = {"test": ["test"], "val": ["val"], "train": ["pretrain", "train"], "al
 
 
 @dataclass(frozen=True)
-class Evaluation(Scores):
+class Evaluation(Scores, Displayed):
     """The metrics, and what they were measured on."""
 
     run: str
@@ -63,6 +64,12 @@ class Evaluation(Scores):
     @property
     def model_labelled(self) -> bool:
         return "model" in self.labels
+
+    def __str__(self) -> str:
+        return f"{report(self.to_json())}\nFigures and pictures: {self.folder}"
+
+    def _as_text(self) -> str:
+        return str(self)
 
     def to_json(self) -> dict[str, Any]:
         """What metrics.json holds: no path, since runs/ lies outside private/."""

@@ -31,6 +31,16 @@ def folder_name(split: str) -> str:
     return "evaluation" if split == "test" else f"evaluation-{split}"
 
 
+def report(record: Record) -> str:
+    """All of it as plain text, with the tables aligned."""
+    lines = [f"{record['run']} on {sentence}" for sentence in scope(record)]
+    by_group = [groups(record, column) for column in ("source", "scanner") if len(record[f"by_{column}"]) > 1]
+    for table in (figures(record), *by_group):
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
+    return "\n".join([*lines, "", *record["cautions"]]).removesuffix("\n")
+
+
 def scope(record: Record) -> list[str]:
     """A sentence about the frames, and one about the clips."""
     patient = "patient" if record["split"] == "all" else f"{record['split']} patient"

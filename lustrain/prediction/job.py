@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.ingestion.inputs import Input, Place
 from lusdata.ingestion.provenance import Provenance
@@ -22,17 +23,19 @@ from lusdata.predictions.people import People
 from lusdata.predictions.register import Register, subject_of
 from lusdata.predictions.saving import drawn_clips, save
 from lusdata.progress import progress
+from lusdata.wording import count
 from lustrain.runs.folder import RunFolder
 
 SCORING_VERSION = 1
 """Goes up whenever the same weights give another count or score, so that no folder mixes the two."""
+_MOST_ROWS = 50
 
 
 @dataclass(frozen=True)
 class PredictedClip:
     """The main columns of a row of clips.parquet, and its file, whose path may identify the patient."""
 
-    file: str
+    file: str = field(repr=False)
     clip_id: str
     source_sha256: str
     patient_id: str
@@ -47,7 +50,9 @@ class PredictedClip:
 
 
 @dataclass(frozen=True)
-class Predictions:
+class Predictions(Displayed):
+    """It can be passed wherever its folder can."""
+
     folder: Path
     clips: tuple[PredictedClip, ...]
     """Those among this run's inputs, each once."""
@@ -58,6 +63,35 @@ class Predictions:
     """How many of `clips` an earlier run had scored."""
     total_clips: int
     """In the folder, from all runs."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def _as_text(self) -> str:
+        """Without the files' paths, since a notebook keeps what it shows."""
+        return "\n".join([*self.table(paths=False), *self.totals()])
+
+    def table(self, *, paths: bool) -> list[str]:
+        """The first clips, as lines of text."""
+        lines = [f"Patient        Site  Frames  Count  Score  {'File' if paths else 'Clip'}"]
+        for clip in self.clips[:_MOST_ROWS]:
+            note = " (blank)" if clip.blank else " (confluent)" if clip.confluent else ""
+            lines.append(
+                f"{clip.patient_id}  {clip.site or '-':4}  {clip.n_frames:6}  {clip.b_line_count:5}  "
+                f"{clip.b_line_score:5.2f}  {clip.file if paths else clip.clip_id}{note}"
+            )
+        if len(self.clips) > _MOST_ROWS:
+            lines.append(f"... and {len(self.clips) - _MOST_ROWS:,} more, in {self.folder / 'private/clips.csv'}")
+        lines.append("Count is the most B-lines in view at once. Score, from 0 to 1, is the evidence for any at all.")
+        return lines if self.clips else []
+
+    def totals(self) -> list[str]:
+        """What became of the files, as lines of text."""
+        reused = f" {count(self.reused, 'clip')} had been scored before." if self.reused else ""
+        return [
+            f"Files: {', '.join(f'{number:,} {status}' for status, number in self.files.items())}.",
+            f"{self.folder} holds the predictions for {count(self.total_clips, 'clip')}.{reused}",
+        ]
 
     @property
     def ok(self) -> bool:

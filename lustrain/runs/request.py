@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from lusdata.display import Displayed
 from lusdata.manifests.workspace import StrPath
 from lustrain.runs.folder import RunFolder, default_name
 
@@ -32,8 +33,8 @@ def given(settings: Mapping[str, object] | None, **options: StrPath | int | None
 
 
 @dataclass(frozen=True)
-class Run:
-    """A finished run."""
+class Run(Displayed):
+    """A finished run. It can be passed wherever its folder can."""
 
     folder: Path
     stage: str
@@ -47,6 +48,9 @@ class Run:
     patients: int
     summary: Mapping[str, Any]
     """For pretraining, each level's loss and accuracy; for fine-tuning, the threshold and validation metrics."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     @property
     def has_default_name(self) -> bool:

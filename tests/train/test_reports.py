@@ -71,7 +71,7 @@ def test_another_sites_ratings_need_no_split_and_no_frame_labels(trained, tmp_pa
     run, before = trained.runs / "finetune", card(trained.runs / "finetune")
     printed = lus("evaluate", run, "-w", site.root).out
     assert "6 clips of 3 patients, 3 with B-lines: 6 rated by people (Dr A)" in printed
-    assert "Next: lus predict" in printed
+    assert "Next: `lus predict" in printed
     folder = site.runs / "finetune-external/evaluation-all"
     record = json.loads((folder / "metrics.json").read_text())
     assert [record[key] for key in ("split", "frames", "f1", "clip_auc", "clip_count_bias")] == ["all", 0, None, 1, -1]

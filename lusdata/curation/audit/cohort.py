@@ -62,5 +62,5 @@ def check_signoffs(snapshot: Snapshot, files: FrameFiles) -> Iterator[Finding]:
         (f"{clip}: changed since it was signed" if clip in signed else clip for clip in unreviewed(snapshot, files)),
         "Clips whose pixels are unreviewed",
         "Automatic removal can miss text. Look at every clip on the page that `lus audit --html FILE` writes, erase "
-        "what is left with `lus clips mask`, then run `lus signoff FILE --steward NAME`.",
+        "what is left with `lus clips mask CLIP --mask X0,Y0,X1,Y1`, then run `lus signoff FILE --steward NAME`.",
     )

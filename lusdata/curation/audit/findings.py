@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
+from lusdata.display import Displayed
+
 MAX_ITEMS = 100
 
 TOPICS = {
@@ -55,7 +57,7 @@ class NotChecked:
 
 
 @dataclass(frozen=True)
-class Audit:
+class Audit(Displayed):
     findings: tuple[Finding, ...]
     """Errors first."""
     not_checked: tuple[NotChecked, ...]
@@ -82,6 +84,9 @@ class Audit:
         )
         pixels = "A steward has signed off the pixels." if self.pixels_reviewed else "Pixels are unreviewed."
         return f"{'Sound' if self.ok else 'Not sound'}: {errors}, {warnings}. {pixels}"
+
+    def _as_text(self) -> str:
+        return f"{super()._as_text()}\n{self.verdict}"
 
     def as_dict(self) -> dict[str, object]:
         """What `--json` prints. It holds no identifier."""

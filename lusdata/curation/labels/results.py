@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from lusdata.curation.labels.agreement import Agreement
+from lusdata.display import Displayed
 
 
 @dataclass(frozen=True)
-class ImportResult:
+class ImportResult(Displayed):
     format: str
     """`coco`, `cvat`, `labelme`, `yolo`, `masks` or `ratings`."""
     changed: bool

@@ -10,6 +10,7 @@ from lusdata.curation.duplicates.dismissals import ClipPair, with_dismissals
 from lusdata.curation.splits.assign import assign, describe_patients
 from lusdata.curation.splits.bridges import explain_leaks, moved_to_train, with_duplicates
 from lusdata.curation.splits.settings import SplitSettings, resolve_settings
+from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.manifests.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, leaks
 from lusdata.manifests.runs import runs_using
@@ -28,7 +29,7 @@ class SplitSize:
 
 
 @dataclass(frozen=True)
-class SplitResult:
+class SplitResult(Displayed):
     settings: SplitSettings
     splits: dict[str, SplitSize]
     folds: tuple[SplitSize, ...]
