@@ -20,8 +20,8 @@ app = typer.Typer()
 
 _NAMING = (
     r"If the paths name them, predict again with a pattern such as --patient-pattern 'patient_(?P<patient>\d+)_"
-    r"(?P<site>[LR]\d)'. If not, ingest the files, fill in the table of `lus clips template`, and predict again with "
-    "that workspace."
+    r"(?P<site>[LR]\d)'. If not, ingest the files, give sites with `lus clips template` and patients with "
+    "`lus patients link`, and predict again with that workspace."
 )
 
 

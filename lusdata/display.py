@@ -1,7 +1,5 @@
 """How a result shows itself in a notebook."""
 
-from typing import Any
-
 
 class Displayed:
     """For a dataclass. IPython would otherwise put all its fields on one line."""
@@ -11,5 +9,6 @@ class Displayed:
 
         return pretty_repr(self, max_width=120, max_length=10)
 
-    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
-        printer.text(self._as_text())
+    def _repr_mimebundle_(self, **_wanted: object) -> dict[str, str]:
+        # IPython passes over an inherited _repr_pretty_ in favour of the __repr__ that each dataclass is given.
+        return {"text/plain": self._as_text()}

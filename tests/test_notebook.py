@@ -1,5 +1,4 @@
 import warnings
-from types import SimpleNamespace
 
 import lusdata
 from lusdata.progress import progress
@@ -8,9 +7,7 @@ from tests.workspaces import add_clips
 
 def shown(result):
     """As IPython asks for it."""
-    parts = []
-    result._repr_pretty_(SimpleNamespace(text=parts.append), False)
-    return "".join(parts)
+    return result._repr_mimebundle_(include=None, exclude=None)["text/plain"]
 
 
 def test_progress_needs_no_widgets_and_leaves_a_clear_line(monkeypatch, capsys):
