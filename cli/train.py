@@ -92,6 +92,7 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
 
 def _report_pretraining(run: "Run") -> None:
     typer.echo(f"Pretrained {_training(run)}")
+    typer.echo("Blank frames are left out, and `frames_per_clip` thins long clips.")
     typer.echo("Level     Loss  Accuracy  Spread")
     for level, values in run.summary["levels"].items():
         typer.echo(f"{level}  {values['loss']:6.2f}  {values['accuracy']:8.1%}  {values['spread']:6.2f}")

@@ -129,7 +129,9 @@ class Loop:
         found = self._trainer.task.review(recent)
         metrics.add({done: found})
         left = self._clock.time_left(total)
-        shown = ", ".join(f"{name.replace('/', ' ')} {value:.3f}" for name, value in found.items())
+        shown = ", ".join(
+            f"{name.removeprefix('review/').replace('/', ' ')} {value:.3f}" for name, value in found.items()
+        )
         _log.info("Step %d of %d: loss %.3f%s, %s left", done, total, recent["loss"], shown and f", {shown}", left)
 
     def _save(self, *, draw: bool) -> None:
