@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lusdata.identity.key import open_key
 from lusdata.manifests import frames as names
 from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, FRAMES, ORIGINS, PATIENTS, SUBJECTS
 from lusdata.manifests.workspace import Workspace
@@ -51,6 +52,7 @@ def replicate(small: Workspace, out: Workspace, copies: int, kind: str, source: 
     subjects = {row["clip_id"]: row for row in SUBJECTS.records(small.read(SUBJECTS))}
     fingerprints = dict(small.read(FINGERPRINTS, ["clip_id", "fingerprint"]).to_numpy().tolist())
     rows, patients, maxima = defaultdict(list), {}, out.folder("private/cache/maxima")
+    key = open_key(out)
     for clip in CLIPS.records(small.read(CLIPS)):
         if source not in (None, clip["source"]):
             continue
@@ -66,7 +68,7 @@ def replicate(small: Workspace, out: Workspace, copies: int, kind: str, source: 
                 sha256 = digest(clip["clip_id"], copy, len(whole))
                 clip_id, frames_sha256 = names.clip_id_of(sha256), names.frames_sha256(row["sha256"] for row in own)
                 ids = {"clip_id": clip_id, "patient_id": patient_id, "source_sha256": sha256}
-                ids["file_id"] = f"F{sha256[:16]}"
+                ids["file_id"] = key.file_id(sha256, 0)
                 out.folder(f"frames/{clip_id}")
                 for index, frame in enumerate(own):
                     place = {"frame_id": names.frame_id_of(clip_id, index), "path": names.frame_path(clip_id, index)}
