@@ -70,11 +70,13 @@ def predict(
 
 
 def _after_predicting(result: "Predictions", out: str) -> str:
+    from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
+
     if any(refusal.status == "held" for refusal in result.refusals):
         return "ingest the held files, release them (`lus clips held`), and predict again with that workspace."
     if not result.total_clips:
         return "`lus predict PATH` with B-mode lung ultrasound as DICOM, videos or images."
-    if any(not clip.site or clip.identity in ("study", "file") for clip in result.clips):
+    if any(not clip.site or clip.identity in UNKNOWN_IDENTITIES for clip in result.clips):
         return f"`lus score {out}`, which leaves out clips that have no patient or site. {_NAMING}"
     return f"`lus score {out}`"
 

@@ -16,7 +16,7 @@ from lustrain.backbones.resnet import ResNet
 from lustrain.data.cache import resize
 from lustrain.detection.detections import Detections
 from lustrain.detection.detector import Detector
-from lustrain.detection.flicker import thumbnail
+from lustrain.detection.flicker import Thumbnail, thumbnail
 from lustrain.detection.settings import FinetuneSettings
 from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder
 from lustrain.runs.hardware import pick_device
@@ -36,19 +36,21 @@ class TrainedDetector:
         self, frames: Iterable[Grey], *, min_score: float | None = None, masks: bool = False
     ) -> Iterator[Detections]:
         """Stream each 616x480 frame's detections from `min_score` up, which is the operating threshold by default."""
-        settings, frames = self.model.settings, iter(frames)
-        while batch := list(islice(frames, max(1, _BATCH_PIXELS // (settings.input_width * settings.input_height)))):
+        width, height = self.model.settings.input_width, self.model.settings.input_height
+        # Each frame is reduced as it comes, since its source may reuse the array.
+        reduced = ((resize(frame, width, height), thumbnail(frame)) for frame in frames)
+        while batch := list(islice(reduced, max(1, _BATCH_PIXELS // (width * height)))):
             yield from self._detect(batch, self.threshold if min_score is None else min_score, masks)
 
     @torch.no_grad()
-    def _detect(self, frames: Sequence[Grey], min_score: float, masks: bool) -> list[Detections]:
+    def _detect(self, batch: Sequence[tuple[Grey, Thumbnail]], min_score: float, masks: bool) -> list[Detections]:
         settings, device = self.model.settings, self.model.proposer.anchors.device
         to_frame = np.tile([FRAME_WIDTH / settings.input_width, FRAME_HEIGHT / settings.input_height], 2)
-        pictures = np.stack([resize(frame, settings.input_width, settings.input_height) for frame in frames])
+        pictures = np.stack([picture for picture, _ in batch])
         boxes, scores, table = self.model.candidates(torch.from_numpy(pictures).to(device))
         found = []
-        for frame, own_boxes, own_scores, own_table in zip(
-            frames, boxes.cpu(), scores.cpu(), table.chunk(len(boxes)), strict=True
+        for (_, small), own_boxes, own_scores, own_table in zip(
+            batch, boxes.cpu(), scores.cpu(), table.chunk(len(boxes)), strict=True
         ):
             kept = nms(own_boxes, own_scores, settings.nms_iou)
             kept = kept[own_scores[kept].double() >= max(min_score, 1e-6)]
@@ -56,7 +58,7 @@ class TrainedDetector:
             if masks and settings.masks and len(kept):
                 outlines = self.model.masks(own_table, own_boxes[None, kept].to(device))[0].sigmoid().cpu().numpy()
             boxes_xyxy = own_boxes[kept].numpy() * to_frame
-            found.append(Detections(boxes_xyxy, own_scores[kept].double().numpy(), outlines, thumbnail(frame)))
+            found.append(Detections(boxes_xyxy, own_scores[kept].double().numpy(), outlines, small))
         return found
 
 

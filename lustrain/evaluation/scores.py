@@ -76,7 +76,7 @@ class Findings:
         patient_ids = self.labelled.frames["patient_id"].to_numpy()
         tallies = tally(found, lines, self.threshold, patient_ids[rows])
         excess = (clips["b_line_count"] - clips["rated_count"]).dropna()
-        figures = {name: overall(tallies)[name] for name in ("f1_75", "count_error", "count_bias")} | {
+        figures: dict[Any, Any] = overall(tallies)[["f1_75", "count_error", "count_bias"]].to_dict() | {
             "clip_auc": auc(clips["b_line_score"], clips["has_b_lines"]),
             "clip_count_error": excess.abs().mean(),
             "clip_count_bias": excess.mean(),
@@ -108,7 +108,8 @@ class Findings:
 
 def _tally_intervals(bootstrap: Bootstrap, tallies: pd.DataFrame) -> dict[str, Interval | None]:
     totals = bootstrap.totals(tallies)
-    intervals = {name: bootstrap.interval(ratios(totals)[name]) for name in ("count_error", "count_bias")}
+    resampled = ratios(totals)
+    intervals = {name: bootstrap.interval(resampled[name]) for name in ("count_error", "count_bias")}
     for name, counts in _SHARES.items():
         trials = tallies[counts].sum(axis="columns")
         intervals[name] = bootstrap.share_interval(

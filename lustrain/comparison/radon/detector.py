@@ -17,7 +17,7 @@ from lustrain.comparison.radon.lines import MIN_PEAK, Candidate, find_candidates
 from lustrain.data.labelled import Labelled, Line
 from lustrain.detection.detections import MIN_SCORE, Detections
 from lustrain.detection.overlap import overlaps
-from lustrain.evaluation.matching import match
+from lustrain.evaluation.tallies import overall, tally
 from lustrain.evaluation.threshold import choose_threshold
 
 Seen = list[tuple[Fan, Candidate]]
@@ -74,10 +74,7 @@ class RadonDetector:
 
     def _best_f1(self, seen: Sequence[Seen], lines: Sequence[Sequence[Line]]) -> float:
         found = [self._select(own) for own in seen]
-        threshold = choose_threshold(found, lines)
-        matches = [match(own.at_least(threshold), true) for own, true in zip(found, lines, strict=True)]
-        hits = sum(one.hits.sum() for one in matches)
-        return float(2 * hits / max(1, 2 * hits + sum(one.false_alarms.sum() + one.misses.sum() for one in matches)))
+        return float(overall(tally(found, lines, choose_threshold(found, lines), [""] * len(found)))["f1"])
 
 
 def _look(frame: Grey) -> Seen:
