@@ -25,7 +25,7 @@ from replica import replicate
 
 import lusdata
 import lustrain
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.workspace import Workspace
 
 PATTERN = r"patient_(?P<patient>\d+)_(?P<site>[LR]\d)"
 LABELS = Path(__file__).absolute().parent / "labels/covid_blues.json"

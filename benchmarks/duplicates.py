@@ -19,7 +19,7 @@ from lusdata.curation.duplicates import find_duplicates
 from lusdata.geometry import Grey
 from lusdata.ingestion.job import ingest, merge_pocus
 from lusdata.manifests.schemas import CLIPS, ORIGINS
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.workspace import Workspace
 
 KINDS = (
     "reencoded",

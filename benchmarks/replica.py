@@ -21,8 +21,8 @@ import numpy as np
 from lusdata.identity.key import open_key
 from lusdata.manifests import frames as names
 from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, FRAMES, ORIGINS, PATIENTS, SUBJECTS
-from lusdata.manifests.workspace import Workspace
-from lusdata.pixels.fingerprint import Fingerprinter, decode_fingerprint
+from lusdata.preprocess.fingerprint import Fingerprinter, decode_fingerprint
+from lusdata.workspace.workspace import Workspace
 
 FLIPPED_BITS = 2
 

@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 
 from lusdata.errors import UnsafeClipError
 from lusdata.geometry import Grey, Rect
-from lusdata.pixels.prepare import Prepared, prepare
-from lusdata.pixels.rects import grown, whole
+from lusdata.preprocess.prepare import Prepared, prepare
+from lusdata.preprocess.rects import grown, whole
 from lusdata.sources.reader import open_clip
 
 LABELS = Path(__file__).parent / "labels"

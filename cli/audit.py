@@ -12,7 +12,7 @@ from lusdata.wording import count
 from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
 
 if TYPE_CHECKING:
-    from lusdata.curation.audit import Audit, Finding
+    from lusdata.audit.findings import Audit, Finding
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def audit(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Check that the workspace can be trusted and shared. The exit status is 1 if there is an error."""
-    from lusdata.curation.audit import audit_workspace
+    from lusdata.audit.job import audit_workspace
 
     result = audit_workspace(workspace=workspace, html=html)
     if json:
@@ -57,7 +57,7 @@ def signoff(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Record that an audit page's clips show no identifier."""
-    from lusdata.curation.signoff import sign_off
+    from lusdata.workspace.signoff import sign_off
 
     result = sign_off(page, steward=steward, clip_ids=clip or (), workspace=workspace)
     typer.echo(f"Signed off {count(len(result.signed), 'clip')}; {len(result.unreviewed):,} unreviewed.")
@@ -72,7 +72,7 @@ def share(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Make an audited copy for a collaborator. It has a data sheet and Croissant metadata."""
-    from lusdata.curation.share import AuditFailedError, share_workspace
+    from lusdata.share.job import AuditFailedError, share_workspace
 
     try:
         result = share_workspace(out, workspace=workspace, name=name)

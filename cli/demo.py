@@ -71,9 +71,10 @@ def demo(
 
 def _clear_earlier_demo(workspace: Path) -> None:
     """Only a workspace that has the demo's key and nothing but its simulated clips is replaced."""
+    from lusdata.disk import remove
     from lusdata.identity.key import KEY_FILE
-    from lusdata.manifests.journal import FOLDERS, remove
     from lusdata.manifests.schemas import CLIPS
+    from lusdata.workspace.journal import FOLDERS
 
     key, clips = workspace / KEY_FILE, workspace / CLIPS.path
     if not any((workspace / folder).exists() for folder in FOLDERS):
@@ -90,7 +91,7 @@ def _clear_earlier_demo(workspace: Path) -> None:
 def _fix_key(workspace: Path) -> None:
     """So that the pseudonyms, and with them the manifests, are the same for everyone."""
     from lusdata.identity.key import KEY_FILE
-    from lusdata.manifests.workspace import Workspace
+    from lusdata.workspace.workspace import Workspace
 
     Workspace(workspace).folder("private")
     (workspace / KEY_FILE).write_text(_KEY)

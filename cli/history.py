@@ -13,8 +13,8 @@ from lusdata.wording import count
 from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
 
 if TYPE_CHECKING:
-    from lusdata.curation.status import Run, Size, Status
-    from lusdata.manifests.history import Version
+    from lusdata.workspace.history import Version
+    from lusdata.workspace.status import Run, Size, Status
 
 app = typer.Typer()
 
@@ -25,7 +25,7 @@ _STATE = "A version number from `lus log`, or the folder of a workspace or share
 @app.command()
 def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> None:
     """Show what the workspace holds, and what comes next."""
-    from lusdata.curation.status import workspace_status
+    from lusdata.workspace.status import workspace_status
 
     result = workspace_status(workspace=workspace)
     if as_json:
@@ -41,7 +41,7 @@ def log(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """List the changes to the workspace, oldest first."""
-    from lusdata.curation.log import list_versions
+    from lusdata.workspace.diff import list_versions
 
     versions = list_versions(workspace=workspace)[-(last or 0) :]
     if as_json:
@@ -66,8 +66,7 @@ def diff(
 
     Without B, it is the workspace as it is now. With neither, this shows the latest change.
     """
-    from lusdata.curation.diff import diff_versions
-    from lusdata.curation.diff_text import describe_diff
+    from lusdata.workspace.diff import describe_diff, diff_versions
 
     states = (int(state) if state and state.isdecimal() else state for state in (before, after))
     result = diff_versions(*states, workspace=workspace)

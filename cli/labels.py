@@ -12,7 +12,9 @@ from lusdata.wording import count
 from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
-    from lusdata.curation.labels import Agreement, Guesser, ImportResult
+    from lusdata.labels.agreement import Agreement
+    from lusdata.labels.results import ImportResult
+    from lusdata.labels.selecting import Guesser
 
 app = typer.Typer()
 
@@ -50,8 +52,8 @@ def import_(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Import COCO, CVAT XML, LabelMe, YOLO, masks or ratings of clips."""
-    from lusdata.curation.labels import import_labels
-    from lusdata.curation.status import workspace_status
+    from lusdata.labels.importing import import_labels
+    from lusdata.workspace.status import workspace_status
 
     result = import_labels(
         path,
@@ -90,7 +92,7 @@ def export(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Write the reviewed frames as COCO."""
-    from lusdata.curation.labels import export_labels
+    from lusdata.labels.exporting import export_labels
 
     result = export_labels(out, workspace=workspace, split=split, labeller=labeller, images=images, overwrite=overwrite)
     if as_json:
@@ -113,7 +115,7 @@ def select(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Choose varied frames of the fine-tuning patients, and write a folder ready to label."""
-    from lusdata.curation.labels import select_frames
+    from lusdata.labels.selecting import select_frames
 
     if model is None:
         result = select_frames(out, workspace=workspace, n=n, seed=seed)
@@ -139,7 +141,7 @@ def select(
 @app.command()
 def agreement(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> None:
     """Show how far labellers agree on the frames and clips that they share."""
-    from lusdata.curation.labels import label_agreement
+    from lusdata.labels.agreement import label_agreement
 
     pairs = label_agreement(workspace=workspace)
     if as_json:
@@ -154,9 +156,9 @@ def agreement(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) ->
 
 def _guesser(workspace: Path, model: Path) -> tuple[str, "Guesser"]:
     """The name under which the run's guesses are recorded, and the function that makes them."""
-    from lusdata.curation.labels import Guess
-    from lusdata.manifests.workspace import Workspace
-    from lustrain.detection.trained import load_detector
+    from lusdata.labels.selecting import Guess
+    from lusdata.workspace.workspace import Workspace
+    from lustrain.prediction.detector import load_detector
     from lustrain.runs.folder import RunFolder
 
     run = RunFolder.find(Workspace.open(workspace), model).path

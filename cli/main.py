@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from lusdata.advice import Advice
 from lusdata.errors import LusError
 
 from . import audit, clips, compare, demo, evaluate, export, history, ingest, labels, patients, predict, split, train
-from .options import pasteable, remember_workspace
+from .options import pasteable, remember_workspace, worded
 
 PIPELINE = """
     demo status ingest merge patients clips labels split audit signoff share
@@ -57,14 +58,19 @@ def _start(
     remember_workspace(None)
 
 
+class _ShellWording(logging.StreamHandler):  # type: ignore[type-arg]
+    def format(self, record: logging.LogRecord) -> str:
+        return worded(record.msg) if isinstance(record.msg, Advice) else super().format(record)
+
+
 def run() -> None:
     for library in ("lusdata", "lustrain"):
         logging.getLogger(library).setLevel(logging.INFO)
-        logging.getLogger(library).handlers = [logging.StreamHandler()]
+        logging.getLogger(library).handlers = [_ShellWording()]
     try:
         app(prog_name="lus")
     except LusError as error:
-        typer.echo(f"Error: {pasteable(str(error))}", err=True)
+        typer.echo(f"Error: {pasteable(worded(error.message))}", err=True)
         sys.exit(2)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error

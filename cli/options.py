@@ -10,6 +10,8 @@ from typing import Annotated
 
 import typer
 
+from lusdata.advice import Advice
+
 HERE = Path()
 
 _COMMAND = re.compile(r"(?<=`)lus [a-z][^`]*(?=`)|\Alus [a-z][^`]*\Z")
@@ -45,6 +47,11 @@ def print_json(result: object) -> None:
     typer.echo(json.dumps(result, indent=2, default=str))
 
 
+def worded(advice: Advice) -> str:
+    """Advice for the shell, with this call's workspace in each command."""
+    return advice.for_shell(_named_workspace.get())
+
+
 def pasteable(text: str) -> str:
     """Add this call's workspace to each `lus` command in backticks, or to a text that is one command."""
     if (workspace := _named_workspace.get()) is None:
@@ -53,6 +60,6 @@ def pasteable(text: str) -> str:
     return _COMMAND.sub(lambda command: command[0] + ("" if _HAS_WORKSPACE.search(command[0]) else option), text)
 
 
-def next_step(advice: str) -> None:
-    """Each command ends by naming the next one."""
-    typer.echo(f"Next: {pasteable(advice)}")
+def next_step(advice: str | Advice, *parts: object) -> None:
+    """Each command ends by naming the next one. `parts` are as for `Advice`."""
+    typer.echo(f"Next: {pasteable(worded(advice if isinstance(advice, Advice) else Advice(advice, *parts)))}")

@@ -27,8 +27,8 @@ def list_patients(
     json: JsonOption = False,
 ) -> None:
     """List patients by pseudonym."""
-    from lusdata.manifests.workspace import Workspace
     from lusdata.stewardship.linking import list_patients
+    from lusdata.workspace.workspace import Workspace
 
     patients = list_patients(workspace=workspace, doubtful=doubtful)
     if json:

@@ -70,7 +70,7 @@ def predict(
 
 
 def _after_predicting(result: "Predictions", out: str) -> str:
-    from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
+    from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 
     if any(refusal.status == "held" for refusal in result.refusals):
         return "ingest the held files, release them (`lus clips held`), and predict again with that workspace."

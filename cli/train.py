@@ -62,7 +62,7 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
         overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run of this name.")] = False,
         as_json: JsonOption = False,
     ) -> None:
-        from lustrain.runs.ranks import Ranks
+        from lustrain.models.ranks import Ranks
         from lustrain.runs.settings import parse_assignments
 
         with exit_if_stopped():

@@ -1,8 +1,32 @@
 """The errors that lus raises on purpose."""
 
+from lusdata.advice import Advice
+
 
 class LusError(Exception):
-    """A call that cannot be carried out. The message says which input, what was found and what to do."""
+    """A call that cannot be carried out.
+
+    `problem` says which input and what was found. `remedy` says what to do, with `parts` as for `Advice`.
+
+    >>> from lusdata.advice import Option
+    >>> error = LusError("out holds a finished run.", "Pass {} to replace it.", Option("overwrite", True))
+    >>> print(error)
+    out holds a finished run. Pass `overwrite=True` to replace it.
+    >>> error.message.for_shell()
+    'out holds a finished run. Pass --overwrite to replace it.'
+    """
+
+    def __init__(self, problem: str | Advice, remedy: str | Advice = "", *parts: object) -> None:
+        super().__init__(problem, remedy, *parts)
+        self.problem = problem
+        self.remedy = remedy if isinstance(remedy, Advice) else Advice(remedy, *parts)
+
+    @property
+    def message(self) -> Advice:
+        return Advice.joined([self.problem, self.remedy])
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 class InputRefusedError(Exception):

@@ -1,7 +1,7 @@
 import warnings
 
 import lusdata
-from lusdata.progress import progress
+from lusdata.display import progress
 from tests.workspaces import add_clips
 
 
@@ -12,7 +12,7 @@ def shown(result):
 
 def test_progress_needs_no_widgets_and_leaves_a_clear_line(monkeypatch, capsys):
     monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
-    monkeypatch.setattr("lusdata.progress._REFRESH_SECONDS", 1e-9)
+    monkeypatch.setattr("lusdata.display._REFRESH_SECONDS", 1e-9)
     with warnings.catch_warnings(action="error"), progress("Ingesting", 4) as advance:
         advance(1)
     written = capsys.readouterr().err

@@ -8,9 +8,9 @@ import pandas as pd
 
 from lusdata.manifests import frames as names
 from lusdata.manifests import schemas
-from lusdata.manifests.workspace import Workspace
-from lusdata.pixels.fingerprint import Fingerprinter
-from lusdata.pixels.png import encode_png
+from lusdata.preprocess.fingerprint import Fingerprinter
+from lusdata.preprocess.frames import encode_png
+from lusdata.workspace.workspace import Workspace
 
 
 def texture(seed):

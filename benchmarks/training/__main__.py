@@ -12,8 +12,8 @@ from pathlib import Path
 
 import torch
 
-from lustrain.pretraining.settings import PretrainSettings
-from lustrain.runs.hardware import describe, pick_device, pick_precision
+from lustrain.models.hardware import describe, pick_device, pick_precision
+from lustrain.runs.stage_settings import PretrainSettings
 
 from . import arms
 from .arms import Figures
@@ -30,7 +30,9 @@ def main() -> int:
     if (options.gpu_check or options.device == "cuda") and not torch.cuda.is_available():
         parser.error("PyTorch finds no CUDA device here")
     device = pick_device("cuda" if options.gpu_check else options.device)
-    failed = options.gpu_check and subprocess.call([sys.executable, "-m", "pytest", "-q", "-m", "cuda", "tests/train"])
+    failed = options.gpu_check and subprocess.call(
+        [sys.executable, "-m", "pytest", "-q", "-m", "cuda", "tests/lustrain"]
+    )
 
     with tempfile.TemporaryDirectory() as folder:
         arms.make_workspace(Path(folder))

@@ -9,10 +9,9 @@ import torch
 from safetensors.torch import save_file
 
 import lustrain
-from lustrain.backbones.resnet import ResNet
-from lustrain.detection.settings import FinetuneSettings
-from lustrain.pretraining.settings import PretrainSettings
-from tests.train import stripes
+from lustrain.models.backbone import ResNet
+from lustrain.runs.stage_settings import FinetuneSettings, PretrainSettings
+from tests.lustrain import stripes
 from tests.workspaces import add_clips
 
 from . import plain_finetuning, plain_pretraining

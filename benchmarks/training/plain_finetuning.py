@@ -15,11 +15,11 @@ from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredic
 from torchvision.transforms import v2
 
 from lusdata.geometry import FRAME_WIDTH
-from lusdata.manifests.workspace import Workspace
-from lustrain.backbones.resnet import ResNet
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.labelled import labelled_frames
-from lustrain.detection.pyramid import Pyramid
-from lustrain.detection.settings import FinetuneSettings
+from lustrain.models.backbone import ResNet
+from lustrain.models.faster_rcnn.pyramid import Pyramid
+from lustrain.runs.stage_settings import FinetuneSettings
 
 from .timing import frames_per_second
 
@@ -40,7 +40,7 @@ class Examples(Dataset[Example]):
         masks = []
         for line in self._lines[index]:
             masks.append(Image.new("L", picture.size))
-            ImageDraw.Draw(masks[-1]).polygon(line.polygons[0].ravel().tolist(), fill=1)
+            ImageDraw.Draw(masks[-1]).polygon(line.polygons[0], fill=1)
         picture, moved = self._transform(
             picture, tv_tensors.Mask(torch.cat([*map(v2.functional.pil_to_tensor, masks)]))
         )

@@ -10,11 +10,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torchvision import transforms
 
-from lustrain.backbones.resnet import ResNet
-from lustrain.pretraining.encoder import Encoder
-from lustrain.pretraining.loss import detco_loss
-from lustrain.pretraining.queues import Queues
-from lustrain.pretraining.settings import PretrainSettings
+from lustrain.models.backbone import ResNet
+from lustrain.models.detco.loss import detco_loss
+from lustrain.models.detco.model import Encoder, Queues
+from lustrain.runs.stage_settings import PretrainSettings
 
 from .timing import frames_per_second
 

@@ -1,1 +1,1 @@
-"""Splits, duplicates, labels, audit and sharing."""
+"""Which patients go where: the search for duplicate recordings, and the splits."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from lusdata.disk import StrPath, write_durably
 from lusdata.errors import LusError
-from lusdata.manifests.journal import write_durably
 from lusdata.manifests.schemas import FILES, FORGOTTEN, ORIGINS
-from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.workspace.workspace import Workspace
 
 KEY_FILE = "private/key"
 MIN_KEY_BYTES = 16

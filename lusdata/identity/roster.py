@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from lusdata.identity.doubts import doubt_of, identity_links
 from lusdata.identity.key import Key
 from lusdata.identity.visits import visit_columns
-from lusdata.manifests.cohort import SIDES, UNKNOWN_IDENTITIES
 from lusdata.manifests.schemas import ALIASES, CLIPS, LINKS, PATIENTS, SPLITS, SUBJECTS
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import Change, Workspace
+from lusdata.workspace.cohort import SIDES, UNKNOWN_IDENTITIES
+from lusdata.workspace.workspace import Change, Workspace
 
 _STRONGEST_FIRST = ("header", "table", "path", "steward", *UNKNOWN_IDENTITIES)
 _MOST_LEARNT_FROM_FIRST = ("train", "pretrain", "val", "test")

@@ -16,7 +16,7 @@ _NUMBERED_SITE = re.compile(
 _SITE_CODE = re.compile(r"[LR][APLUSIM]{1,2}\d?|\d{1,2}")
 
 
-def find_site(texts: Iterable[str]) -> str | None:
+def find_zone(texts: Iterable[str]) -> str | None:
     """The site in the first text that names exactly one, as in `Lung R2` or `left_zone_3`."""
     for text in texts:
         sites = {f"{side[0].upper()}{number}" for side, number in _NUMBERED_SITE.findall(text)}
@@ -25,10 +25,10 @@ def find_site(texts: Iterable[str]) -> str | None:
     return None
 
 
-def parse_site(text: str) -> str | None:
-    """What a user calls a site: as `find_site`, or a code such as `RUA` or `5`. Other text could be a name."""
+def parse_zone(text: str) -> str | None:
+    """What a user calls a site: as `find_zone`, or a code such as `RUA` or `5`. Other text could be a name."""
     code = text.strip().upper()
-    return find_site([text]) or (code if _SITE_CODE.fullmatch(code) else None)
+    return find_zone([text]) or (code if _SITE_CODE.fullmatch(code) else None)
 
 
 def visit_columns(key: Key, patient_id: str, subjects: Sequence[Record]) -> dict[str, Record]:

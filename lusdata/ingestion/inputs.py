@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lusdata.disk import normalised
 from lusdata.errors import DamagedFileError, InputRefusedError, LusError, NotAClipError
 from lusdata.manifests.frames import FRAME_NAME
-from lusdata.manifests.journal import FOLDERS
-from lusdata.paths import normalised
-from lusdata.predictions.layout import CHART_NAME, MARKER, OVERLAY_NAME, OWN_NAMES
+from lusdata.manifests.predictions import CHART_NAME, MARKER, OVERLAY_NAME, OWN_NAMES
 from lusdata.sources.archives import is_archive, list_members
+from lusdata.workspace.journal import FOLDERS
 
 Place = tuple[str, str, str]
 """An input's `path`, `member` and `stamp`, as the private `origins` table has them."""

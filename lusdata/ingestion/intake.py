@@ -12,11 +12,11 @@ from lusdata.ingestion.ledger import Ledger
 from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import HELD, STAGING, Receipt, StagedFrames, Written
 from lusdata.ingestion.report import Refusal
-from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, SUBJECTS
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import Change
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
+from lusdata.workspace.workspace import Change
 
 _CLIP_FACTS = ("licence", "site", "probe", "diagnosis")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lusdata.disk import StrPath, normalised
 from lusdata.errors import NotAClipError
 from lusdata.identity.key import open_key
 from lusdata.ingestion.inputs import Input, find_inputs
@@ -15,11 +16,10 @@ from lusdata.ingestion.repair import repair_frames
 from lusdata.ingestion.report import IngestReport, Refusal
 from lusdata.ingestion.request import POCUS, Request
 from lusdata.ingestion.runner import Runner, staging_change
-from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
 from lusdata.manifests.schemas import PATIENTS
-from lusdata.manifests.workspace import StrPath, Workspace
-from lusdata.paths import normalised
 from lusdata.sources.pocus import read_pocus
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
+from lusdata.workspace.workspace import Workspace
 
 
 def ingest(

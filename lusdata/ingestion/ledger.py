@@ -13,7 +13,7 @@ from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import Receipt
 from lusdata.manifests.schemas import FILES, ORIGINS
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import Change
+from lusdata.workspace.workspace import Change
 
 FORGOTTEN_REASON = "its patient was forgotten"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from lusdata.errors import LusError
-from lusdata.identity.visits import find_site, parse_site
+from lusdata.identity.visits import find_zone, parse_zone
 from lusdata.ingestion.inputs import Input, storable
 
 DEFAULT_SOURCE = "hospital"
@@ -57,9 +57,9 @@ def from_path(item: Input, pattern: re.Pattern[str] | None, *, source: str, lice
         licence=licence,
         patient=patient,
         visit=(groups.get("visit") or "").strip(),
-        site=parse_site(groups.get("site") or ""),
+        site=parse_zone(groups.get("site") or ""),
         guessed_visit=visit[0] if visit else "",
-        guessed_site=find_site([relative.stem, folder if folder != patient else ""]),
+        guessed_site=find_zone([relative.stem, folder if folder != patient else ""]),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lusdata.disk import remove
 from lusdata.geometry import Rect
 from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.intake import Intake
@@ -13,7 +14,6 @@ from lusdata.ingestion.report import Refusal
 from lusdata.ingestion.rules import Cleaning
 from lusdata.ingestion.runner import Runner
 from lusdata.manifests.frames import clip_id_of
-from lusdata.manifests.journal import remove
 from lusdata.manifests.schemas import FRAMES
 from lusdata.manifests.table import Record
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.ingestion.inputs import Input, Place, find_inputs, no_files, require_inputs
 from lusdata.ingestion.provenance import Provenance, compile_pattern, from_path
-from lusdata.manifests.handouts import read_handouts
-from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.workspace.exports import read_exports
+from lusdata.workspace.workspace import Workspace
 
 POCUS = "pocus"
 
@@ -43,7 +44,7 @@ class Request:
 
     def inputs(self, workspace: Workspace | None, known: Collection[Place] = ()) -> list[tuple[Input, Provenance]]:
         """Every file, apart from what was written from `workspace`."""
-        handouts = read_handouts(workspace) if workspace else []
+        handouts = read_exports(workspace) if workspace else []
         # Predictions may lie among the scans, so the walk passes over their files and not their folder.
         own_output = [Path(handout.path) for handout in handouts if handout.kind != "prediction"]
         items = find_inputs(self.roots, known=known, leave_out=own_output)

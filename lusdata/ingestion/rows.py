@@ -3,15 +3,14 @@
 from dataclasses import asdict
 
 from lusdata.identity.names import is_placeholder, words
-from lusdata.identity.visits import find_site
+from lusdata.identity.visits import find_zone
 from lusdata.ingestion.provenance import DEFAULT_SOURCE, Provenance
 from lusdata.ingestion.receipts import StagedFrames, Written
 from lusdata.manifests.frames import clip_id_of, frame_id_of, frame_path, frames_sha256, maximum_path
-from lusdata.manifests.schemas import FINGERPRINTS, FRAMES
-from lusdata.manifests.schemas.cohort import OLDEST_AGE
+from lusdata.manifests.schemas import FINGERPRINTS, FRAMES, OLDEST_AGE
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import Change
 from lusdata.sources.clip import Header, Subject
+from lusdata.workspace.workspace import Change
 
 _MAX_SCANNER_NAME = 64
 
@@ -62,7 +61,7 @@ def clip_row(source_sha256: str, header: Header, subject: Subject, written: Writ
 
 
 def site_of(subject: Subject, provenance: Provenance) -> str | None:
-    return provenance.site or find_site(subject.descriptions) or provenance.guessed_site
+    return provenance.site or find_zone(subject.descriptions) or provenance.guessed_site
 
 
 def frame_columns(frames: StagedFrames) -> Record:

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from lusdata.disk import remove
+from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.ingestion.inputs import Input, Place
 from lusdata.ingestion.receipts import INGESTED, SCRATCH, STAGING, Receipt, Task
 from lusdata.ingestion.rules import read_rules
-from lusdata.manifests.journal import remove
 from lusdata.manifests.schemas import CLIPS
-from lusdata.manifests.workspace import Change, Workspace
-from lusdata.progress import progress
+from lusdata.workspace.workspace import Change, Workspace
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,9 @@ from lusdata.ingestion.receipts import (
 from lusdata.ingestion.rules import Cleaning, screen_of
 from lusdata.ingestion.writing import write_frames, write_raw_frames
 from lusdata.manifests.frames import clip_id_of
-from lusdata.pixels import ocr
-from lusdata.pixels.placing import erased
-from lusdata.pixels.png import encode_png
-from lusdata.pixels.prepare import prepare
+from lusdata.preprocess.frames import encode_png, erased
+from lusdata.preprocess.prepare import prepare
+from lusdata.preprocess.text import ocr
 from lusdata.sources.archives import extract_member
 from lusdata.sources.clip import Clip, Mode
 from lusdata.sources.reader import open_clip

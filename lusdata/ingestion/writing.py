@@ -10,9 +10,8 @@ from lusdata.errors import DamagedFileError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.receipts import RAW_FRAMES, StagedFrames
 from lusdata.manifests.frames import frame_path
-from lusdata.pixels.blank import is_blank
-from lusdata.pixels.fingerprint import Fingerprinter
-from lusdata.pixels.png import encode_png
+from lusdata.preprocess.fingerprint import Fingerprinter
+from lusdata.preprocess.frames import encode_png, is_blank
 
 
 def write_frames(frames: Iterable[Grey], clip_id: str, folder: Path) -> StagedFrames:

@@ -1,1 +1,1 @@
-"""The workspace and its parquet manifests. Imports no decoder, so training hosts can read it."""
+"""The stored formats: each table's columns, and the names of frames. Nothing here knows a workspace."""

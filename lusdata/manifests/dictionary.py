@@ -3,9 +3,8 @@
 import pyarrow as pa
 
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
-from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
-from lusdata.manifests.schemas import PRIVATE, PUBLIC
-from lusdata.manifests.table import FORMAT_VERSION, VERSION_KEY, Column, Manifest
+from lusdata.manifests.schemas import PRIVATE, PUBLIC, RUN_DATA, RUN_DATA_FILE
+from lusdata.manifests.table import VERSION_KEY, Column, Manifest
 
 _OPENING = f"""\
 # Data dictionary
@@ -35,8 +34,8 @@ test_frames = frames.merge(clips, on="clip_id").merge(splits, on="patient_id").q
   (0, 0) is the top left corner of the top left pixel. Labels are stored in frame pixels.
 - **Reviewed or never reviewed.** A frame with a row in `reviews` and none by that labeller in `annotations` has no
   B-lines. A frame with no row in `reviews` was never reviewed, and is no negative.
-- **Format version.** This is version {FORMAT_VERSION}. Each file carries it as `{VERSION_KEY.decode()}` in its parquet
-  metadata, and lus refuses a file from a newer format.
+- **Format version.** Each file carries its table's version as `{VERSION_KEY.decode()}` in its parquet metadata. lus
+  opens every earlier version, and refuses a newer one.
 - **Rows** are sorted by their key, which is unique. A column is never null unless its type says so.
 """
 
@@ -58,7 +57,8 @@ def data_dictionary() -> str:
 
 def _section(manifest: Manifest, path: str) -> str:
     key = ", ".join(f"`{name}`" for name in manifest.key)
-    heading = f"### {manifest.name}\n\n`{path}` has one row for each {manifest.row}. Key: {key}.\n\n"
+    heading = f"### {manifest.name}\n\n`{path}` has one row for each {manifest.row}. Key: {key}."
+    heading += f" Format version {manifest.version}.\n\n"
     return heading + "| Column | Type | Meaning |\n|---|---|---|\n" + "".join(map(_row, manifest.columns))
 
 

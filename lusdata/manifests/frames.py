@@ -10,8 +10,8 @@ import numpy as np
 
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
-from lusdata.manifests.journal import SHARED_MAXIMA
 
+SHARED_MAXIMA = "clip_maxima"
 CLIP_ID = re.compile(r"C[0-9a-f]{16}")
 FRAME_STEM = re.compile(rf"(?<![0-9a-z])(?P<clip_id>{CLIP_ID.pattern})_(?P<index>\d{{5,9}})(?!\d)", re.IGNORECASE)
 """Finds a frame's name, also after a labelling tool has changed its case or added to it."""

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from lusdata.errors import LusError
 
-FORMAT_VERSION = 1
 VERSION_KEY = b"lus_format_version"
 
 Record = dict[str, Any]
@@ -30,6 +29,8 @@ class Column:
     """The closed set of values, if there is one."""
     refers_to: str | None = None
     """`manifest.column` that holds each of this column's values."""
+    since: int = 1
+    """The table's format version that added the column. In an older file it reads as null."""
 
 
 @dataclass(frozen=True)
@@ -47,27 +48,39 @@ class Manifest:
         """From the workspace."""
         return f"{'private' if self.private else 'data_manifests'}/{self.name}.parquet"
 
+    @property
+    def version(self) -> int:
+        return max(column.since for column in self.columns)
+
     @cached_property
     def schema(self) -> pa.Schema:
         fields = [pa.field(column.name, column.type, column.nullable) for column in self.columns]
-        return pa.schema(fields, {VERSION_KEY: str(FORMAT_VERSION)})
+        return pa.schema(fields, {VERSION_KEY: str(self.version)})
 
     def rows(self, records: Iterable[Mapping[str, object]] = ()) -> pd.DataFrame:
         """Records as a table with this manifest's types. A column left out of a record is null."""
         return self._to_pandas(pa.Table.from_pylist(list(records), self.schema))
 
     def read(self, path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        wanted = list(columns or self.schema.names)
         try:
             with path.open("rb") as stream, pq.ParquetFile(stream) as file:
-                stored = file.schema_arrow
-                version = int((stored.metadata or {}).get(VERSION_KEY, FORMAT_VERSION))
-                if version > FORMAT_VERSION:
-                    raise LusError(f"{path} has format version {version}, from a newer lus. Upgrade lus to open it.")
-                if missing := [name for name in columns or self.schema.names if name not in stored.names]:
-                    raise LusError(f"{path} lacks the columns {', '.join(missing)}. Restore it from a copy.")
-                return self._to_pandas(file.read(list(columns or self.schema.names)))
+                if (version := stored_version(file.schema_arrow)) > self.version:
+                    raise LusError(f"{path} has format version {version}, from a newer lus.", "Upgrade lus to open it.")
+                table = self.upgraded(file.read([name for name in wanted if name in file.schema_arrow.names]))
         except (pa.ArrowException, OSError) as error:
-            raise LusError(f"{path} cannot be read as parquet ({error}). Restore it from a copy.") from error
+            raise LusError(f"{path} cannot be read as parquet ({error}).", "Restore it from a copy.") from error
+        if missing := [name for name in wanted if name not in table.column_names]:
+            raise LusError(f"{path} lacks the columns {', '.join(missing)}.", "Restore it from a copy.")
+        return self._to_pandas(table.select(wanted))
+
+    def upgraded(self, table: pa.Table) -> pa.Table:
+        """A stored table with the columns that later versions added."""
+        version = stored_version(table.schema)
+        for column in self.columns:
+            if column.since > version and column.name not in table.column_names:
+                table = table.append_column(column.name, pa.nulls(len(table), column.type))
+        return table
 
     def encode(self, rows: pd.DataFrame) -> bytes:
         """The parquet file for these rows: the same rows in any order give the same bytes."""
@@ -96,3 +109,7 @@ class Manifest:
         return rows.astype(
             {c.name: nullable[c.type] for c in self.columns if c.nullable and c.type in nullable and c.name in rows}
         )
+
+
+def stored_version(schema: pa.Schema) -> int:
+    return int((schema.metadata or {}).get(VERSION_KEY, 1))

@@ -10,10 +10,10 @@ from typing import Any
 import cv2
 import numpy as np
 
+from lusdata.disk import StrPath
+from lusdata.display import progress
 from lusdata.errors import LusError
-from lusdata.manifests.schemas.labels import B_LINE_CATEGORY_ID
-from lusdata.manifests.workspace import StrPath
-from lusdata.progress import progress
+from lusdata.manifests.schemas import B_LINE_CATEGORY_ID
 from lusdata.simulate.anatomy import MAX_B_LINES, Anatomy, draw_anatomy
 from lusdata.simulate.dicom import FRAME_RATE_HZ, write_cine
 from lusdata.simulate.echoes import echoes

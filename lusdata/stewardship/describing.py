@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
 from lusdata.identity.roster import settle_patients
-from lusdata.identity.visits import parse_site
+from lusdata.identity.visits import parse_zone
 from lusdata.manifests.schemas import CLIPS, SUBJECTS
-from lusdata.manifests.workspace import StrPath, Workspace
 from lusdata.spreadsheets import read_rows, write_rows
 from lusdata.stewardship.directory import Directory
+from lusdata.workspace.workspace import Workspace
 
 TEMPLATE = "private/clips.csv"
 
@@ -71,7 +72,7 @@ def describe_clips(table: StrPath, *, workspace: StrPath = ".") -> int:
 def _values(cells: dict[str, str]) -> dict[str, str]:
     values = {column: cells[column] for column in ("visit", "site") if cells.get(column)}
     if "site" in values:
-        if not (site := parse_site(values["site"])):
+        if not (site := parse_zone(values["site"])):
             raise LusError(f"{values['site']!r} is not a chest site. Write it as L1, right 4, RUA or 7.")
         values["site"] = site
     return values

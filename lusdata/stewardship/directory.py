@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from lusdata.disk import StrPath, normalised
 from lusdata.errors import LusError
 from lusdata.identity.names import comparable_id, comparable_name
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.schemas import CLIPS, ORIGINS, SUBJECTS
-from lusdata.manifests.workspace import StrPath, Workspace
-from lusdata.paths import normalised
+from lusdata.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,14 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from lusdata.curation.duplicates.dismissals import pruned_dismissals
+from lusdata.disk import StrPath
 from lusdata.identity.key import Key, open_key
 from lusdata.identity.pseudonyms import marks
 from lusdata.identity.roster import settle_patients
 from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import HELD, STAGING
 from lusdata.ingestion.rows import subject_row
-from lusdata.manifests import history
-from lusdata.manifests.cohort import bridging_links, linked_groups
 from lusdata.manifests.frames import clip_id_of
-from lusdata.manifests.handouts import HANDOUTS, encode_handouts, read_handouts
 from lusdata.manifests.schemas import (
     CLIPS,
     FINGERPRINTS,
@@ -29,7 +27,6 @@ from lusdata.manifests.schemas import (
     SUBJECTS,
 )
 from lusdata.manifests.table import Manifest
-from lusdata.manifests.workspace import Change, StrPath, Workspace
 from lusdata.stewardship.describing import TEMPLATE
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.holding import held_receipts
@@ -37,6 +34,10 @@ from lusdata.stewardship.masking import Affected
 from lusdata.stewardship.past import earlier_pseudonyms, rewrite_history, rewrite_runs
 from lusdata.stewardship.traces import delete_pictures
 from lusdata.wording import count
+from lusdata.workspace import history
+from lusdata.workspace.cohort import bridging_links, linked_groups
+from lusdata.workspace.exports import EXPORTS_FILE, encode_exports, read_exports
+from lusdata.workspace.workspace import Change, Workspace
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,9 @@ def forget_patients(
             settle_patients(change, key)
         rewrite_history(change, without)
         rewrite_runs(change, clip_ids)
-        if handouts := read_handouts(opened):
+        if handouts := read_exports(opened):
             kept = [replace(out, clip_ids=sorted(set(out.clip_ids) - names)) for out in handouts]
-            change.write_file(HANDOUTS, encode_handouts(kept))
+            change.write_file(EXPORTS_FILE, encode_exports(kept))
         delete_pictures(change, clips)
         for path in (STAGING, *(f"frames/{clip_id}" for clip_id in clip_ids)):
             change.delete(path)

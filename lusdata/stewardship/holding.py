@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.geometry import Rect
 from lusdata.identity.key import open_key
@@ -17,11 +18,10 @@ from lusdata.ingestion.report import IngestReport
 from lusdata.ingestion.rules import RULES, Cleaning, encode_rules, read_rules, screen_of
 from lusdata.ingestion.runner import Runner, staging_change
 from lusdata.manifests.frames import clip_id_of
-from lusdata.manifests.journal import remove
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import StrPath, Workspace
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.masking import checked_rects
+from lusdata.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)

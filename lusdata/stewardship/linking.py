@@ -8,16 +8,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
 from lusdata.identity.names import is_placeholder
 from lusdata.identity.pseudonyms import Pseudonyms, marks
 from lusdata.identity.roster import settle_patients
-from lusdata.manifests.cohort import UNKNOWN_IDENTITIES, linked_groups
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, LINKS, PATIENTS, SPLITS, SUBJECTS
-from lusdata.manifests.workspace import Change, StrPath, Workspace
 from lusdata.spreadsheets import read_rows
 from lusdata.stewardship.directory import Directory
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES, linked_groups
+from lusdata.workspace.workspace import Change, Workspace
 
 PATIENT_COLUMNS = ("patient", "patient_id", "id", "pseudonym", "file", "clip_id")
 SAME_AS_COLUMNS = ("same_as", "other_id", "other_patient_id", "real_id")

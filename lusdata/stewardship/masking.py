@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME, Rect
 from lusdata.ingestion.receipts import SCRATCH
@@ -12,14 +13,13 @@ from lusdata.ingestion.rows import frame_columns, install_frames
 from lusdata.ingestion.runner import staging_change
 from lusdata.ingestion.writing import write_frames
 from lusdata.manifests.frames import read_frame
-from lusdata.manifests.handouts import Handout, handouts_with
-from lusdata.manifests.journal import remove
-from lusdata.manifests.runs import runs_using
 from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS
-from lusdata.manifests.workspace import StrPath, Workspace
-from lusdata.pixels.placing import erased
+from lusdata.preprocess.frames import erased
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.traces import delete_pictures
+from lusdata.workspace.exports import ExportRecord, exports_with
+from lusdata.workspace.runs import runs_using
+from lusdata.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Affected:
 
     clip_ids: tuple[str, ...]
     runs: tuple[str, ...]
-    handouts: tuple[Handout, ...]
+    handouts: tuple[ExportRecord, ...]
 
     @classmethod
     def by(cls, workspace: Workspace, clip_ids: Sequence[str]) -> "Affected":
-        return cls(tuple(clip_ids), tuple(runs_using(workspace, clip_ids)), tuple(handouts_with(workspace, clip_ids)))
+        return cls(tuple(clip_ids), tuple(runs_using(workspace, clip_ids)), tuple(exports_with(workspace, clip_ids)))
 
 
 def mask_clips(clips: Sequence[str], masks: Sequence[Sequence[int]], *, workspace: StrPath = ".") -> Affected:

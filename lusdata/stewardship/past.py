@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from lusdata.manifests import history
-from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
-from lusdata.manifests.schemas import CLIPS, PUBLIC
+from lusdata.manifests.schemas import CLIPS, PUBLIC, RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.table import Manifest
-from lusdata.manifests.workspace import Change, Workspace
+from lusdata.workspace import history
+from lusdata.workspace.workspace import Change, Workspace
 
 FORGOTTEN_MARKER = "forgotten"
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from lusdata.manifests.frames import CLIP_ID, maximum_path
-from lusdata.manifests.journal import SHARED_MAXIMA
+from lusdata.manifests.frames import CLIP_ID, SHARED_MAXIMA, maximum_path
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import Change
+from lusdata.workspace.workspace import Change
 
 
 def delete_pictures(change: Change, clips: Sequence[Record]) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from lusdata.errors import LusError
-from lustrain.backbones.resnet import Architecture
-from lustrain.detection.settings import BoxLoss
+from lustrain.runs.settings import Architecture
+from lustrain.runs.stage_settings import BoxLoss
 
 _log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lusdata.errors import LusError
 from lustrain.comparison.arms import Arm
-from lustrain.detection.detections import Detections
+from lustrain.detections import Detections
 
 
 @dataclass(frozen=True)

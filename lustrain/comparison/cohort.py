@@ -8,7 +8,7 @@ import pandas as pd
 
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import SPLITS
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.labelled import Labelled, labelled_frames
 from lustrain.data.rated import Rated, rated_clips
 from lustrain.data.roles import patient_splits, split_frames

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lusdata.colours import BLUE, GREEN, ORANGE, PURPLE, SKY_BLUE, VERMILION
+from lusdata.display import BLUE, GREEN, ORANGE, PURPLE, SKY_BLUE, VERMILION
 from lustrain.comparison.arms import ARMS
 from lustrain.comparison.table import Comparison
 

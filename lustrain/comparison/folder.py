@@ -9,9 +9,9 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from lusdata.disk import remove
 from lusdata.errors import LusError
-from lusdata.manifests.journal import remove
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.workspace import Workspace
 from lustrain.comparison.settings import Layers, Shared, carried_over
 from lustrain.runs.folder import RunFolder
 

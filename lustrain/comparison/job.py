@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import product, starmap
 from pathlib import Path
 
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import LINKS
-from lusdata.manifests.workspace import StrPath, Workspace
-from lustrain.backbones.start import find_start
+from lusdata.workspace.workspace import Workspace
 from lustrain.comparison.arms import choose_arms
 from lustrain.comparison.cells import Cell, Scores
 from lustrain.comparison.cohort import Cohort
@@ -20,12 +20,13 @@ from lustrain.comparison.sharing import work_through
 from lustrain.comparison.table import Comparison, tabulate
 from lustrain.comparison.work import Work
 from lustrain.data.seen import refuse_seen
-from lustrain.pretraining.job import plan_pretraining
-from lustrain.runs.hardware import pick_precision
-from lustrain.runs.ranks import Ranks
-from lustrain.runs.request import given
+from lustrain.models.hardware import pick_precision
+from lustrain.models.ranks import Ranks
 from lustrain.runs.settings import Preset
-from lustrain.runs.stopping import RunStoppedError
+from lustrain.training.initial_weights import find_start
+from lustrain.training.pretraining import plan_pretraining
+from lustrain.training.request import given
+from lustrain.training.stopping import RunStoppedError
 
 MAX_SEEDS = 100
 

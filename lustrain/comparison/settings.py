@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from lusdata.errors import LusError
-from lustrain.detection.settings import FinetuneSettings
-from lustrain.pretraining.settings import PretrainSettings
 from lustrain.runs.settings import Preset, Settings, read_toml
+from lustrain.runs.stage_settings import FinetuneSettings, PretrainSettings
 
 Layers = dict[str, dict[str, Any]]
 """Settings by stage."""

@@ -16,10 +16,8 @@ from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import FORMAT_VERSION
 from lustrain.comparison.settings import Shared
 from lustrain.data.labelled import by_labeller_kind
-from lustrain.evaluation.auc import auc
-from lustrain.evaluation.bootstrap import Bootstrap
-from lustrain.evaluation.metrics import measure
-from lustrain.evaluation.tallies import overall, ratios, tally
+from lustrain.metrics.bootstrap import Bootstrap, auc
+from lustrain.metrics.detection import measure, overall, ratios, tally
 
 _RATIOS = ["precision", "recall", "accuracy", "f1", "f1_75"]
 _METRICS = ["tp", "fp", "fn", *_RATIOS, "ap", "clip_auc"]

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from lusdata.errors import LusError
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.workspace import Workspace
 from lustrain.comparison.cells import Cell, Scores
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import ComparisonFolder, Record
 from lustrain.comparison.radon.detector import RadonDetector
 from lustrain.comparison.sharing import Job
-from lustrain.detection.detections import MIN_SCORE
-from lustrain.detection.job import finetune
-from lustrain.detection.trained import TrainedDetector, load_detector
+from lustrain.detections import MIN_SCORE
 from lustrain.evaluation.clips import score_clips
-from lustrain.pretraining.job import pretrain
+from lustrain.prediction.detector import TrainedDetector, load_detector
 from lustrain.runs.folder import CHECKPOINT, RunFolder
+from lustrain.training.finetuning import finetune
+from lustrain.training.pretraining import pretrain
 
 _MUST_MATCH = {"learning_rate", "batch_size"}
 """What resuming a run by hand may change, and would make its arm unlike the others."""

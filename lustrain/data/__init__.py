@@ -1,1 +1,1 @@
-"""Which frames a run may use, and how they reach the device."""
+"""Which frames and labels a run may use. Nothing here needs PyTorch."""

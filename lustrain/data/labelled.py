@@ -9,28 +9,18 @@ from numpy.typing import NDArray
 
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
+from lusdata.labels.shapes import BLine
 from lusdata.manifests.frames import read_frame
-from lusdata.manifests.labels import chosen_labels
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.labels import chosen_labels
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.roles import split_frames
-
-
-@dataclass(frozen=True)
-class Line:
-    """One label, in frame pixels."""
-
-    box_xyxy: tuple[float, float, float, float]
-    polygons: tuple[NDArray[np.float64], ...] = ()
-    """Each of shape (points, 2); none for a bare box."""
-    crowd: bool = False
-    """A region that is not one line: what is found inside it is neither right nor wrong."""
 
 
 @dataclass(frozen=True)
 class Labelled:
     frames: pd.DataFrame
     """Usable frames, with `labeller_kind` and `labels_sha256`."""
-    lines: list[list[Line]]
+    lines: list[list[BLine]]
     """For each frame; none means reviewed and free of B-lines."""
 
     @property
@@ -66,11 +56,11 @@ def labelled_frames(workspace: Workspace, fold: int | None) -> Labelled:
     if labels.reviews.empty:
         raise LusError("No frame is labelled yet. Run `lus labels import PATH` first.")
     frames = frames.merge(labels.reviews[["frame_id", "labeller_kind"]], on="frame_id")
-    lines: dict[int, list[Line]] = {}
+    lines: dict[int, list[BLine]] = {}
     columns = labels.annotations[["image_id", "bbox", "segmentation", "iscrowd"]]
-    for frame_id, (x, y, width, height), polygons, crowd in columns.itertuples(index=False):
-        outline = tuple(np.reshape(polygon, (-1, 2)) for polygon in polygons if len(polygon) >= 6)
-        lines.setdefault(frame_id, []).append(Line((x, y, x + width, y + height), outline, bool(crowd)))
+    for frame_id, bbox, polygons, crowd in columns.itertuples(index=False):
+        outline = [polygon for polygon in polygons if len(polygon) >= 6]
+        lines.setdefault(frame_id, []).append(BLine.stored(bbox, outline, bool(crowd)))
     return Labelled(
         frames.assign(labels_sha256=frames["frame_id"].map(labels.sha256_by_frame())),
         [sorted(lines.get(frame_id, []), key=lambda line: line.box_xyxy) for frame_id in frames["frame_id"]],

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lusdata.manifests.schemas import RATINGS
-from lusdata.manifests.schemas.labels import LABELLER_KINDS
-from lusdata.manifests.workspace import Workspace
+from lusdata.manifests.schemas import RATINGS, LabellerKind
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.roles import evenly_spaced, split_frames
 
 
@@ -28,7 +27,7 @@ def rated_clips(workspace: Workspace, fold: int | None) -> Rated:
     ratings = workspace.read(RATINGS)
     ratings["vote"] = ratings["has_b_lines"].astype("boolean").fillna(ratings["b_line_count"].astype("Int64") > 0)
     ratings = ratings.dropna(subset="vote")
-    rank = ratings["labeller_kind"].map(LABELLER_KINDS.index)
+    rank = ratings["labeller_kind"].map(list(LabellerKind).index)
     ratings = ratings[rank == rank.groupby(ratings["clip_id"]).transform("min")]
     votes = ratings.groupby(["clip_id", "labeller_kind"], as_index=False).agg(vote=("vote", "mean"))
     votes = votes[votes["vote"] != 0.5]

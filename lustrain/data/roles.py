@@ -1,12 +1,13 @@
 """Which patients a run learns from, validates on and is tested on."""
 
+import hashlib
+
 import pandas as pd
 
 from lusdata.errors import LusError
-from lusdata.manifests import cohort
-from lusdata.manifests.runs import RUN_DATA
-from lusdata.manifests.schemas import SPLITS
-from lusdata.manifests.workspace import Workspace
+from lusdata.manifests.schemas import RUN_DATA, SPLITS
+from lusdata.workspace import cohort
+from lusdata.workspace.workspace import Workspace
 
 
 def patient_splits(workspace: Workspace, fold: int | None) -> "pd.Series[str]":
@@ -41,3 +42,9 @@ def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
     """Frames as rows of a run's data record."""
     rows = frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))
     return rows[[column.name for column in RUN_DATA.columns]]
+
+
+def data_sha256(data: pd.DataFrame) -> str:
+    """A hash of a run's data record that does not depend on the parquet library's version."""
+    rows = data.sort_values(list(RUN_DATA.key))[RUN_DATA.schema.names]
+    return hashlib.sha256(rows.to_csv(index=False, lineterminator="\n").encode()).hexdigest()

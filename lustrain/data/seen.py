@@ -5,9 +5,9 @@ from collections.abc import Collection
 import pandas as pd
 
 from lusdata.errors import LusError
-from lusdata.manifests.cohort import linked_groups
 from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.cohort import linked_groups
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.roles import patient_splits
 
 

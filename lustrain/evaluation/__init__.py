@@ -1,1 +1,1 @@
-"""Matching detections to labels, metrics and pictures."""
+"""Scoring a detector against held-out labels and ratings."""

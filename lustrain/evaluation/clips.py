@@ -5,15 +5,15 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from lusdata.display import progress
 from lusdata.geometry import Grey
 from lusdata.manifests.frames import read_frame
 from lusdata.manifests.schemas import CLIPS, RATINGS
-from lusdata.manifests.workspace import Workspace
-from lusdata.progress import progress
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.rated import Rated
-from lustrain.detection.clip_score import clip_score, mean_confidence
-from lustrain.detection.detections import MIN_SCORE, Detections
-from lustrain.detection.trained import TrainedDetector
+from lustrain.detections import MIN_SCORE, Detections
+from lustrain.prediction.clip_score import clip_score, mean_confidence
+from lustrain.prediction.detector import TrainedDetector
 from lustrain.prediction.tracks import link
 
 _ABOUT_A_CLIP = ["clip_id", "patient_id", "source", "scanner", "has_b_lines", "labeller_kind"]

@@ -6,30 +6,28 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from lusdata.display import Displayed
+from lusdata.disk import StrPath, remove
+from lusdata.display import Displayed, progress
 from lusdata.errors import LusError
-from lusdata.manifests.journal import remove
 from lusdata.manifests.schemas import REVIEWS, SPLITS
-from lusdata.manifests.workspace import StrPath, Workspace
-from lusdata.progress import progress
+from lusdata.workspace.workspace import Workspace
 from lustrain.data.labelled import Labelled, by_labeller_kind, labelled_frames
 from lustrain.data.rated import rated_clips
-from lustrain.data.roles import data_rows, patient_splits, split_frames
+from lustrain.data.roles import data_rows, data_sha256, patient_splits, split_frames
 from lustrain.data.seen import refuse_any_seen, refuse_seen
-from lustrain.detection.detections import MIN_SCORE, Detections
-from lustrain.detection.trained import TrainedDetector, load_detector
+from lustrain.detections import MIN_SCORE, Detections
 from lustrain.evaluation import output
-from lustrain.evaluation.bootstrap import Bootstrap
 from lustrain.evaluation.clips import deciding_ratings, score_and_count
-from lustrain.evaluation.matching import MATCH_IOU
 from lustrain.evaluation.patients import AllHeldOut, resampling_links, unidentified
-from lustrain.evaluation.ranking import curve, rank
 from lustrain.evaluation.scores import Findings, Scores
-from lustrain.evaluation.summary import METRICS, cautions, folder_name, report
-from lustrain.publishing.card import CARD, refresh_card
-from lustrain.publishing.training import backbone_unchecked
+from lustrain.metrics.bootstrap import Bootstrap
+from lustrain.metrics.detection import curve, rank
+from lustrain.metrics.matching import MATCH_IOU
+from lustrain.metrics.summary import METRICS, cautions, folder_name, report
+from lustrain.prediction.detector import TrainedDetector, load_detector
+from lustrain.runs.card import CARD, refresh_card
 from lustrain.runs.folder import FORMAT_VERSION, RunFolder, default_name
-from lustrain.runs.provenance import data_sha256
+from lustrain.runs.lineage import backbone_unchecked
 
 _SPLITS = {"test": ["test"], "val": ["val"], "train": ["pretrain", "train"], "all": ["test"]}
 

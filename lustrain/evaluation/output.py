@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from lusdata.manifests.frames import read_frame
 from lusdata.manifests.table import Column, Manifest
-from lusdata.manifests.workspace import Workspace
 from lusdata.spreadsheets import write_rows
+from lusdata.workspace.workspace import Workspace
 from lustrain.evaluation import pictures
-from lustrain.evaluation.matching import match
 from lustrain.evaluation.scores import Findings
+from lustrain.metrics.matching import match
 from lustrain.runs.folder import RunFolder
 
 _MAX_PICTURES = 200

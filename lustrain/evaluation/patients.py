@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import pandas as pd
 
-from lusdata.manifests.cohort import UNKNOWN_IDENTITIES
 from lusdata.manifests.schemas import LINKS, PATIENTS, SPLITS
 from lusdata.manifests.table import Manifest
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
+from lusdata.workspace.workspace import Workspace
 
 
 class AllHeldOut(Workspace):

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from lusdata import colours
+from lusdata import display as colours
 from lusdata.geometry import FRAME_WIDTH, Grey
-from lustrain.data.labelled import Line
-from lustrain.detection.detections import Detections
-from lustrain.evaluation.matching import Match
+from lusdata.labels.shapes import BLine
+from lustrain.detections import Detections
+from lustrain.metrics.matching import Match
 from lustrain.prediction.drawing import put_box, put_line, put_text
 from lustrain.prediction.shapes import shape_of
 
@@ -28,7 +28,7 @@ def outcome(result: Match) -> str:
     return "false-alarm" if result.false_alarms.any() else "hit" if result.hits.any() else "clear"
 
 
-def draw(frame: Grey, found: Detections, lines: list[Line], result: Match) -> bytes:
+def draw(frame: Grey, found: Detections, lines: list[BLine], result: Match) -> bytes:
     """A PNG of the frame with its labels and detections, above a legend."""
     canvas = np.repeat(np.pad(frame, ((0, _LEGEND_HEIGHT), (0, 0)))[..., None], 3, axis=-1)
     for line, missed in zip(lines, result.misses, strict=True):

@@ -8,13 +8,10 @@ import numpy as np
 import pandas as pd
 
 from lustrain.data.labelled import Labelled
-from lustrain.detection.detections import Detections
-from lustrain.evaluation.auc import auc
-from lustrain.evaluation.bootstrap import FEWEST_PATIENTS, Bootstrap, Interval, Values
-from lustrain.evaluation.matching import MATCH_IOU
-from lustrain.evaluation.metrics import Metrics, measure
-from lustrain.evaluation.ranking import average_precision
-from lustrain.evaluation.tallies import STRICT_IOU, overall, ratios, tally
+from lustrain.detections import Detections
+from lustrain.metrics.bootstrap import FEWEST_PATIENTS, Bootstrap, Interval, Values, auc
+from lustrain.metrics.detection import STRICT_IOU, Metrics, average_precision, measure, overall, ratios, tally
+from lustrain.metrics.matching import MATCH_IOU
 
 _NOT_RECORDED = "not recorded"
 _SHARES = {

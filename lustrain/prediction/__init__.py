@@ -1,1 +1,1 @@
-"""B-lines in new clips. Alone in this library it uses the ingest path, so that they are prepared as training's were."""
+"""Finding and counting B-lines in clips. On a CPU nothing here imports PyTorch."""

@@ -6,24 +6,23 @@ from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
-from lusdata.display import Displayed
+from lusdata.disk import StrPath, normalised
+from lusdata.display import Displayed, progress
 from lusdata.errors import LusError
 from lusdata.ingestion.inputs import Input, Place
 from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import Receipt, Task
 from lusdata.ingestion.report import Refusal
 from lusdata.ingestion.request import Request
+from lusdata.manifests.predictions import PICTURES, VIDEOS
 from lusdata.manifests.table import Record
-from lusdata.manifests.workspace import StrPath, Workspace
-from lusdata.paths import normalised
-from lusdata.predictions.feed import start_preparing
-from lusdata.predictions.folder import claimed
-from lusdata.predictions.layout import PICTURES, VIDEOS
-from lusdata.predictions.people import People
-from lusdata.predictions.register import Register, subject_of
-from lusdata.predictions.saving import drawn_clips, save
-from lusdata.progress import progress
 from lusdata.wording import count
+from lusdata.workspace.workspace import Workspace
+from lustrain.prediction.feed import start_preparing
+from lustrain.prediction.folder import claimed
+from lustrain.prediction.people import People
+from lustrain.prediction.register import Register, subject_of
+from lustrain.prediction.saving import drawn_clips, save
 from lustrain.runs.folder import RunFolder
 
 SCORING_VERSION = 1
@@ -143,7 +142,7 @@ def predict(
         receipts = {item.place: Receipt.refusing(item.refusal) for item, _ in inputs if item.refusal}
         items = [item for item, _ in inputs if not item.refusal]
         with closing(start_preparing(items, folder.root, people, done=done, workers=workers)) as results:
-            from lustrain.detection.trained import load_detector
+            from lustrain.prediction.detector import load_detector
             from lustrain.prediction.scoring import Scorer
 
             detector = load_detector(run.path, device=device)

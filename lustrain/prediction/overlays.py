@@ -5,12 +5,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lusdata import colours
+from lusdata import display as colours
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.writing import read_raw_frames
 from lusdata.sources.guards import captured_stderr
-from lustrain.detection.frame_rate import USUAL_FRAME_RATE_HZ
+from lustrain.prediction.clip_score import USUAL_FRAME_RATE_HZ
 from lustrain.prediction.drawing import DARK, Picture, bgr, put_box, put_line, put_text
 from lustrain.prediction.reading import Reading
 

@@ -14,9 +14,9 @@ import torch
 from lusdata.ingestion.receipts import Written
 from lusdata.ingestion.writing import read_raw_frames
 from lusdata.manifests.table import Record
-from lustrain.detection.clip_score import clip_score
-from lustrain.detection.detections import MIN_SCORE, Detections
-from lustrain.detection.trained import TrainedDetector
+from lustrain.detections import MIN_SCORE, Detections
+from lustrain.prediction.clip_score import clip_score
+from lustrain.prediction.detector import TrainedDetector
 from lustrain.prediction.shapes import Shape, shape_of
 from lustrain.prediction.tracks import Tracks, link
 

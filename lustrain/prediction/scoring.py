@@ -16,10 +16,9 @@ from lusdata.ingestion.provenance import Provenance
 from lusdata.ingestion.receipts import RAW_FRAMES, STAGING, Receipt
 from lusdata.ingestion.rows import clip_row
 from lusdata.manifests.frames import frame_path
+from lusdata.manifests.predictions import DETECTIONS, DETECTIONS_FILE, SCORED_CLIPS
 from lusdata.manifests.table import Record
-from lusdata.predictions.layout import DETECTIONS_FILE
-from lusdata.predictions.tables import DETECTIONS, SCORED_CLIPS
-from lustrain.detection.trained import TrainedDetector
+from lustrain.prediction.detector import TrainedDetector
 from lustrain.prediction.overlays import Overlays
 from lustrain.prediction.reading import Reading, network_threads, read_clip
 

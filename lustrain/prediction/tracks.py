@@ -11,8 +11,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from lustrain.detection.frame_rate import working_rate_hz
-from lustrain.detection.overlap import overlaps
+from lustrain.metrics.matching import overlaps
+from lustrain.prediction.clip_score import working_rate_hz
 
 Boxes = NDArray[np.float64]
 """(R, 4) as x0, y0, x1, y1 in frame pixels."""

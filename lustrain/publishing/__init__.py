@@ -1,1 +1,1 @@
-"""What goes out with a model: its card, and its backbone for other libraries."""
+"""Exporting a backbone or a detector for use elsewhere."""

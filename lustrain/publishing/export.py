@@ -8,12 +8,13 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
-from lusdata.manifests.workspace import StrPath, Workspace
-from lustrain.backbones.start import backbone_tensors, has_layer4
-from lustrain.publishing.card import model_card, stored_settings
+from lusdata.workspace.workspace import Workspace
+from lustrain.models.tensors import read_tensors
+from lustrain.runs.card import model_card, stored_settings
 from lustrain.runs.folder import WEIGHTS, RunFolder
-from lustrain.runs.tensors import read_tensors
+from lustrain.training.initial_weights import backbone_tensors, has_layer4
 
 _FEATURES = {"resnet18": 512, "resnet34": 512, "resnet50": 2048}
 _MODEL = "model.safetensors"

@@ -1,1 +1,1 @@
-"""Settings, run folders and the one training loop."""
+"""What a run stores: its folder, its settings and its model card. Nothing here needs PyTorch."""

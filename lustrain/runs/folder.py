@@ -12,11 +12,10 @@ from typing import Any, Self
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from lusdata.disk import StrPath, normalised, write_durably
 from lusdata.errors import LusError
-from lusdata.manifests.journal import write_durably
-from lusdata.manifests.runs import RUN_DATA, RUN_DATA_FILE
-from lusdata.manifests.workspace import StrPath, Workspace
-from lusdata.paths import normalised
+from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE
+from lusdata.workspace.workspace import Workspace
 
 FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"

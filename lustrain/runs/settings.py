@@ -10,10 +10,10 @@ import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
 from lusdata.errors import LusError
-from lustrain.backbones.resnet import Architecture
 
 Preset = Literal["paper", "standard", "small", "demo"]
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
+Architecture = Literal["resnet10_narrow", "resnet18", "resnet34", "resnet50"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Layer = Mapping[str, Any]
 

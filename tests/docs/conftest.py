@@ -5,7 +5,7 @@ import lusdata
 from luscli.main import app
 from lusdata.ingestion import pool
 from lusdata.simulate import cohort
-from tests.train.stripes import TINY
+from tests.lustrain.stripes import TINY
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +30,6 @@ def tiny():
             patch.setattr(module, "simulate_cohort", small_cohort)
         patch.setattr(Settings, "resolve", classmethod(small_settings))
         patch.setattr(pool, "run_locally", lambda tasks, workers: ((task, pool.process(task)) for task in tasks))
-        patch.setattr("lustrain.runs.metrics.MetricsLog.draw", lambda self: None)
+        patch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
         patch.setattr(typer.main, "get_command", lambda _: command)
         yield

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from lusdata.pixels.landmarks import Landmarks, distances
+from lusdata.preprocess.fingerprint import Landmarks, distances
 
 Floats = NDArray[np.float64]
 

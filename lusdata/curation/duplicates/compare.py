@@ -13,7 +13,7 @@ from lusdata.curation.duplicates.confirm import SAME_RECORDING, search_frames, s
 from lusdata.curation.duplicates.propose import Ints, Pair
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
-from lusdata.pixels.landmarks import Landmarks
+from lusdata.preprocess.fingerprint import Landmarks
 
 Reader = Callable[[str, int], Grey]
 """From a clip's id and a frame's index to its thumbnail."""

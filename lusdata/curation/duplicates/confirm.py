@@ -8,7 +8,7 @@ import numpy as np
 
 from lusdata.curation.duplicates.align import Alignment, align
 from lusdata.geometry import Grey
-from lusdata.pixels.landmarks import Picture, find_landmarks, tissue_mask
+from lusdata.preprocess.fingerprint import Picture, find_landmarks, tissue_mask
 
 SAME_RECORDING = 0.5
 """The least similarity that links two clips."""

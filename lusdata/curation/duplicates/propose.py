@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from lusdata.pixels.landmarks import LANDMARK, Landmarks
+from lusdata.preprocess.fingerprint import LANDMARK, Landmarks
 
 Ints = NDArray[np.int64]
 Pair = tuple[int, int]

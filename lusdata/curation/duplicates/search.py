@@ -9,14 +9,13 @@ import pandas as pd
 from lusdata.curation.duplicates.compare import Comparison, Reader, SearchedClip
 from lusdata.curation.duplicates.dismissals import dismissed_pairs
 from lusdata.curation.duplicates.propose import Pair, obvious_pairs, propose
+from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.manifests.frames import frame_path, read_frame
 from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, FRAMES, LINKS
-from lusdata.manifests.workspace import Workspace
-from lusdata.pixels.fingerprint import clip_landmarks, decode_fingerprint, key_frames
-from lusdata.pixels.landmarks import thumbnail
-from lusdata.progress import progress
+from lusdata.preprocess.fingerprint import clip_landmarks, decode_fingerprint, key_frames, thumbnail
+from lusdata.workspace.workspace import Workspace
 
 _COLUMNS = {"clip_id": str, "other_clip_id": str, "patient_id": str, "other_patient_id": str, "similarity": float}
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from lusdata.curation.splits.balance import deal
 from lusdata.curation.splits.settings import SplitSettings
 from lusdata.errors import LusError
-from lusdata.manifests.cohort import UNKNOWN_IDENTITIES, linked_groups, usable_frames
-from lusdata.manifests.labels import chosen_labels
 from lusdata.manifests.schemas import CLIPS, PATIENTS
-from lusdata.manifests.workspace import Workspace
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES, linked_groups, usable_frames
+from lusdata.workspace.labels import chosen_labels
+from lusdata.workspace.workspace import Workspace
 
 # For each amount: how much its balance counts, and how much it costs for a split to have none of it.
 _BALANCE = {

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from lusdata.manifests.cohort import leaks, linked_groups
 from lusdata.manifests.schemas import LINKS
+from lusdata.workspace.cohort import leaks, linked_groups
 
 _MAX_SHOWN = 10
 

@@ -10,12 +10,13 @@ from lusdata.curation.duplicates.dismissals import ClipPair, with_dismissals
 from lusdata.curation.splits.assign import assign, describe_patients
 from lusdata.curation.splits.bridges import explain_leaks, moved_to_train, with_duplicates
 from lusdata.curation.splits.settings import SplitSettings, resolve_settings
+from lusdata.disk import StrPath
 from lusdata.display import Displayed
 from lusdata.errors import LusError
-from lusdata.manifests.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, leaks
-from lusdata.manifests.runs import runs_using
 from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, LINKS, PATIENTS, SPLITS
-from lusdata.manifests.workspace import StrPath, Workspace
+from lusdata.workspace.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, leaks
+from lusdata.workspace.runs import runs_using
+from lusdata.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lusdata.display import progress
 from lusdata.geometry import Grey
-from lusdata.manifests.workspace import Workspace
-from lusdata.progress import progress
+from lusdata.labels.shapes import BLine
+from lusdata.workspace.workspace import Workspace
 from lustrain.comparison.radon.fan import Fan
 from lustrain.comparison.radon.inverse import SIDE
 from lustrain.comparison.radon.lines import MIN_PEAK, Candidate, find_candidates
-from lustrain.data.labelled import Labelled, Line
-from lustrain.detection.detections import MIN_SCORE, Detections
-from lustrain.detection.overlap import overlaps
-from lustrain.evaluation.tallies import overall, tally
-from lustrain.evaluation.threshold import choose_threshold
+from lustrain.data.labelled import Labelled
+from lustrain.detections import MIN_SCORE, Detections
+from lustrain.metrics.detection import choose_threshold, overall, tally
+from lustrain.metrics.matching import overlaps
 
 Seen = list[tuple[Fan, Candidate]]
 """A frame's candidates."""
@@ -72,7 +72,7 @@ class RadonDetector:
         boxes = np.reshape([_boxes(*own, [self.extent]) for own in kept], (-1, 4))
         return Detections(boxes, np.array([line.persistence for _, line in kept]))
 
-    def _best_f1(self, seen: Sequence[Seen], lines: Sequence[Sequence[Line]]) -> float:
+    def _best_f1(self, seen: Sequence[Seen], lines: Sequence[Sequence[BLine]]) -> float:
         found = [self._select(own) for own in seen]
         return float(overall(tally(found, lines, choose_threshold(found, lines), [""] * len(found)))["f1"])
 
@@ -103,7 +103,7 @@ def _boxes(fan: Fan, line: Candidate, extents: Sequence[Sequence[float]]) -> NDA
     return np.hstack([np.nanmin(sides, axis=(0, 2)), np.nanmax(sides, axis=(0, 2))])
 
 
-def _fits(seen: Seen, lines: Sequence[Line]) -> NDArray[np.float64]:
+def _fits(seen: Seen, lines: Sequence[BLine]) -> NDArray[np.float64]:
     """For each of the extents, the sum over the labels of their best IoU with a candidate."""
     true = [line.box_xyxy for line in lines if not line.crowd]
     if not (seen and true):

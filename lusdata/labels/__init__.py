@@ -1,0 +1,1 @@
+"""Labels in and out, agreement between labellers, and which frames to label next."""

@@ -1,0 +1,136 @@
+"""COCO: boxes, polygons and run-length masks."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco_masks
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat
+
+from lusdata.errors import LusError
+from lusdata.labels import shapes
+from lusdata.labels.files import LabelFile
+from lusdata.labels.formats.documents import validated
+from lusdata.labels.labellers import EXPORT_CREDIT, SOME_MODEL, stated_kind, stated_name
+from lusdata.labels.pictures import Mark, Picture
+
+# 7, 7.0 and "7" are one id.
+_Id = Annotated[str, BeforeValidator(lambda value: str(value).strip().removesuffix(".0"))]
+
+
+class _Image(BaseModel):
+    id: _Id
+    file_name: str
+    width: FiniteFloat | None = None
+    height: FiniteFloat | None = None
+    frame_index: int | None = None
+    reviewed: bool | None = None
+    labeller: str | None = None
+    labeller_kind: Literal["human", "unknown", "model"] | None = None
+
+
+class _Runs(BaseModel):
+    size: tuple[int, int]
+    counts: list[int] | str
+
+
+class _Annotation(BaseModel):
+    image_id: _Id
+    category_id: _Id
+    bbox: list[float] | None = None
+    segmentation: list[list[float]] | list[float] | _Runs | None = None
+    iscrowd: bool | None = None
+    score: float | None = Field(None, validation_alias=AliasChoices("score", "confidence"))
+    guessed_by: str | None = None
+
+
+class _Category(BaseModel):
+    id: _Id
+    name: str
+
+
+class _Coco(BaseModel):
+    images: list[_Image]
+    annotations: list[_Annotation] | None = None
+    categories: list[_Category] | None = None
+    info: object = None
+
+
+def is_coco(document: object) -> bool:
+    return isinstance(document, dict) and "images" in document
+
+
+def read_coco(file: LabelFile, document: object) -> list[Picture]:
+    coco = validated(_Coco, document, file, "COCO")
+    info = coco.info if isinstance(coco.info, dict) else {}
+    header = {} if str(info.get("contributor")).startswith(EXPORT_CREDIT) else info
+    names = {category.id: category.name for category in coco.categories or ()}
+    declared = frozenset(names.values())
+    labeller = stated_name(header.get("contributor"))
+    kind = stated_kind(header.get("contributor"), header.get("description"))
+    pictures: dict[str, Picture] = {}
+    for image in coco.images:
+        if image.id in pictures:
+            raise LusError(f"{file} has two images with the id {image.id}, so its annotations cannot be placed.")
+        pictures[image.id] = Picture(
+            image.file_name,
+            str(file),
+            frame_index=image.frame_index,
+            size=(image.width, image.height) if image.width and image.height else None,
+            categories=declared,
+            reviewed=bool(image.reviewed),
+            beside=file.beside(image.file_name),
+            labeller=stated_name(image.labeller) or labeller,
+            labeller_kind=image.labeller_kind or kind,
+            exported=image.labeller is not None,
+        )
+    for annotation in coco.annotations or ():
+        if (picture := pictures.get(annotation.image_id)) is None:
+            raise LusError(f"{file} has an annotation on the image {annotation.image_id}, which it does not list.")
+        if names and annotation.category_id not in names:
+            raise LusError(
+                f"{file} has an annotation in the category {annotation.category_id}, which it does not list."
+            )
+        guessed = annotation.guessed_by or annotation.score is not None
+        guessed_by = (stated_name(annotation.guessed_by) or SOME_MODEL) if guessed else ""
+        category = names.get(annotation.category_id, annotation.category_id)
+        picture.marks.append(Mark(category, partial(_shape, annotation, picture.size), guessed_by))
+    return list(pictures.values())
+
+
+def _shape(annotation: _Annotation, size: tuple[float, float] | None) -> shapes.BLine:
+    outline, bbox = annotation.segmentation or [], annotation.bbox or []
+    if isinstance(outline, _Runs):
+        if size and outline.size != size[::-1]:
+            raise shapes.ImpossibleShapeError("has a run-length mask of another size than the picture")
+        shape = shapes.from_mask(_mask(outline))
+    else:
+        parts = [part for part in outline if isinstance(part, list)] or [[v for v in outline if isinstance(v, float)]]
+        if len(bbox) != 4 and (bbox or not outline):
+            raise shapes.ImpossibleShapeError(f"has the box {bbox}, which is not x, y, width and height")
+        # Some converters leave zeros in the place of an outline's box.
+        stated = any(bbox) or not outline
+        shape = shapes.from_polygons(
+            parts, (bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]) if stated else None
+        )
+    return replace(shape, crowd=bool(annotation.iscrowd))
+
+
+def _mask(runs: _Runs) -> NDArray[np.bool_]:
+    """COCO's runs go down the columns."""
+    rows, columns = runs.size
+    if not isinstance(runs.counts, str):
+        return shapes.from_runs(runs.counts, columns, rows).T
+    if min(rows, columns) <= 0 or rows * columns > shapes.MAX_MASK_PIXELS:
+        raise shapes.ImpossibleShapeError(f"has a run-length mask of {columns}x{rows} pixels")
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            mask = coco_masks.decode({"size": [rows, columns], "counts": runs.counts})
+        if coco_masks.encode(mask)["counts"].decode() != runs.counts:
+            raise ValueError("the runs stop short")
+    except ValueError as error:
+        raise shapes.ImpossibleShapeError("has a run-length mask that does not fill its stated size") from error
+    return np.asarray(mask, np.bool_)

@@ -1,0 +1,137 @@
+"""CVAT's XML, for images and for video. Of `<meta>`, only the categories and the video's name and extent are read."""
+
+import math
+import re
+from dataclasses import replace
+from functools import partial
+from xml.etree.ElementTree import Element
+
+from defusedxml import ElementTree
+
+from lusdata.errors import LusError
+from lusdata.labels import shapes
+from lusdata.labels.categories import says_reviewed
+from lusdata.labels.files import LabelFile
+from lusdata.labels.labellers import SOME_MODEL
+from lusdata.labels.pictures import Mark, Picture
+
+_MAX_FRAMES = 1_000_000
+_SHAPES = ("box", "polygon", "polyline", "mask", "ellipse", "points", "cuboid", "skeleton")
+
+
+def read_cvat(file: LabelFile, line_width: float | None) -> list[Picture] | None:
+    """None for XML of another kind."""
+    try:
+        root = ElementTree.fromstring(file.read())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise LusError(f"{file} is not valid XML, or declares entities: {error}.") from error
+    if root.tag != "annotations":
+        return None
+    try:
+        if root.find("image") is not None:
+            videos = {task.findtext("id"): task.findtext("source") for task in root.iterfind("meta//task")}
+            pictures = [_image(file, image, videos, line_width) for image in root.iterfind("image")]
+        else:
+            pictures = _video(file, root, line_width)
+    except KeyError as error:
+        raise LusError(f"{file} is not valid CVAT XML: an element lacks {error}.") from error
+    except ValueError as error:
+        raise LusError(f"{file} is not valid CVAT XML: {error}.") from error
+    declared = frozenset(name.text or "" for name in root.iterfind("meta//label/name"))
+    return [replace(picture, categories=declared) for picture in pictures]
+
+
+def _image(file: LabelFile, image: Element, videos: dict[str | None, str | None], line_width: float | None) -> Picture:
+    name = image.attrib["name"]
+    picture = Picture(name, str(file), size=_size(image.get("width"), image.get("height")), beside=file.beside(name))
+    video = videos.get(image.get("task_id")) if len(videos) != 1 else next(iter(videos.values()))
+    if video and (numbered := re.fullmatch(r"frame_(\d+)(\.\w+)?", name)):
+        picture.name, picture.frame_index, picture.beside = video, int(numbered[1]), None
+    picture.reviewed = _is_true(image.get("reviewed")) or any(map(_marks_reviewed, image.iterfind("tag")))
+    groups: dict[tuple[str, object], list[Element]] = {}
+    for drawn in image:
+        if drawn.tag in _SHAPES:
+            group = drawn.get("group_id", "0")
+            groups.setdefault((drawn.attrib["label"], drawn if group == "0" else group), []).append(drawn)
+    for (label, _), parts in groups.items():
+        picture.marks.append(Mark(label, partial(_joined, parts, line_width), _guessed_by(parts[0])))
+    return picture
+
+
+def _video(file: LabelFile, root: Element, line_width: float | None) -> list[Picture]:
+    """CVAT writes a track's shape on every frame that it crosses, so nothing is interpolated here."""
+    if len(root.findall("meta//task")) > 1:
+        raise LusError(f"{file} holds the tracks of several tasks. Export it as `CVAT for images`, or task by task.")
+    name = root.findtext("meta//source") or ""
+    size = _size(root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height"))
+    pictures: dict[int, Picture] = {}
+
+    def picture(frame: int) -> Picture:
+        return pictures.setdefault(frame, Picture(name, str(file), frame_index=frame, size=size))
+
+    for frame in _frames_shown(root):
+        picture(frame)
+    for track in root.iterfind("track"):
+        for drawn in track:
+            if drawn.tag in _SHAPES and not _is_true(drawn.get("outside")):
+                mark = Mark(track.attrib["label"], partial(_joined, [drawn], line_width), _guessed_by(track))
+                picture(int(drawn.attrib["frame"])).marks.append(mark)
+    for tag in filter(_marks_reviewed, root.iterfind("tag")):
+        picture(int(tag.attrib["frame"])).reviewed = True
+    return list(pictures.values())
+
+
+def _frames_shown(root: Element) -> range:
+    job = root.find("meta/*[stop_frame]")
+    if job is None:
+        return range(0)
+    step = re.search(r"step=(\d+)", job.findtext("frame_filter") or "")
+    first, last = int(job.findtext("start_frame") or 0), int(job.findtext("stop_frame") or 0)
+    if last - first > _MAX_FRAMES:
+        raise ValueError(f"it declares more than {_MAX_FRAMES:,} frames")
+    return range(first, last + 1, int(step[1]) if step else 1)
+
+
+def _is_true(value: str | None) -> bool:
+    return (value or "").strip().lower() in ("1", "true")
+
+
+def _marks_reviewed(tag: Element) -> bool:
+    return says_reviewed(tag.get("label", ""))
+
+
+def _size(width: str | None, height: str | None) -> tuple[float, float] | None:
+    return (float(width), float(height)) if width and height and float(width) * float(height) else None
+
+
+def _guessed_by(element: Element) -> str:
+    return SOME_MODEL if element.get("source") == "auto" else ""
+
+
+def _joined(parts: list[Element], line_width: float | None) -> shapes.BLine:
+    """Shapes with one label in one group are parts of one object."""
+    try:
+        return shapes.joined([_shape(drawn, line_width) for drawn in parts])
+    except shapes.ImpossibleShapeError:
+        raise
+    except (KeyError, ValueError) as error:
+        raise shapes.ImpossibleShapeError(f"has a <{parts[0].tag}> with missing or unreadable numbers") from error
+
+
+def _shape(drawn: Element, line_width: float | None) -> shapes.BLine:
+    if drawn.tag == "box":
+        x0, y0, x1, y1 = (float(drawn.attrib[name]) for name in ("xtl", "ytl", "xbr", "ybr"))
+        box = shapes.from_polygons([], (x0, y0, x1, y1))
+        if not (angle := math.radians(float(drawn.get("rotation", 0)))):
+            return box
+        centre, turn = complex(x0 + x1, y0 + y1) / 2, complex(math.cos(angle), math.sin(angle))
+        corners = [centre + (complex(x, y) - centre) * turn for x, y in ((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
+        return shapes.from_polygons([[value for corner in corners for value in (corner.real, corner.imag)]])
+    if drawn.tag in ("polygon", "polyline"):
+        points = [float(value) for value in re.split("[,;]", drawn.attrib["points"].strip("; "))]
+        return shapes.from_polygons([points]) if drawn.tag == "polygon" else shapes.from_line(points, line_width)
+    if drawn.tag == "mask":
+        left, top, width, height = (int(drawn.attrib[name]) for name in ("left", "top", "width", "height"))
+        runs = [int(run) for run in drawn.attrib["rle"].split(",")]
+        return shapes.from_mask(shapes.from_runs(runs, height, width), left, top)
+    raise shapes.ImpossibleShapeError(f"has a B-line drawn as <{drawn.tag}>; use a box, polygon, polyline or mask")

@@ -1,0 +1,82 @@
+"""LabelMe: one JSON file a picture."""
+
+import base64
+import math
+from functools import partial
+
+from pydantic import BaseModel, FiniteFloat
+
+from lusdata.labels import shapes
+from lusdata.labels.categories import says_reviewed
+from lusdata.labels.files import LabelFile
+from lusdata.labels.formats.documents import validated
+from lusdata.labels.formats.masks import decode_png
+from lusdata.labels.labellers import SOME_MODEL
+from lusdata.labels.pictures import Mark, Picture
+
+
+class _Drawn(BaseModel):
+    label: str
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    group_id: int | str | None = None
+    mask: str | None = None
+    score: float | None = None
+
+
+class _LabelMe(BaseModel):
+    shapes: list[_Drawn]
+    imagePath: str | None = None
+    imageWidth: FiniteFloat | None = None
+    imageHeight: FiniteFloat | None = None
+    flags: dict[str, bool] | None = None
+    reviewed: bool | None = None
+    frame_index: int | None = None
+
+
+def is_labelme(document: object) -> bool:
+    return isinstance(document, dict) and "shapes" in document
+
+
+def read_labelme(file: LabelFile, document: object, line_width: float | None) -> Picture:
+    page = validated(_LabelMe, document, file, "LabelMe")
+    name = page.imagePath or file.path.stem
+    groups: dict[tuple[str, object], list[_Drawn]] = {}
+    for number, drawn in enumerate(page.shapes):
+        groups.setdefault((drawn.label, (number,) if drawn.group_id is None else drawn.group_id), []).append(drawn)
+    return Picture(
+        str(file.path.parent / name.replace("\\", "/")),
+        str(file),
+        [
+            Mark(label, partial(_joined, parts, line_width), SOME_MODEL if parts[0].score is not None else "")
+            for (label, _), parts in groups.items()
+        ],
+        frame_index=page.frame_index,
+        size=(page.imageWidth, page.imageHeight) if page.imageWidth and page.imageHeight else None,
+        reviewed=bool(page.reviewed) or any(on and says_reviewed(flag) for flag, on in (page.flags or {}).items()),
+        beside=file.beside(name),
+    )
+
+
+def _joined(parts: list[_Drawn], line_width: float | None) -> shapes.BLine:
+    """Shapes with one label and one group id are parts of one object."""
+    return shapes.joined([_shape(drawn, line_width) for drawn in parts])
+
+
+def _shape(drawn: _Drawn, line_width: float | None) -> shapes.BLine:
+    points = tuple(value for point in drawn.points for value in point)
+    if not points or not all(map(math.isfinite, points)):
+        raise shapes.ImpossibleShapeError("has a shape without finite points")
+    match drawn.shape_type or "polygon":
+        case "rectangle":
+            return shapes.from_polygons([], shapes.bounds([points]))
+        case "polygon" | "rotation" | "oriented_rectangle":
+            return shapes.from_polygons([points])
+        case "line" | "linestrip":
+            return shapes.from_line(points, line_width)
+        case "mask" if drawn.mask:
+            try:
+                return shapes.from_mask(decode_png(base64.b64decode(drawn.mask)) > 0, *map(int, points[:2]))
+            except ValueError as error:
+                raise shapes.ImpossibleShapeError("has a mask that is empty or cannot be read") from error
+    raise shapes.ImpossibleShapeError(f"has a B-line drawn as a {drawn.shape_type}; use a rectangle, polygon or line")

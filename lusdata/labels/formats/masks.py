@@ -1,0 +1,126 @@
+"""Masks: PNG, NIfTI, NRRD, MHA and Pair's archives. 0 is background, and each connected patch is one shape."""
+
+import io
+import math
+import re
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from lusdata.display import progress
+from lusdata.errors import LusError
+from lusdata.labels import shapes
+from lusdata.labels.files import LABEL_FOLDERS, VOLUME_SUFFIXES, LabelFile, picture_paths, tar_members, without_suffix
+from lusdata.labels.pictures import Mark, Picture
+
+MAX_VOLUME_VOXELS = 2_000_000_000
+_MAX_VALUES = 32
+_MAX_PATCHES = 200
+_PAIR = re.compile(r"(.+?)(?:_(png|jpe?g|bmp|tiff?|dcm|mp4|avi))?_Label(\.tar(\.gz)?|\.nii\.gz)")
+_ENDING = re.compile(r"[_.-](masks?|labels?|seg|segmentation|gt)$", re.IGNORECASE)
+_ARCHIVES = (".tar", ".tar.gz")
+
+
+def read_masks(files: list[LabelFile]) -> list[Picture]:
+    """Where some files are named as masks, by their folder or their ending, the others are their pictures."""
+    candidates = [file for file in files if file.has_suffix(".png", *VOLUME_SUFFIXES, *_ARCHIVES)]
+    named = [file for file in candidates if _is_named_as_mask(file)]
+    pictures: list[Picture] = []
+    with progress("Reading masks", len(named or candidates)) as advance:
+        for file in named or candidates:
+            pictures += _pictures(file)
+            advance(1)
+    return pictures
+
+
+def decode_png(data: bytes) -> NDArray[np.int32]:
+    """A palette's indices, grey levels, or colours as 0xRRGGBB. What is transparent is background."""
+    try:
+        with Image.open(io.BytesIO(data), formats=["PNG"]) as image:
+            if image.width * image.height > shapes.MAX_MASK_PIXELS:
+                raise ValueError(f"it has more than {shapes.MAX_MASK_PIXELS:,} pixels")
+            if len(image.getbands()) == 1:
+                return np.asarray(image, np.int32)
+            red, green, blue, alpha = np.asarray(image.convert("RGBA"), np.int32).transpose(2, 0, 1)
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError("it is not a whole PNG") from error
+    values = np.where((red == green) & (red == blue), red, red << 16 | green << 8 | blue)
+    return np.where(alpha > 0, values, 0)
+
+
+def _is_named_as_mask(file: LabelFile) -> bool:
+    outer, inner = (folder.name.lower() for folder in (file.path.parent.parent, file.path.parent))
+    in_folder = inner in LABEL_FOLDERS or (outer in LABEL_FOLDERS and inner != "images")
+    return in_folder or file.has_suffix(*_ARCHIVES) or bool(_ENDING.search(without_suffix(file.path.name)))
+
+
+def _pictures(file: LabelFile) -> Iterator[Picture]:
+    stem = without_suffix(file.path.name)
+    pair = _PAIR.fullmatch(file.path.name)
+    pair = pair if pair and (pair[2] or file.has_suffix(*_ARCHIVES)) else None
+    stems = [".".join(filter(None, pair.group(1, 2)))] if pair else [_ENDING.sub("", stem) or stem, stem]
+    names = [str(path) for stem in dict.fromkeys(stems) for path in picture_paths(file.path.with_name(stem))]
+    try:
+        volume = _pair_volume(file) if pair or file.has_suffix(*_ARCHIVES) else _volume(file)
+        for index, mask in enumerate(volume):
+            yield Picture(
+                names[0],
+                str(file),
+                list(_marks(mask)),
+                frame_index=index if len(volume) > 1 else None,
+                n_frames=len(volume) if len(volume) > 1 else None,
+                size=mask.shape[::-1],
+                other_names=tuple(names[1:]),
+            )
+    except ValueError as error:
+        raise LusError(f"{file} cannot be read as a mask: {error}.") from error
+
+
+def _pair_volume(file: LabelFile) -> NDArray[np.generic]:
+    """Pair puts rows on NIfTI's first axis, where other tools put columns."""
+    members = tar_members(file, (".nii.gz", ".nii")) if file.has_suffix(*_ARCHIVES) else [file]
+    if len(members) != 1 or not _PAIR.fullmatch(file.path.name):
+        raise ValueError("Pair's archives are called NAME_png_Label.tar and hold one NIfTI file; unpack any other")
+    return _volume(members[0]).transpose(0, 2, 1)
+
+
+def _volume(file: LabelFile) -> NDArray[np.generic]:
+    """Of shape (frames, rows, columns)."""
+    if file.has_suffix(".png"):
+        return decode_png(file.read())[None]
+    import SimpleITK as sitk  # Slow to load, and absent from some training hosts.
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "mask" + next(suffix for suffix in VOLUME_SUFFIXES if file.has_suffix(suffix)))
+        path.write_bytes(file.read())
+        reader = sitk.ImageFileReader()
+        reader.SetFileName(str(path))
+        try:
+            reader.ReadImageInformation()
+            columns, rows, *rest = reader.GetSize()
+            if columns * rows > shapes.MAX_MASK_PIXELS or columns * rows * math.prod(rest) > MAX_VOLUME_VOXELS:
+                raise ValueError(f"it has more than {MAX_VOLUME_VOXELS:,} voxels, or too many in one frame")
+            if reader.GetNumberOfComponents() != 1:
+                raise ValueError("it has several layers or colours")
+            return np.reshape(sitk.GetArrayFromImage(reader.Execute()), (-1, rows, columns))
+        except RuntimeError as error:
+            raise ValueError("it is damaged, or not what its name says") from error
+
+
+def _marks(mask: NDArray[np.generic]) -> Iterator[Mark]:
+    values = np.unique(mask[mask != 0]).tolist()
+    if len(values) > _MAX_VALUES or not all(float(value).is_integer() for value in values):
+        raise ValueError(f"it has fractions or more than {_MAX_VALUES} values, like a picture or a smoothed mask")
+    for value in values:
+        count, patches, boxes, _ = cv2.connectedComponentsWithStats((mask == value).astype(np.uint8, order="C"))
+        if count > _MAX_PATCHES:
+            raise ValueError(f"it has more than {_MAX_PATCHES} separate patches of one value")
+        for number, (x, y, width, height, _) in enumerate(boxes[1:].tolist(), 1):
+            shape = shapes.from_mask(patches[y : y + height, x : x + width] == number, x, y)
+            yield Mark(str(int(value)), partial(shapes.joined, [shape]))

@@ -1,0 +1,103 @@
+"""The names in a folder of predictions."""
+
+import re
+
+import pyarrow as pa
+
+from lusdata.manifests.schemas import CLIPS, FILES, PATIENTS
+from lusdata.manifests.table import Column, Manifest
+
+MARKER = "lus-predictions.json"
+"""Names the model, and tells a folder of predictions from any other."""
+CLIPS_FILE = "clips.parquet"
+DETECTIONS_FILE = "detections.parquet"
+FILES_FILE = "files.parquet"
+COCO_RESULTS = "coco_results.json"
+COCO_IMAGES = "coco_images.json"
+PICTURES = "pictures"
+VIDEOS = "videos"
+SCORES_FILE = "scores.parquet"
+SCORES_CSV = "scores.csv"
+CHARTS = "charts"
+
+OVERLAY_NAME = re.compile(r"(C[0-9a-f]{16})(_\d{5,}\.png|\.webm)")
+CHART_NAME = re.compile(r"P[0-9a-f]{12}\.png")
+
+OWN_NAMES = frozenset(
+    {MARKER, "private", CLIPS_FILE, DETECTIONS_FILE, FILES_FILE, COCO_RESULTS, COCO_IMAGES, PICTURES, VIDEOS}
+    | {SCORES_FILE, SCORES_CSV, CHARTS}
+)
+"""All that lus writes there. Anything else is the user's."""
+
+
+def _as_in(manifest: Manifest, *names: str) -> list[Column]:
+    columns = {column.name: column for column in manifest.columns}
+    return [columns[name] for name in names]
+
+
+SCORED_FILES = Manifest(
+    "files",
+    "input file seen",
+    ("file_id",),
+    (
+        *_as_in(FILES, "file_id", "source_sha256"),
+        Column(
+            "status", pa.string(), "What became of it.", values=("scored", "duplicate", "skipped", "held", "failed")
+        ),
+        Column("reason", pa.string(), "Why it was not scored.", nullable=True),
+    ),
+)
+
+SCORED_CLIPS = Manifest(
+    "clips",
+    "cine or still that was scored",
+    ("clip_id",),
+    (
+        *_as_in(CLIPS, "clip_id", "source_sha256", "patient_id"),
+        *_as_in(PATIENTS, "identity", "doubt"),
+        *_as_in(CLIPS, "visit", "visit_order"),
+        Column("day", pa.int32(), "Days since the patient's first dated visit.", nullable=True),
+        *_as_in(CLIPS, "site", "n_frames"),
+        Column("b_line_count", pa.int32(), "The most lasting lines that are visible at once."),
+        Column("b_line_score", pa.float64(), "From 0 to 1, for `this clip has B-lines`."),
+        Column("confluent", pa.bool_(), "A lasting line is confluent in most of its frames."),
+        Column("blank", pa.bool_(), "No frame shows anything, so the count says nothing about the lung."),
+        Column("key_frame_index", pa.int32(), "The frame that shows the count best."),
+        *_as_in(CLIPS, "frame_rate_hz", "source_width", "source_height", "scale", "offset_x", "offset_y"),
+        *_as_in(CLIPS, "area_xyxy", "masks_xyxy"),
+    ),
+)
+
+DETECTIONS = Manifest(
+    "detections",
+    "detection at or above the operating threshold, lasting or not",
+    ("source_sha256", "frame_index", "rank"),
+    (
+        *_as_in(CLIPS, "source_sha256", "clip_id"),
+        Column("frame_index", pa.int32(), "Position among the decoded frames, from 0."),
+        Column("rank", pa.int32(), "Its place in the frame by score, from 0."),
+        Column("bbox", pa.list_(pa.float64()), "x, y, width and height in source pixels."),
+        Column("score", pa.float64(), "From 0 to 1."),
+        Column("outline", pa.list_(pa.float64()), "A polygon as x, y, x, y... in source pixels."),
+        Column("centre_line", pa.list_(pa.float64()), "x and y of its top, then of its bottom, in source pixels."),
+        Column("width", pa.float64(), "The outline's mean width in source pixels."),
+        Column("confluent", pa.bool_(), "Wide enough to be several lines that have merged."),
+        Column("track_id", pa.int32(), "The same for one line throughout its clip, from 0."),
+        Column("lasting", pa.bool_(), "Its track lasts long enough to count."),
+    ),
+)
+
+INPUTS = Manifest(
+    "inputs",
+    "input file seen",
+    ("number",),
+    (
+        Column("number", pa.int64(), "The order in which they were first seen."),
+        *SCORED_FILES.columns,
+        Column("path", pa.string(), "Absolute path, with forward slashes."),
+        Column("member", pa.string(), "Its name inside the zip archive at `path`, or empty."),
+        Column("options", pa.string(), "What its path and the options said about it, as JSON."),
+        Column("subject", pa.string(), "Who and when, as its header has it, as JSON."),
+    ),
+    private=True,
+)

@@ -1,0 +1,1 @@
+"""Finding burned-in text, so that it can be erased."""

@@ -1,0 +1,94 @@
+"""The two PP-OCR networks that ship inside the rapidocr package: one finds lines of text, the other reads them."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from lusdata.errors import LusError
+from lusdata.geometry import Grey, Rect
+from lusdata.preprocess.rects import blobs, grown, whole
+
+STRIDE = 32
+_BAND_PIXELS = 200_000
+_LINE_HEIGHT = 48
+_LONGEST_LINE = 480
+
+
+class Line(NamedTuple):
+    box: Rect
+    score: float
+
+
+class Reading(NamedTuple):
+    text: str
+    confidences: tuple[float, ...]
+
+
+def detect(picture: Grey, *, zoom: int) -> list[Line]:
+    """Everything that might be a line of text. The network takes lung for text often: confirm each line.
+
+    Both sides of the picture, once zoomed, must be multiples of `STRIDE`.
+    """
+    chance = _text_chances(cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
+    lines = []
+    for core in blobs(chance > 0.25):
+        if min(core.width, core.height) < 3:
+            continue
+        # The network marks a shrunken core of each line; this is the widening that it was trained for.
+        by = 0.8 * core.width * core.height / (core.width + core.height)
+        ends = np.array(core) + np.array([-by, -by, by, by])
+        box = grown(Rect(*np.rint(ends / zoom).astype(int).tolist()), 0, 0, whole(picture))
+        lines.append(Line(box, float(chance[core.slices].mean())))
+    return lines
+
+
+def read(line: Grey) -> Reading:
+    """The characters of one level line, or of its start if it is very long."""
+    width = max(round(line.shape[1] * _LINE_HEIGHT / line.shape[0]), _LINE_HEIGHT // 2)
+    chances = _run("rec", cv2.resize(line, (width, _LINE_HEIGHT))[:, :_LONGEST_LINE])
+    best = chances.argmax(axis=1)
+    steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
+    return Reading("".join(_alphabet()[best[step]] for step in steps), tuple(chances[steps, best[steps]].tolist()))
+
+
+def _text_chances(picture: NDArray[Any]) -> NDArray[np.float32]:
+    """Run the detector on overlapping bands, which bounds its memory."""
+    height, width = picture.shape
+    rows = max(_BAND_PIXELS // width // STRIDE, 4) * STRIDE
+    bands = []
+    for top in range(0, height, rows):
+        start = max(top - STRIDE, 0)
+        bands.append(_run("det", picture[start : top + rows + STRIDE])[0, top - start :][:rows])
+    return np.concatenate(bands)
+
+
+def _run(task: str, picture: NDArray[Any]) -> NDArray[np.float32]:
+    stretched = cv2.normalize(picture, np.empty(picture.shape, np.float32), -1, 1, cv2.NORM_MINMAX, cv2.CV_32F)
+    output: NDArray[np.float32] = _network(task).run(None, {"x": np.stack([stretched] * 3)[None]})[0][0]
+    return output
+
+
+@cache
+def _alphabet() -> list[str]:
+    return ["", *_network("rec").get_modelmeta().custom_metadata_map["character"].splitlines(), " "]
+
+
+@cache
+def _network(task: str) -> Any:
+    import onnxruntime
+
+    # Importing rapidocr is slow and can start a download; only its files are needed.
+    package = find_spec("rapidocr")
+    path = Path(package.origin if package and package.origin else "").parent / "models" / f"PP-OCRv6_{task}_small.onnx"
+    if not path.is_file():
+        raise LusError(f"The text model {path.name} is missing. Reinstall it: pip install 'rapidocr>=3.10,<3.11'")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])

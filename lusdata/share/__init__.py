@@ -1,0 +1,1 @@
+"""An audited copy of a workspace for a collaborator."""

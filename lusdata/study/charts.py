@@ -1,0 +1,75 @@
+"""A patient's score over visits."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from lusdata.display import BLUE, ORANGE
+from lusdata.manifests.predictions import CHART_NAME
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lusdata.study.score import VisitScore
+
+_MOST_LABELS = 12
+
+
+def remove_charts(folder: Path) -> None:
+    for path in folder.glob("P*.png"):
+        if CHART_NAME.fullmatch(path.name):
+            path.unlink()
+
+
+def write_charts(
+    folder: Path, visits: Sequence["VisitScore"], sites: Sequence[str], *, least_visits: int
+) -> list[Path]:
+    """Replace the folder's charts. `visits` come by patient and in order."""
+    remove_charts(folder)
+    paths = []
+    for patient_id, group in groupby(visits, lambda visit: visit.patient_id):
+        if len(own := list(group)) >= least_visits:
+            folder.mkdir(exist_ok=True)
+            paths.append(folder / f"{quote(patient_id, safe='')}.png")
+            chart(own, sites).savefig(paths[-1], metadata={"Software": None})
+    return paths
+
+
+def chart(visits: Sequence["VisitScore"], sites: Sequence[str]) -> "Figure":
+    """Lines join only visits with the same sites and a known order, since no others can be compared."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    figure = Figure(figsize=(7, 4), dpi=110)
+    axes = figure.add_axes((0.1, 0.2, 0.87, 0.7))
+    for missing in dict.fromkeys(visit.missing_sites for visit in visits):
+        alike = [x for x, visit in enumerate(visits) if visit.missing_sites == missing and visit.visit_order]
+        axes.plot(alike, [visits[x].score for x in alike], ":" if missing else "-", color=ORANGE if missing else BLUE)
+    for complete, label, marker, edge, face in (
+        (True, f"All {len(sites)} sites", "o", BLUE, BLUE),
+        (False, "Sites missing: at least this", "^", ORANGE, "white"),
+    ):
+        if xs := [x for x, visit in enumerate(visits) if visit.complete == complete]:
+            scores = [visits[x].score for x in xs]
+            axes.plot(xs, scores, marker, color=edge, markerfacecolor=face, markersize=8, label=label, clip_on=False)
+    step = -(-len(visits) // _MOST_LABELS)
+    for x, visit in enumerate(visits if step == 1 else []):
+        note = f"{visit.score}" if visit.complete else f"{visit.score}\n{len(visit.counts)}/{len(sites)} sites"
+        axes.annotate(note, (x, visit.score), (0, 8), textcoords="offset points", ha="center", fontsize=8)
+    axes.set_xticks(range(0, len(visits), step), [_label(visit) for visit in visits[::step]], fontsize=8)
+    axes.set(xlim=(-0.5, len(visits) - 0.5), ylim=(0, 1 + 1.3 * max(visit.score for visit in visits)))
+    axes.set_ylabel(f"B-lines, summed over {len(sites)} sites")
+    axes.set_title(visits[0].patient_id, loc="left", parse_math=False)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="lower left", ncols=2, frameon=False, fontsize=8)
+    figure.text(0.97, 0.03, "For research only", ha="right", fontsize=8, color="grey")
+    return figure
+
+
+def _label(visit: "VisitScore") -> str:
+    if visit.visit_order is None:
+        return "Order\nunknown"
+    return f"Visit {visit.visit_order}" + ("" if visit.day is None else f"\nday {visit.day}")

@@ -1,0 +1,230 @@
+"""`lus score`: the sum, over a protocol's chest sites, of the B-lines counted at each."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lusdata.disk import StrPath, write_durably
+from lusdata.display import Displayed
+from lusdata.errors import LusError
+from lusdata.identity.visits import parse_zone
+from lusdata.manifests.predictions import CHARTS, CLIPS_FILE, SCORES_CSV, SCORES_FILE
+from lusdata.manifests.table import Column, Manifest, Record
+from lusdata.spreadsheets import write_rows
+from lusdata.study.charts import write_charts
+from lusdata.wording import count
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
+
+EIGHT_SITES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
+_NEEDED = ("patient_id", "visit", "site", "b_line_count")
+
+
+@dataclass(frozen=True)
+class VisitScore:
+    patient_id: str
+    visit: str | None
+    """None for the patient's clips that name no visit, which are taken as one."""
+    visit_order: int | None
+    day: int | None
+    """Days since the patient's first dated visit."""
+    score: int
+    """The sum over the sites that were seen. It compares with another visit's only where both are `complete`."""
+    complete: bool
+    counts: dict[str, int]
+    """For each site that was seen, the highest count among its clips."""
+    missing_sites: tuple[str, ...]
+    confluent_sites: tuple[str, ...]
+    """Merged lines count as one, so these sites' counts are low."""
+    n_clips: int
+    doubt: str | None
+    """What makes the patient's identity doubtful."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A clip that is in no score."""
+
+    source_sha256: str | None
+    patient_id: str | None
+    site: str | None
+    b_line_count: int | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Scores(Displayed):
+    sites: tuple[str, ...]
+    visits: tuple[VisitScore, ...]
+    """By patient, and then in the order of time."""
+    left_out: tuple[LeftOut, ...]
+    table: Path
+    """The CSV file. The same table lies beside it as parquet."""
+    charts: tuple[Path, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(describe(self))
+
+    def _as_text(self) -> str:
+        return str(self)
+
+
+def score_visits(
+    folder: StrPath, *, sites: Sequence[str] = EIGHT_SITES, out: StrPath | None = None, all_charts: bool = False
+) -> Scores:
+    """Score each patient and visit from the predictions in `folder`, and chart those who have several visits.
+
+    Args:
+        sites: The protocol's chest sites.
+        out: Where the table and charts go, if not into `folder`.
+        all_charts: Also chart the patients who have one visit.
+    """
+    protocol = _protocol(sites)
+    groups: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
+    left_out = []
+    for clip in _read_clips(Path(folder)):
+        if reason := _reason_to_leave_out(clip, protocol):
+            left_out.append(
+                LeftOut(clip.get("source_sha256"), clip["patient_id"], clip["site"], clip["b_line_count"], reason)
+            )
+        else:
+            groups[clip["patient_id"], clip["visit"]].append(clip)
+    visits = sorted(
+        (_visit_score(clips, protocol) for clips in groups.values()),
+        key=lambda visit: (visit.patient_id, visit.visit_order is None, visit.visit_order or 0, visit.visit or ""),
+    )
+    target = Path(folder if out is None else out)
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        _write_tables(target, visits, protocol)
+        charts = write_charts(target / CHARTS, visits, protocol, least_visits=1 if all_charts else 2)
+    except OSError as error:
+        raise LusError(
+            f"Cannot write {error.filename or target}: {error.strerror}. Close it if it is open in a spreadsheet, "
+            "or name another folder with --out."
+        ) from error
+    return Scores(protocol, tuple(visits), tuple(left_out), target / SCORES_CSV, tuple(charts))
+
+
+def _protocol(sites: Iterable[str]) -> tuple[str, ...]:
+    named = {text: parse_zone(text) for text in sites}
+    if wrong := [text for text, site in named.items() if not site] or not named:
+        raise LusError(f"Name the chest sites as in L1,L2,R1,R2, RUA,LUA or 1,2,3{f', not {wrong}' if named else ''}.")
+    return tuple(dict.fromkeys(filter(None, named.values())))
+
+
+def _read_clips(folder: Path) -> list[Record]:
+    """Only the columns that the sum needs must be there, so that a table may be corrected or made elsewhere."""
+    path = folder / CLIPS_FILE
+    if not path.is_file():
+        out = shlex.quote(str(folder))
+        raise LusError(f"{folder} holds no predictions. Run `lus predict PATH --model RUN_DIR --out {out}` first.")
+    try:
+        with path.open("rb") as stream, pq.ParquetFile(stream) as file:
+            table = file.read()
+        if missing := [name for name in _NEEDED if name not in table.column_names]:
+            raise LusError(f"{path} lacks the columns {', '.join(missing)}. Name the --out folder of `lus predict`.")
+        types = dict.fromkeys(_NEEDED[:3], pa.string()) | dict.fromkeys(
+            ("b_line_count", "visit_order", "day"), pa.int32()
+        )
+        schema = pa.schema([(field.name, types.get(field.name, field.type)) for field in table.schema])
+        clips: list[Record] = table.cast(schema).to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise LusError(f"{path} cannot be read ({error}). Run `lus predict` again with --overwrite.") from error
+    return [clip | {"site": clip["site"] and (parse_zone(clip["site"]) or clip["site"])} for clip in clips]
+
+
+def _reason_to_leave_out(clip: Record, protocol: Sequence[str]) -> str | None:
+    if clip.get("blank") or clip["b_line_count"] is None:
+        return "blank"
+    if not clip["patient_id"] or clip.get("identity") in UNKNOWN_IDENTITIES:
+        return "unknown_patient"
+    if not clip["site"]:
+        return "no_site"
+    return None if clip["site"] in protocol else "other_site"
+
+
+def _visit_score(clips: Sequence[Record], protocol: Sequence[str]) -> VisitScore:
+    at = {site: own for site in protocol if (own := [clip for clip in clips if clip["site"] == site])}
+    counts = {site: max(clip["b_line_count"] for clip in own) for site, own in at.items()}
+    return VisitScore(
+        patient_id=clips[0]["patient_id"],
+        visit=clips[0]["visit"],
+        visit_order=clips[0].get("visit_order"),
+        day=min((clip["day"] for clip in clips if clip.get("day") is not None), default=None),
+        score=sum(counts.values()),
+        complete=len(counts) == len(protocol),
+        counts=counts,
+        missing_sites=tuple(site for site in protocol if site not in counts),
+        confluent_sites=tuple(site for site, own in at.items() if any(clip.get("confluent") for clip in own)),
+        n_clips=len(clips),
+        doubt=clips[0].get("doubt"),
+    )
+
+
+def _write_tables(folder: Path, visits: Sequence[VisitScore], protocol: Sequence[str]) -> None:
+    text, number = pa.string(), pa.int32()
+    types = {"patient_id": text, "visit": text, "visit_order": number, "day": number, "score": number}
+    types |= {"n_sites": number, "complete": pa.bool_(), "missing_sites": text, **dict.fromkeys(protocol, number)}
+    types |= {"confluent_sites": text, "n_clips": number, "doubt": text}
+    rows = [
+        vars(visit)
+        | visit.counts
+        | {"n_sites": len(visit.counts)}
+        | {"missing_sites": " ".join(visit.missing_sites), "confluent_sites": " ".join(visit.confluent_sites)}
+        for visit in visits
+    ]
+    write_rows(folder / SCORES_CSV, list(types), ([row.get(name) for name in types] for row in rows))
+    columns = tuple(Column(name, kind, "", nullable=True) for name, kind in types.items())
+    table = Manifest("scores", "patient and visit", ("patient_id", "visit_order", "visit"), columns)
+    write_durably(folder / SCORES_FILE, table.encode(table.rows(rows)))
+
+
+if TYPE_CHECKING:
+    pass
+
+_LEFT_OUT = {
+    "blank": "with nothing in any frame",
+    "unknown_patient": "whose patient is unknown",
+    "no_site": "with no chest site",
+    "other_site": "of other sites, which --sites can name",
+}
+
+
+def describe(result: "Scores") -> Iterator[str]:
+    """Line by line."""
+    if result.visits:
+        yield f"Patient        Visit  Score  Sites  {' '.join(f'{site:>3}' for site in result.sites)}  Missing"
+    for visit in result.visits:
+        counts = (
+            f"{visit.counts.get(site, '-')}{'*' * (site in visit.confluent_sites)}".rjust(3) for site in result.sites
+        )
+        seen = f"{len(visit.counts)}/{len(result.sites)}"
+        yield (
+            f"{visit.patient_id:13}  {visit.visit_order or '?':>5}  {visit.score:5}  "
+            f"{seen:>5}  {' '.join(counts)}  {' '.join(visit.missing_sites)}".rstrip()
+        )
+    doubtful = sorted({visit.patient_id for visit in result.visits if visit.doubt})
+    for applies, note in (
+        (
+            any(not v.complete for v in result.visits),
+            "A missing site is not a zero: such a visit's true score may be higher.",
+        ),
+        (any(v.confluent_sites for v in result.visits), "* Confluent lines, which count as one each."),
+        (
+            any(v.visit is None for v in result.visits),
+            "A patient's clips that name no visit are taken as one. A `visit` group in the pattern tells visits apart.",
+        ),
+        (bool(doubtful), f"Doubtful identities: {', '.join(doubtful)}."),
+    ):
+        if applies:
+            yield note
+    for reason, number in Counter(clip.reason for clip in result.left_out).items():
+        others = sorted({clip.site or "" for clip in result.left_out if clip.reason == reason == "other_site"})
+        yield f"Left out: {count(number, 'clip')} {_LEFT_OUT[reason]}{': ' * bool(others)}{', '.join(others)}."
+    yield f"Wrote {result.table}, with {count(len(result.visits), 'visit')}, and {count(len(result.charts), 'chart')}."

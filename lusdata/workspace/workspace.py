@@ -1,0 +1,195 @@
+"""A workspace: reading its manifests, and changing them under a lock, all together or not at all."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pandas as pd
+
+from lusdata.disk import StrPath, locked, write_durably
+from lusdata.errors import LusError
+from lusdata.manifests.schemas import CLIPS, ORIGINS, PUBLIC
+from lusdata.manifests.table import Manifest
+from lusdata.wording import without_private
+from lusdata.workspace import history, journal
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """The folder that holds data_manifests/, frames/, history/, runs/ and private/."""
+
+    root: Path
+
+    @classmethod
+    def open(cls, path: StrPath = ".") -> "Workspace":
+        """Open an existing workspace, finishing a change that was cut short."""
+        workspace = cls(Path(path).absolute())
+        if (workspace.root / journal.JOURNAL).exists():
+            with workspace._locked():
+                pass
+        if not any((workspace.root / manifest.path).exists() for manifest in PUBLIC):
+            raise LusError(
+                f"{workspace.root} is not a workspace yet. Run `lus ingest PATH` first, or name one with --workspace."
+            )
+        return workspace
+
+    @classmethod
+    def create(cls, path: StrPath = ".") -> "Workspace":
+        """Open a workspace, making an empty one if there is none."""
+        workspace = cls(Path(path).absolute())
+        workspace.folder("data_manifests")
+        with workspace.change() as change:
+            if not any((workspace.root / manifest.path).exists() for manifest in PUBLIC):
+                for manifest in PUBLIC:
+                    change.write(manifest, manifest.rows())
+                change.commit("created the workspace")
+        return workspace
+
+    def __fspath__(self) -> str:
+        return str(self.root)
+
+    @property
+    def private(self) -> Path:
+        """Absent from a shared copy."""
+        return self.root / "private"
+
+    @property
+    def has_private(self) -> bool:
+        """Whether this user can tell who is who. A shared copy may have grown a private/ of its own, for caches."""
+        return any(os.access(self.root / path, os.R_OK) for path in ("private/key", ORIGINS.path))
+
+    def advice(self, text: str) -> str:
+        """What to do, without the commands that cannot work here."""
+        return text if self.has_private else without_private(text)
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    def folder(self, path: str) -> Path:
+        """Make a folder, such as `runs` or `private/cache`, whose contents git ignores."""
+        name = Path(path).parts[0]
+        top = self.root / name
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            top.mkdir(mode=0o700 if name == "private" else 0o777, exist_ok=True)
+            if name == "private" and top.stat().st_mode & 0o077:
+                top.chmod(0o700)
+            if not (top / ".gitignore").exists():
+                # data_manifests/ may hold a project's own documents too.
+                (top / ".gitignore").write_text("/*.parquet\n/.*\n" if name == "data_manifests" else "*\n")
+            (self.root / path).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise LusError(
+                f"Cannot write to {top}: {error.strerror}. Use a workspace that you can write to."
+            ) from error
+        return self.root / path
+
+    def read(self, manifest: Manifest, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """A manifest's rows. A private table that is not there reads as empty."""
+        path = self.root / manifest.path
+        if manifest.private and not path.exists():
+            return manifest.rows()[list(columns or manifest.schema.names)]
+        return manifest.read(path, columns)
+
+    def require_clips(self) -> None:
+        if self.read(CLIPS, ["clip_id"]).empty:
+            raise LusError(f"{self.root} has no clips yet. Run `lus ingest PATH` first.")
+
+    @contextmanager
+    def change(self) -> Iterator["Change"]:
+        """Hold the writer's lock. Read what you will change inside the block, and end it with `commit`."""
+        with self._locked():
+            try:
+                yield Change(self)
+            finally:
+                journal.roll_forward(self.root)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with locked(self.root / "data_manifests/.lock", self.root):
+            journal.roll_forward(self.root)
+            yield
+
+
+@dataclass
+class Change:
+    """Collects new manifests, files and deletions. Nothing shows in the workspace before `commit`."""
+
+    workspace: Workspace
+    _files: dict[str, bytes] = field(default_factory=dict)
+    _moves: list[tuple[str, str]] = field(default_factory=list)
+    _deletions: list[str] = field(default_factory=list)
+
+    def read(self, manifest: Manifest) -> pd.DataFrame:
+        """A manifest's rows, as this change has left them so far."""
+        if manifest.path in self._files:
+            return manifest.decode(self._files[manifest.path])
+        return self.workspace.read(manifest)
+
+    def write(self, manifest: Manifest, rows: pd.DataFrame) -> None:
+        """Replace all of a manifest's rows."""
+        self.write_file(manifest.path, manifest.encode(rows))
+
+    def put(self, manifest: Manifest, records: Iterable[Mapping[str, object]]) -> None:
+        """Add rows, each in the place of the row with its key, if there is one."""
+        if len(new := manifest.rows(records)):
+            rows = pd.concat([self.read(manifest), new])
+            self.write(manifest, rows.drop_duplicates(list(manifest.key), keep="last"))
+
+    def write_file(self, path: str, data: bytes) -> None:
+        """Replace a file; `path` is from the workspace, as for `move` and `delete`."""
+        self._files[path] = data
+
+    def move(self, source: str, target: str) -> None:
+        """Put a prepared file or folder in the place of `target`."""
+        self._moves.append((source, target))
+
+    def delete(self, path: str) -> None:
+        """Delete a file or folder, after everything else is in place."""
+        self._deletions.append(path)
+
+    def commit(self, summary: str) -> bool:
+        """Carry the change out, and say whether anything differed.
+
+        `summary` goes into the log, outside private/: counts and pseudonyms only.
+        """
+        files = {path: data for path, data in self._files.items() if self._stored(path) != data}
+        moves, deletions = self._moves, self._deletions
+        if not (files or moves or deletions):
+            return False
+        files |= self._next_version(summary)
+        for top in {Path(path).parts[0] for path in [*files, *(target for _, target in moves)]}:
+            self.workspace.folder(top)
+        for number, (path, data) in enumerate(files.items()):
+            # A private table waits under private/, never beside the public ones.
+            folder = "private" if path.startswith("private/") else journal.PENDING
+            pending = f"{folder}/.pending-{number}"
+            self.workspace.folder(folder)
+            write_durably(self.workspace.root / pending, data)
+            moves.append((pending, path))
+        self._files, self._moves, self._deletions = {}, [], []
+        journal.commit(self.workspace.root, moves, deletions)
+        return True
+
+    def _next_version(self, summary: str) -> dict[str, bytes]:
+        """The log with one more entry, and the manifests that history/ does not hold yet."""
+        log = history.decode_log(self._current(history.LOG) or b"")
+        contents = {manifest.name: data for manifest in PUBLIC if (data := self._current(manifest.path))}
+        hashes = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
+        log.append(history.Version(len(log) + 1, datetime.now(UTC).isoformat(timespec="seconds"), summary, hashes))
+        objects = {history.object_path(hashes[name]): data for name, data in contents.items()}
+        self._deletions[:] = [path for path in self._deletions if path not in objects]
+        new = {path: data for path, data in objects.items() if not (self.workspace.root / path).exists()}
+        return new | {history.LOG: history.encode_log(log)}
+
+    def _current(self, path: str) -> bytes | None:
+        return self._files[path] if path in self._files else self._stored(path)
+
+    def _stored(self, path: str) -> bytes | None:
+        file = self.workspace.root / path
+        return file.read_bytes() if file.exists() else None

@@ -1,1 +1,0 @@
-"""The ResNet that both stages share, and the weights that it starts from."""

@@ -1,0 +1,29 @@
+"""What a detector finds in a frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_SCORE = 0.05
+"""Scores below this count for nothing, even in AP."""
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One frame's, best first."""
+
+    boxes_xyxy: NDArray[np.float64]
+    """(R, 4) in frame pixels."""
+    scores: NDArray[np.float64]
+    masks: NDArray[np.float32] | None = None
+    """(R, 28, 28): the chance that each part of the box belongs to the line."""
+    best_confidence: float = 0.0
+    """Of the frame's best detection from MIN_SCORE up, even if it was too weak to be listed."""
+    thumbnail: NDArray[np.uint16] | None = None
+    """What the clip's score needs of the frame itself."""
+
+    def at_least(self, score: float) -> "Detections":
+        kept = self.scores >= score
+        masks = None if self.masks is None else self.masks[kept]
+        return replace(self, boxes_xyxy=self.boxes_xyxy[kept], scores=self.scores[kept], masks=masks)

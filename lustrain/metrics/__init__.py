@@ -1,0 +1,1 @@
+"""Matching, precision, recall, average precision and intervals. Nothing here needs PyTorch."""

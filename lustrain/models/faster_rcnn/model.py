@@ -1,0 +1,90 @@
+"""Faster R-CNN with a feature pyramid, an optional mask branch, and a choice of box loss in both stages.
+
+Labels, samples and proposals are padded to fixed sizes and masked. So a step has no loop over pictures, never waits
+for the device, and can be replayed as a CUDA graph.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from lustrain.models.backbone import ResNet, in_sub_batches
+from lustrain.models.faster_rcnn.augment import warp
+from lustrain.models.faster_rcnn.box_losses import box_loss
+from lustrain.models.faster_rcnn.boxes import clip, decode, take
+from lustrain.models.faster_rcnn.heads import BOX_BINS, MASK_BINS, BoxHead, MaskHead, mask_targets
+from lustrain.models.faster_rcnn.proposals import ProposalNetwork
+from lustrain.models.faster_rcnn.pyramid import Pooler, Pyramid
+from lustrain.models.faster_rcnn.samples import Samples, Truth, sample
+from lustrain.models.hardware import full_precision
+from lustrain.models.tensors import Batch
+from lustrain.runs.stage_settings import FinetuneSettings
+
+_POSITIVE_IOU = 0.5
+
+
+class Detector(nn.Module):
+    def __init__(self, backbone: ResNet, settings: FinetuneSettings, sub_batches: int = 1) -> None:
+        super().__init__()
+        self.settings, self._sub_batches = settings, sub_batches
+        if not settings.uses_layer4:
+            backbone.drop_layer4()
+        self.backbone = backbone
+        self.pyramid = Pyramid(backbone.channels, settings)
+        self.proposer = ProposalNetwork(settings)
+        self.pooler = Pooler(settings)
+        self.box_head = BoxHead(settings)
+        self.mask_head = MaskHead(settings) if settings.masks else None
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Eq. 5 and its terms, for a batch as `Sampler.draw` gives it. Boxes and losses are float32 under autocast."""
+        truth = Truth(batch["boxes"], batch["is_line"], batch["is_crowd"], batch["seeds"])
+        pictures = warp(batch["pictures"], batch["warps"], batch["tones"])
+        features = self.pyramid(in_sub_batches(self.backbone, pictures, self._sub_batches))
+        logits, deltas = self.proposer(features)
+        losses = self.proposer.losses(logits, deltas, truth)
+
+        proposals, real = self.proposer.propose(logits, deltas, self.settings.proposals)
+        # The true boxes join the proposals, so that the second stage has positives from the first step on.
+        proposals, real = torch.cat([truth.boxes, proposals], dim=1), torch.cat([truth.is_line, real], dim=1)
+        count, ious = self.settings.box_samples, (_POSITIVE_IOU, _POSITIVE_IOU)
+        samples = sample(proposals, real, truth, ious=ious, count=count, positives=count // 4, best_too=False)
+        boxes, true = take(proposals, samples.chosen), take(truth.boxes, samples.slot)
+
+        table = self.pooler.table(features)
+        logits, deltas = self.box_head(self.pooler(table, boxes, BOX_BINS), len(boxes))
+        losses["class"] = samples.class_loss(logits)
+        losses["box"] = samples.mean(
+            box_loss(deltas, boxes, true, self.box_head.units, self.settings) * samples.positive
+        )
+        if self.mask_head is not None:
+            losses["mask"] = self._mask_loss(table, boxes, true, samples, batch)
+        return {"loss": torch.stack(list(losses.values())).sum()} | {f"terms/{k}": v for k, v in losses.items()}
+
+    def candidates(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For uint8 pictures (N, H, W): boxes (N, R, 4) in input pixels, scores (N, R), and the table for `masks`."""
+        features = self.pyramid(self.backbone(pictures[:, None] / 255))
+        logits, deltas = self.proposer(features)
+        proposals, real = self.proposer.propose(logits, deltas, self.settings.test_proposals)
+        table = self.pooler.table(features)
+        logits, deltas = self.box_head(self.pooler(table, proposals, BOX_BINS), len(pictures))
+        boxes = decode(deltas * self.box_head.units, proposals)
+        return clip(boxes, self.settings.input_width, self.settings.input_height), logits.sigmoid() * real, table
+
+    def masks(self, table: Tensor, boxes: Tensor) -> Tensor:
+        """Logits (N, R, 28, 28) over `boxes` (N, R, 4)."""
+        if self.mask_head is None:
+            raise ValueError("This detector has no mask branch")
+        logits: Tensor = self.mask_head(self.pooler(table, boxes, MASK_BINS), len(boxes))
+        return logits
+
+    def _mask_loss(self, table: Tensor, boxes: Tensor, true: Tensor, samples: Samples, batch: Batch) -> Tensor:
+        """Over each picture's first positives, and only where the label has an outline."""
+        first = slice(self.settings.mask_samples)
+        boxes, true, slot = boxes[:, first], true[:, first], samples.slot[:, first]
+        logits = self.masks(table, boxes)
+        with full_precision(logits):
+            outlines = take(batch["outlines"].flatten(2), slot).unflatten(2, batch["outlines"].shape[2:])
+            targets = mask_targets(outlines, true, boxes)
+            losses = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(dim=(2, 3))
+        used = samples.positive[:, first] & batch["has_outline"].gather(1, slot)
+        return samples._replace(used=used).mean(losses)

@@ -1,0 +1,25 @@
+"""Weights and checkpoints on disk, always as safetensors."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from lusdata.errors import LusError
+
+Batch = dict[str, Tensor]
+
+
+def encode_tensors(tensors: Mapping[str, Tensor]) -> bytes:
+    return save({key: tensor.detach().cpu().contiguous().clone() for key, tensor in tensors.items()})
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise LusError(
+            f"Cannot read {path} as safetensors ({error}). lus opens no .pt or .pth file, since a pickle can run code."
+        ) from error

@@ -1,0 +1,1 @@
+"""Pretraining and fine-tuning, which share one training loop."""

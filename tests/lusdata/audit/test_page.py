@@ -1,0 +1,92 @@
+import base64
+import re
+import shutil
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+
+from lusdata.audit import job
+from lusdata.audit.job import audit_workspace
+from lusdata.errors import LusError
+from lusdata.manifests import frames, schemas
+from lusdata.preprocess.frames import encode_png
+from lusdata.workspace.exports import read_exports
+from tests.lusdata.audit.cohorts import A, B, C, D, clip_of, frame_of, update
+from tests.workspaces import texture
+
+HOSTILE = "</script><img src=x onerror='document.title=1'>\"{{ 7*7 }}"
+
+
+def shown(workspace, patient):
+    page = workspace.root / "audit.html"
+    audit_workspace(workspace=workspace, html=page)
+    clip_list = page.read_text().partition('id="clip-list"')[2]
+    data = re.search(rf'data-clip="{clip_of(workspace, patient)}".*?base64,([^"]+)', clip_list, re.DOTALL)[1]
+    return cv2.imdecode(np.frombuffer(base64.b64decode(data), np.uint8), cv2.IMREAD_GRAYSCALE)
+
+
+def alike(one, other):
+    return cv2.absdiff(one, other).mean() < 4
+
+
+def test_the_cached_maximum_is_shown_only_while_the_frames_are_unchanged(sound):
+    first, second = (frames.read_frame(frame_of(sound, A, index)) for index in (0, 1))
+    assert alike(shown(sound, A), np.maximum(first, second))
+    sha256 = sound.read(schemas.CLIPS).set_index("patient_id").loc[A, "frames_sha256"]
+    sound.folder("private/cache/maxima")
+    (sound.root / frames.maximum_path(sha256)).write_bytes(encode_png(texture(50)))
+    assert alike(shown(sound, A), texture(50))
+    frame_of(sound, A, 1).write_bytes(encode_png(texture(51)))
+    assert alike(shown(sound, A), np.maximum(first, texture(51)))
+    handout = read_exports(sound)[-1]
+    assert (handout.kind, len(handout.clip_ids)) == ("report", 4)
+
+
+@pytest.mark.parametrize("name", ["data_manifests/clips.parquet", "frames/audit.html", "private"])
+def test_the_page_replaces_nothing_else(sound, name):
+    with pytest.raises(LusError, match="page"):
+        audit_workspace(workspace=sound, html=sound.root / name)
+
+
+def test_in_a_browser(sound, tmp_path, monkeypatch):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    update(sound, schemas.CLIPS, {"patient_id": B}, scanner=HOSTILE, licence=HOSTILE, masks_xyxy=[[5, 5, 90, 30]])
+    pair = {"patient_id": A, "other_patient_id": D, "clip_id": clip_of(sound, A), "other_clip_id": clip_of(sound, D)}
+    monkeypatch.setattr(job, "find_duplicates", lambda _: pd.DataFrame([pair | {"similarity": 0.9}]))
+    file = tmp_path / "a page.html"
+    audit_workspace(workspace=sound, html=file)
+    requests, complaints = [], []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.goto(file.as_uri())
+        assert "is sound" in page.inner_text("h1")
+        assert "Pixels are unreviewed" in page.inner_text("header")
+        assert "1 patient · 1 clip · 2 frames" in page.text_content(".flow")
+        assert HOSTILE in page.inner_text("#cohort")
+        assert [page.locator(one).count() for one in (".pair img", "#labels .label", "#clips .mask")] == [2, 1, 1]
+
+        def search(text):
+            page.fill("#search", text)
+            return page.locator("#clip-list figure:visible").evaluate_all("all => all.map(one => one.dataset.clip)")
+
+        assert search("train") == [clip_of(sound, A)]
+        assert search("TEST lumify") == [clip_of(sound, C)]
+        assert search("nothing") == []
+        assert len(search("")) == 4
+        page.locator("#clip-list button").first.click()
+        page.keyboard.press("ArrowRight")
+        assert HOSTILE in page.inner_text("#viewer")
+        widths = page.locator("#viewer img").evaluate(
+            "async img => (await img.decode(), [img.naturalWidth, img.width])"
+        )
+        assert min(widths) >= 616
+    assert [url for url in requests if not url.startswith("data:")] == [file.as_uri()]
+    assert complaints == []

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from pycocotools import mask as coco_masks
+
+from lusdata.errors import LusError
+from lusdata.labels.importing import import_labels
+from lusdata.manifests.schemas import REVIEWS
+from tests.lusdata.labels.making import BOX, coco
+
+
+def test_ids_may_be_text_or_zero_and_info_is_not_needed(lab):
+    document = coco((lab.png(0), BOX), (lab.png(1), [10, 10, 20, 20]))
+    document["images"][0]["id"], document["annotations"][1]["image_id"] = "0", "1"
+    lab.load(document)
+    assert lab.column("id") == [1, 2]
+    assert dict(zip(lab.column("image_id"), lab.boxes(), strict=True))[lab.frame_id(0)] == BOX
+
+
+def test_another_tools_ids_are_never_taken_for_ours(lab):
+    lab.load(coco(({"file_name": lab.png(0), "id": lab.frame_id(1)}, {"bbox": BOX, "image_id": lab.frame_id(1)})))
+    assert lab.column("image_id") == [lab.frame_id(0)]
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_run_lengths_go_down_the_columns(lab, compressed):
+    runs = {"size": [480, 616], "counts": [480 * 200 + 100, 300, 180, 300, 480 * 414 + 80]}
+    if compressed:
+        runs["counts"] = coco_masks.frPyObjects(runs, 480, 616)["counts"].decode()
+    lab.load(coco((lab.png(), {"segmentation": runs, "iscrowd": 1})))
+    assert (lab.boxes(), lab.column("area"), lab.column("iscrowd")) == ([[200, 100, 2, 300]], [600], [1])
+
+
+def test_a_polygon_in_several_parts_is_one_b_line(lab):
+    parts = [[10, 10, 20, 10, 20, 20, 10, 20], [10, 40, 30, 40, 30, 50, 10, 50]]
+    lab.load(coco((lab.png(), {"segmentation": parts})))
+    assert (lab.boxes(), lab.column("segmentation"), lab.column("area")) == ([[10, 10, 20, 40]], [parts], [300])
+
+
+@pytest.mark.parametrize("outline", [[], [[]], [[200, 100, 240, 400]], None])
+def test_an_empty_or_two_point_outline_leaves_the_box(lab, outline):
+    lab.load(coco((lab.png(), {"bbox": BOX, "segmentation": outline})))
+    assert (lab.boxes(), lab.column("segmentation")) == ([BOX], [[]])
+
+
+def test_an_outline_is_cut_to_its_stated_box(lab):
+    lab.load(coco((lab.png(), {"bbox": BOX, "segmentation": [[190, 100, 240, 100, 240, 400, 190, 400]]})))
+    assert (lab.boxes(), lab.column("area")) == ([BOX], [40 * 300])
+
+
+def test_only_b_line_categories_count_and_other_faults_do_not(lab):
+    result = lab.load(coco((lab.png(), BOX, {"bbox": [0, 0, -1, 0], "category_id": 2})))
+    assert (lab.boxes(), result.other_categories) == ([BOX], ("pleura",))
+
+
+def test_a_reviewed_frame_with_only_other_shapes_is_a_negative(lab):
+    result = lab.load(coco(({"file_name": lab.png(), "reviewed": True}, {"bbox": BOX, "category_id": 2})))
+    assert (result.negatives, result.b_lines) == (1, 0)
+
+
+@pytest.mark.parametrize("name", ["B lines", "bline", "b_line", "Confluent B-lines"])
+def test_spellings_of_b_line(lab, name):
+    assert lab.load(coco((lab.png(), BOX), categories=[{"id": 1, "name": name}])).b_lines == 1
+
+
+@pytest.mark.parametrize("name", ["A-line", "no B-lines", "B-line origin", "sub-line"])
+def test_other_categories_need_the_users_word(lab, name):
+    document = coco((lab.png(), BOX), categories=[{"id": 1, "name": name}])
+    with pytest.raises(LusError, match=f"`{name}`.*--category"):
+        lab.load(document)
+    with pytest.raises(LusError, match="--category"):
+        lab.load(document, categories=[name, "misspelt"])
+    assert lab.load(document, categories=[name]).b_lines == 1
+
+
+def test_a_half_finished_job_teaches_no_negatives(lab):
+    document = coco((lab.png(0), BOX), (lab.png(1),), ({"file_name": lab.png(0, "video"), "reviewed": True},))
+    assert lab.load(document).unreviewed == 1
+    assert set(lab.column("frame_id", REVIEWS)) == {lab.frame_id(0), lab.frame_id(0, "video")}
+    assert lab.load(document, empty_is_negative=True).negatives == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ([200, 100, -5, 300], "-5 wide"),
+        ([700, 100, 40, 300], "outside the scan area"),
+        ([0.3, 0.2, 0.1, 0.6], "thinner than a pixel"),
+        ([0, 0, 40, 3000], "far larger"),
+        ([200, float("nan"), 40, 300], "finite"),
+        ([1, 2, 3], "not x, y, width and height"),
+        ({"bbox": BOX, "segmentation": [[0, 0, 9, 0, 9, 9]]}, "apart from its outline"),
+        ({"segmentation": {"size": [480, 616], "counts": [5, 5]}}, "does not fill"),
+        ({"segmentation": {"size": [480, 616], "counts": "55"}}, "does not fill"),
+        ({"segmentation": {"size": [10**6, 10**6], "counts": "55"}}, "1000000x1000000"),
+    ],
+)
+def test_an_impossible_shape_is_named_and_nothing_is_imported(lab, shape, message):
+    before = lab.state()
+    with pytest.raises(LusError, match=f"{lab.png(1)} .*{message}"):
+        lab.load(coco((lab.png(0), BOX), (lab.png(1), shape)), skip_unmatched=True)
+    assert lab.state() == before
+
+
+def test_skipping_leaves_the_whole_picture_out(lab):
+    result = lab.load(coco((lab.png(0), BOX), (lab.png(1), BOX, [700, 0, 9, 9])), skip_impossible=True)
+    assert len(result.skipped) == 1
+    assert lab.column("frame_id", REVIEWS) == [lab.frame_id(0)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"images": [', "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
+        ('[{"image_id": 1, "bbox": [1, 2, 3, 4]}]', "holds no labels"),
+        ({"images": [{"id": 1}]}, "images.0.file_name"),
+        ({"images": [{"id": 1, "file_name": "a"}, {"id": "1", "file_name": "b"}]}, "two images with the id 1"),
+        (coco(("a", {"bbox": BOX, "image_id": 9})), "image 9"),
+        (coco(("a", {"bbox": BOX, "category_id": 9})), "category 9"),
+    ],
+    ids=range(7),
+)
+def test_broken_files_are_refused_with_the_cause(lab, content, message):
+    with pytest.raises(LusError, match=message):
+        lab.load(content)
+
+
+def test_a_missing_path_and_an_empty_folder(lab):
+    with pytest.raises(LusError, match="does not exist"):
+        import_labels(lab.folder / "none", workspace=lab.workspace)
+    (lab.folder / "none").mkdir()
+    with pytest.raises(LusError, match="holds no labels"):
+        import_labels(lab.folder / "none", workspace=lab.workspace)
+
+
+def test_source_pixels_are_mapped_and_cut_to_the_kept_area(lab):
+    lab.load(coco(({"file_name": "scan.mp4", "frame_index": 1}, [200, 100, 40, 300], [50, 0, 150, 1000])))
+    assert lab.column("image_id") == [lab.frame_id(1, "video")] * 2
+    assert lab.boxes() == [[108, 0, 50, 480], [158, 50, 20, 150]]
+
+
+def test_an_even_resize_is_undone_and_any_other_size_is_refused(lab):
+    lab.load(coco(({"file_name": lab.png(), "width": 308, "height": 240}, np.divide(BOX, 2).tolist())))
+    assert lab.boxes() == [BOX]
+    with pytest.raises(LusError, match=r"616x480, which is not an even resize of its 1000x960"):
+        lab.load(coco(({"file_name": "Stíll.png", "width": 616, "height": 480}, BOX)))
+
+
+@pytest.mark.parametrize(("index", "message"), [(None, "which frame"), (2, "0 to 1"), (-1, "0 to 1")])
+def test_a_clips_frame_is_never_guessed(lab, index, message):
+    with pytest.raises(LusError, match=message):
+        lab.load(coco(({"file_name": "scan.mp4", "frame_index": index}, BOX)))

@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+
+from lusdata.errors import LusError
+from lusdata.labels.matching import Matcher, UnmatchedError
+from lusdata.manifests.schemas import FILES, ORIGINS
+from tests.lusdata.labels.making import BOX, coco
+from tests.workspaces import add_clips, append
+
+
+def test_frames_match_whatever_a_tool_added(lab):
+    matcher, png = Matcher(lab.workspace), lab.png(1)
+    for name in (
+        f"D:\\job 7\\{png.upper()}",
+        f"upload/3/9f3a01bc-{png.lower()}",
+        png.replace(".png", "_png.rf.1a.jpg"),
+    ):
+        match = matcher.match([name])
+        assert (match.clip_id, match.frame_index) == (lab.clips["cine"], 1)
+
+
+def test_sources_match_by_the_longest_ending(lab):
+    matcher = Matcher(lab.workspace)
+    names = {"E:\\copy\\JANE ROE\\l1.DCM": "cine", "John Doe/L1": "namesake", "x/sti\u0301ll.jpg": "still"}
+    for name, clip in (names | {lab.clips["video"]: "video"}).items():
+        assert matcher.match([name]).clip_id == lab.clips[clip]
+    with pytest.raises(UnmatchedError, match=r"(?=.*Jane Roe/L1\.dcm)(?=.*John Doe/L1\.dcm)"):
+        matcher.match(["L1.dcm"])
+
+
+def test_duplicates_and_archive_members_match_and_a_held_file_is_not_its_namesake(lab):
+    video = lab.column("source_sha256", FILES)[lab.column("file_id", FILES).index("F" + lab.clips["video"][1:])]
+    rows = [("F1", video, "duplicate", "/x/all.zip", "c/again.mp4"), ("F2", "0" * 64, "held", "/export/c/scan.mp4", "")]
+    for file_id, sha256, status, path, member in rows:
+        file = {"file_id": file_id, "source_sha256": sha256}
+        append(lab.workspace, FILES, [file | {"size_bytes": 1, "status": status}])
+        append(lab.workspace, ORIGINS, [file | {"path": path, "member": member, "stamp": "", "options": ""}])
+    assert Matcher(lab.workspace).match(["c/again.mp4"]).clip_id == lab.clips["video"]
+    with pytest.raises(UnmatchedError, match="`held`"):
+        Matcher(lab.workspace).match(["c/scan.mp4"])
+
+
+def test_a_name_does_not_take_the_file_that_another_fits_better(lab):
+    with pytest.raises(LusError, match=r"c/Stíll\.png is not /export/b/Stíll\.png"):
+        lab.load(coco(("b/Stíll.png", BOX), ("c/Stíll.png", BOX)))
+
+
+def test_a_name_does_not_take_the_namesake_of_a_file_that_was_never_ingested(lab):
+    add_clips(lab.workspace, [{"patient_id": "P5", "path": str(lab.write("raw/a/IM1", "one"))}])
+    lab.write("raw/b/IM1", "another")
+    with pytest.raises(UnmatchedError, match="not been ingested"):
+        Matcher(lab.workspace).match(["b/IM1"])
+
+
+def test_an_unmatched_picture_is_named_and_may_be_skipped(lab, lus):
+    path, before = lab.write("a.json", coco((lab.png(), BOX), ("stranger.png", BOX))), lab.state()
+    refused = lus("labels", "import", path, "-w", lab.workspace.root)
+    assert (refused.code, lab.state()) == (2, before)
+    assert "stranger.png matches no ingested file" in refused.err
+    assert lus("labels", "import", path, "--skip-unmatched", "-w", lab.workspace.root).code == 1
+    assert lab.boxes() == [BOX]
+
+
+def test_a_copy_without_private_takes_labels_on_frames(lab):
+    shutil.rmtree(lab.workspace.private)
+    assert lab.load(coco((lab.png(), BOX))).changed
+    with pytest.raises(LusError, match="without private/"):
+        lab.load(coco(("Stíll.png", BOX)))
+    assert not lab.workspace.private.exists()

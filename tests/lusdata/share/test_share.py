@@ -1,0 +1,155 @@
+import errno
+import re
+import shutil
+
+import pytest
+
+from lusdata.audit import pictures
+from lusdata.audit.job import audit_workspace
+from lusdata.curation.splits import split_by_patient
+from lusdata.errors import LusError
+from lusdata.manifests import schemas
+from lusdata.manifests.frames import shared_maximum_path
+from lusdata.share import job
+from lusdata.share.job import AuditFailedError, share_workspace
+from lusdata.stewardship.forgetting import forget_patients
+from lusdata.stewardship.masking import mask_clips
+from lusdata.workspace.cohort import linked_groups
+from lusdata.workspace.exports import read_exports
+from lusdata.workspace.workspace import Workspace
+from tests.exports import all_text
+from tests.lusdata.audit.cohorts import A, B, C, D, add_run, clip_of, frame_of, update
+from tests.workspaces import append
+
+
+def test_the_copy_holds_manifests_their_frames_and_nothing_else(sound, tmp_path, lus):
+    update(sound, schemas.CLIPS, {"patient_id": A}, licence="CC BY-NC-ND 4.0")
+    update(sound, schemas.CLIPS, {"patient_id": B}, excluded=True)
+    update(sound, schemas.CLIPS, {"patient_id": C}, source="pocus", licence="CC BY-NC-SA 4.0", scanner="a|<b>")
+    update(sound, schemas.FINGERPRINTS, {"clip_id": clip_of(sound, C)}, distinct_from=[clip_of(sound, A)])
+    append(sound, schemas.FILES, [{"file_id": "Fheld", "size_bytes": 1, "status": "held"}])
+    add_run(sound, "leaking", C)
+    (frame_of(sound, C).parent / "Vukotic.txt").write_text("")
+    out = tmp_path / "für Kollegen"
+
+    result = lus("share", out, "-w", sound.root)
+    assert (result.code, "2 patients, 2 clips, 4 frames" in result.out) == (0, True)
+    frames = [frame_of(sound, one, index).relative_to(sound.root).as_posix() for one in (C, D) for index in (0, 1)]
+    files = {path.relative_to(out).as_posix(): path for path in out.rglob("*") if path.is_file()}
+    hashes = sound.read(schemas.CLIPS).set_index("patient_id")["frames_sha256"]
+    maxima = [shared_maximum_path(clip_of(sound, one), hashes[one]) for one in (C, D)]
+    assert set(files) == {"DATASHEET.md", "croissant.json", *frames, *maxima, *(one.path for one in schemas.PUBLIC)}
+    assert all(path.stat().st_nlink == 1 and not path.is_symlink() for path in files.values())
+    text = all_text(out, private=True)
+    assert not any(gone in text for gone in (A, B, clip_of(sound, A), clip_of(sound, B), "Fheld", "rater one"))
+    assert [gap.topic for gap in share_workspace(tmp_path / "on", workspace=out).audit.not_checked] == [
+        "identifiers",
+        "identities",
+    ]
+    sheet = files["DATASHEET.md"].read_text()
+    for words in ("Born et al. (2021)", "no commercial use", "same licence", "Pixels are unreviewed", r"a\|\<b\>"):
+        assert words in sheet
+    (handout,) = read_exports(sound)
+    assert (handout.path, set(handout.clip_ids)) == (str(out), {clip_of(sound, C), clip_of(sound, D)})
+
+
+def test_patients_tied_through_one_who_stays_behind_stay_tied(sound, tmp_path):
+    update(sound, schemas.SPLITS, {}, split="train")
+    update(sound, schemas.CLIPS, {"patient_id": A}, licence="none")
+    links = [{"patient_id": A, "other_patient_id": other, "reason": "duplicate"} for other in (B, D)]
+    append(sound, schemas.LINKS, links)
+    copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
+    split_by_patient(workspace=copy, reshuffle=True)
+    assert linked_groups(copy.read(schemas.LINKS)) == {B: B, D: B}
+
+
+def test_mlcroissant_validates_the_metadata_and_reads_the_data(sound, tmp_path):
+    import mlcroissant
+
+    dataset = mlcroissant.Dataset(share_workspace(tmp_path / "out", workspace=sound).path / "croissant.json")
+    assert (dataset.metadata.issues.errors, dataset.metadata.issues.warnings) == (set(), set())
+    assert [list(row["annotations/bbox"]) for row in dataset.records("annotations")] == [[100, 50, 40, 300]]
+    assert sum(row["clips/n_frames"] for row in dataset.records("clips")) == 8
+    assert [row["pictures/image"].size for row in dataset.records("pictures")] == [(616, 480)] * 8
+
+
+def test_an_error_in_what_would_be_shared_stops_it(sound, tmp_path, lus):
+    update(sound, schemas.CLIPS, {"patient_id": B}, scanner="H482915736")
+    result = lus("share", tmp_path / "out", "-w", sound.root)
+    assert (result.code, "Nothing was shared" in result.err) == (1, True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_copy_that_fails_its_audit_is_removed(sound, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "datasheet", lambda *_, **__: "From Zoe Vukotic")
+    (tmp_path / "out").mkdir()
+    with pytest.raises(AuditFailedError, match=r"copy.*identifier"):
+        share_workspace(tmp_path / "out", workspace=sound)
+    assert list((tmp_path / "out").iterdir()) == []
+    assert read_exports(sound) == []
+
+
+def test_a_full_disk_leaves_nothing_and_neither_does_a_killed_run(sound, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    out = tmp_path / "out"
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfile", full)
+        with pytest.raises(LusError, match="No space"):
+            share_workspace(out, workspace=sound)
+    assert not out.exists()
+    (out / ".lus-share-unfinished/frames/old").mkdir(parents=True)
+    share_workspace(out, workspace=sound)
+    assert (len(list(out.glob("frames/*"))), len(list(out.iterdir()))) == (4, 5)
+
+
+@pytest.mark.parametrize("name", [".", "frames/out", "private/out", "data_manifests/clips.parquet"])
+def test_nothing_is_overwritten(sound, name):
+    with pytest.raises(LusError, match="Name a"):
+        share_workspace(sound.root / name, workspace=sound)
+
+
+def test_a_title_with_an_identifier_or_nothing_to_share(sound, tmp_path):
+    with pytest.raises(LusError, match="name holds the name of an institution"):
+        share_workspace(tmp_path / "out", workspace=sound, name="Kelvinmoor lungs")
+    update(sound, schemas.CLIPS, {}, licence="none")
+    with pytest.raises(LusError, match="No clip may be shared"):
+        share_workspace(tmp_path / "out", workspace=sound)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_copys_page_decodes_only_the_clips_whose_maximum_is_unusable(sound, tmp_path, monkeypatch):
+    def pictures_on_page(workspace):
+        audit_workspace(workspace=workspace, html=tmp_path / "page.html")
+        return re.findall(r"data:image/jpeg[^\"]+", (tmp_path / "page.html").read_text())
+
+    copy, expected = share_workspace(tmp_path / "out", workspace=sound).path, pictures_on_page(sound)
+    damaged = next(copy.glob(f"clip_maxima/{clip_of(sound, B)}*"))
+    damaged.write_bytes(damaged.read_bytes()[:5000])
+    read, read_frame = [], pictures.read_frame
+    monkeypatch.setattr(pictures, "read_frame", lambda path: read.append(path) or read_frame(path))
+    assert pictures_on_page(copy) == expected
+    labelled = frame_of(sound, A).name
+    assert {path.name for path in read if "frames" in path.parts} == {
+        labelled,
+        *(frame_of(sound, B, n).name for n in (0, 1)),
+    }
+
+
+def test_masking_or_forgetting_in_a_copy_deletes_the_maximum_and_leaves_it_a_copy(sound, tmp_path):
+    copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
+    mask_clips([clip_of(sound, A)], [(0, 0, 50, 50)], workspace=copy)
+    forget_patients([B], workspace=copy)
+    assert {path.name[:17] for path in copy.root.glob("clip_maxima/*.jpg")} == {clip_of(sound, C), clip_of(sound, D)}
+    assert not copy.has_private
+
+
+def test_a_copys_audit_advises_nothing_that_needs_private(sound, tmp_path):
+    update(sound, schemas.PATIENTS, {"patient_id": A}, doubt="two_ids")
+    copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
+    frame_of(copy, B).unlink()
+    advice = {finding.check: finding.advice for finding in audit_workspace(workspace=copy).findings}
+    assert advice["doubtful_identity"].startswith("Ask the steward")
+    assert advice["frame_missing"].startswith("Restore them from a backup. Ask the steward")
+    assert "lus clips mask" in advice["pixels_unreviewed"]

@@ -1,0 +1,73 @@
+import io
+import struct
+
+import numpy as np
+import pytest
+
+from lusdata.sources.reader import open_clip
+from lusdata.sources.video import open_video_stream
+from tests.lusdata.sources.media import (
+    VIDEO_CODECS,
+    assert_damaged,
+    assert_reads_as,
+    grey_frames,
+    plain_video_frames,
+    read,
+    rewrite,
+    write_video,
+)
+
+FRAMES = grey_frames(20)
+
+
+@pytest.mark.parametrize("suffix", VIDEO_CODECS)
+def test_frames_are_those_of_plain_opencv(tmp_path, suffix):
+    path = write_video(tmp_path / f"clip.{suffix}", FRAMES)
+    assert_reads_as(path, list(plain_video_frames(path)))
+    assert len(read(path)) == len(FRAMES)
+    assert open_clip(path).header.frame_rate_hz == 25
+
+
+def test_a_wrong_count_in_a_whole_file_is_no_damage(tmp_path):
+    def overstate(data):
+        at = data.index(b"strh") + 40
+        return data[:at] + struct.pack("<I", 33) + data[at + 4 :]
+
+    path = rewrite(write_video(tmp_path / "clip.avi", FRAMES), overstate)
+    assert (open_clip(path).header.declared_frames, len(read(path))) == (33, 20)
+
+
+def test_a_trailer_is_no_damage(tmp_path):
+    path = rewrite(write_video(tmp_path / "clip.mp4", FRAMES), lambda data: data + b"\x7f\0\x01\x02\xff\0SEFT")
+    assert len(read(path)) == 20
+
+
+def test_a_rotated_video_is_upright(tmp_path):
+    level = struct.pack(">5i", 1 << 16, 0, 0, 0, 1 << 16)
+    turned = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)
+    path = write_video(tmp_path / "clip.mp4", FRAMES)
+    expected = np.rot90(read(path), -1, axes=(1, 2))
+    assert_reads_as(rewrite(path, lambda data: turned.join(data.rsplit(level, 1))), expected)
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "avi", "mpeg", "mkv", "ts"])
+@pytest.mark.parametrize("filler", [b"\0", b"\xff"])
+def test_a_hole_in_the_middle_fails_in_silence(tmp_path, suffix, filler, capfd):
+    path = write_video(tmp_path / f"clip.{suffix}", grey_frames(20, 240, 320))
+    capfd.readouterr()
+    rewrite(path, lambda data: data[: len(data) // 2] + filler * 4096 + data[len(data) // 2 + 4096 :])
+    assert_damaged(path)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_disk_error_passes_through_ffmpeg(tmp_path):
+    data = write_video(tmp_path / "clip.avi", grey_frames(20, 240, 320)).read_bytes()
+
+    class BadSector(io.BytesIO):
+        def read(self, size):
+            if self.tell() <= len(data) * 3 // 4 < self.tell() + size:
+                raise OSError(5, "Input/output error")
+            return super().read(size)
+
+    with pytest.raises(OSError, match="Input/output"):
+        list(open_video_stream(lambda: BadSector(data)).frames())

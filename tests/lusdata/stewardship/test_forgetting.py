@@ -1,0 +1,77 @@
+import io
+import shutil
+
+from lusdata.ingestion.job import ingest
+from lusdata.stewardship.describing import write_clip_template
+from lusdata.workspace import history
+from lusdata.workspace.exports import record_export
+from lusdata.workspace.workspace import Workspace
+from tests.exports import all_text, clip_of, picture, public_bytes, scan, table
+
+
+def test_no_trace_is_left_and_the_patient_cannot_come_back(ws, export, tmp_path, lus, in_process):
+    clips = [clip_of(ws, export / "Bodufe" / name) for name in ("b1", "b2")]
+    frames = table(ws, "frames")
+    theirs = frames[frames["clip_id"].isin([clip["clip_id"] for clip in clips])]
+    traces = [clip[name] for clip in clips for name in ("clip_id", "patient_id", "source_sha256", "frames_sha256")]
+    traces += ["Bodufe", "H1007", *theirs["sha256"], *map(str, theirs["frame_id"])]
+    record_export(Workspace.open(ws), kind="share", path=tmp_path / "for_turin", clip_ids=frames["clip_id"])
+    write_clip_template(workspace=ws)
+    (Workspace.open(ws).folder("private/cache/training") / "frames.npy").write_text("Bodufe's pixels")
+
+    result = lus("patients", "forget", "H1007", "--yes", "-w", ws)
+
+    assert "finetune" in result.out
+    assert "for_turin" in result.out
+    scan(export / "Bodufe/later", "H1007")
+    scan(export / "Bodufe/other_id", "X9", PatientName="BODUFE^KALIRA", PatientBirthDate="19500102")
+    assert ingest(export, workspace=ws).files == {"skipped": 4}
+    text = all_text(ws, private=True)
+    assert [trace for trace in traces if trace in text] == []
+    assert len(table(ws, "annotations")) == len(table(ws, "frames")) == len(list(ws.glob("frames/*/*"))) == 4
+    stored = {history.object_path(sha256) for version in history.read_log(ws) for sha256 in version.manifests.values()}
+    assert stored == {path.relative_to(ws).as_posix() for path in ws.glob(f"{history.OBJECTS}/*")}
+    in_process.clear()
+    ingest(export, workspace=ws)
+    assert in_process == []
+
+
+def test_without_a_yes_nothing_goes(ws, lus, monkeypatch):
+    before = public_bytes(ws)
+    monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
+    assert lus("patients", "forget", "H1007", "-w", ws).code == 1
+    assert public_bytes(ws) == before
+
+
+def test_a_pattern_given_later_does_not_bring_a_patient_back(ws, export, lus):
+    lus("patients", "forget", "H1007", "--yes", "-w", ws)
+    video = picture(export / "id_H1007.png")
+    ingest(video, workspace=ws)
+    result = lus("ingest", video, "--patient-pattern", r"id_(\w+)", "-w", ws)
+    assert result.code == 1
+    assert f"lus patients forget {clip_of(ws, video)['patient_id']}" in result.out
+    assert ingest(export / "Bodufe", workspace=ws).clips == 0
+
+
+def test_a_copy_without_private_forgets_by_pseudonym(ws, export, lus):
+    patient_id = clip_of(ws, export / "Bodufe/b1")["patient_id"]
+    shutil.rmtree(ws / "private")
+    assert lus("patients", "forget", patient_id, "--yes", "-w", ws).code == 0
+    assert patient_id not in all_text(ws, private=True)
+    assert not (ws / "private").exists()
+
+
+def test_a_diff_says_that_it_cannot_show_the_forgotten(ws, lus):
+    lus("patients", "forget", "H1007", "--yes", "-w", ws)
+    forgetting = len(history.read_log(ws))
+    lus("patients", "confirm", "--all", "-w", ws)
+    for versions in ([forgetting - 1, forgetting], [0, 2], [1]):
+        assert f"Version {forgetting} forgot patients" in lus("diff", *versions, "-w", ws).out
+    assert "forgot" not in lus("diff", "-w", ws).out
+
+
+def test_a_copy_of_a_runs_record_is_cleared_too(ws, export, lus):
+    patient_id = clip_of(ws, export / "Bodufe/b1")["patient_id"]
+    shutil.copy(ws / "runs/finetune/data.parquet", Workspace.open(ws).folder("runs/finetune/start"))
+    lus("patients", "forget", "H1007", "--yes", "-w", ws)
+    assert patient_id not in all_text(ws, private=True)

@@ -1,0 +1,92 @@
+import json
+
+import pandas as pd
+import pytest
+
+from lusdata.study.charts import chart
+from lusdata.study.score import EIGHT_SITES, score_visits
+from tests.lustrain.prediction.clips import cine, table
+from tests.test_notebook import shown
+
+PATIENT = "P0123456789ab"
+
+
+def predictions(folder, rows):
+    usual = {"patient_id": PATIENT, "visit": "V1", "visit_order": 1, "identity": "header", "blank": False}
+    pd.DataFrame([usual | row for row in rows]).to_parquet(folder / "clips.parquet")
+    return folder
+
+
+def sites(count, names=EIGHT_SITES, **columns):
+    return [{"site": site, "b_line_count": count, **columns} for site in names]
+
+
+def test_repeats_give_their_maximum_and_a_missing_site_is_no_zero(tmp_path):
+    rows = sites(1) + sites(3, ["L1"]) + sites(2, ["L1"]) + sites(0, ["R1"], visit="V2", visit_order=2)
+    whole, part = score_visits(predictions(tmp_path, rows)).visits
+    assert (whole.score, whole.complete, whole.n_clips) == (10, True, 10)
+    assert (part.complete, part.counts, len(part.missing_sites)) == (False, {"R1": 0}, 7)
+    for stored in (table(tmp_path, "scores"), pd.read_csv(tmp_path / "scores.csv")):
+        assert (stored["L1"].isna().tolist(), stored["R1"].tolist()) == ([False, True], [1, 0])
+
+
+def test_clips_that_fit_no_score_are_reported(tmp_path, lus):
+    rows = sites(1, ["L1", "L5", None]) + sites(5, ["L2"], identity="file") + sites(0, ["L3"], blank=True)
+    result = json.loads(lus("score", predictions(tmp_path, rows), "--json").out)
+    assert [visit["counts"] for visit in result["visits"]] == [{"L1": 1}]
+    assert [clip["reason"] for clip in result["left_out"]] == ["other_site", "no_site", "unknown_patient", "blank"]
+    assert lus("score", tmp_path).out.count("Left out") == 4
+    assert score_visits(tmp_path, sites=["l1", "left 5"]).visits[0].complete
+
+
+def test_the_chart_follows_time_and_joins_only_what_compares(tmp_path):
+    rows = sites(1, visit="Va", visit_order=10) + sites(3, visit="Vz", visit_order=2)
+    rows += sites(2, ["L1"], visit="Vm", visit_order=3) + sites(2, visit="Vb", visit_order=None)
+    scores = score_visits(predictions(tmp_path, rows))
+    assert [path.name for path in scores.charts] == [f"{PATIENT}.png"]
+    drawn = {line.get_linestyle() + line.get_marker(): line for line in chart(scores.visits, EIGHT_SITES).axes[0].lines}
+    assert drawn["-None"].get_xydata().tolist() == [[0, 24], [2, 8]]
+    assert drawn["None^"].get_xydata().tolist() == [[1, 2]]
+
+
+def test_text_from_an_edited_table_stays_text(tmp_path):
+    scores = score_visits(predictions(tmp_path, sites(1, patient_id="=../$x^$")), all_charts=True)
+    assert "'=../$x^$" in scores.table.read_text()
+    assert scores.charts[0].parent == tmp_path / "charts"
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"not parquet", pd.DataFrame({"site": ["L1"]}).to_parquet()], ids=["none", "damaged", "other"]
+)
+def test_a_folder_without_predictions_is_a_wrong_call(tmp_path, lus, content):
+    if content:
+        (tmp_path / "clips.parquet").write_bytes(content)
+    result = lus("score", tmp_path)
+    assert (result.code, "lus predict" in result.err) == (2, True)
+
+
+def test_from_scans_to_a_score(detector, lus, scans, out):
+    scans.mkdir()
+    (scans / "notes.txt").write_text("no clips yet")
+    assert lus("predict", scans, "--model", "model", "--out", out).code == 0
+    assert "0 visits" in lus("score", out).out
+    for number, site in enumerate(["L1", "L1", "R4"]):
+        cine(scans / f"IM{number}", number + 1, site=site)
+    assert "Next: `lus score" in lus("predict", scans, "--model", "model", "--out", out).out
+    (visit,) = json.loads(lus("score", out, "--json").out)["visits"]
+    assert (visit["score"], visit["counts"]) == (5, {"L1": 2, "R4": 3})
+
+
+def test_clips_with_no_site_are_told_both_ways_to_get_one(detector, lus, scans, out):
+    cine(scans / "a.dcm")
+    for result in (lus("predict", scans, "--out", out, "--model", "model"), lus("score", out)):
+        assert "--patient-pattern" in result.out
+        assert "`lus clips template`" in result.out
+
+
+def test_a_notebook_shows_tables_without_paths(predict, scans):
+    cine(scans / "Bodufe/x", 2, site="L1")
+    predicted = predict()
+    assert predicted.clips[0].clip_id in shown(predicted)
+    assert "Bodufe" not in shown(predicted) + repr(predicted)
+    assert shown(score_visits(predicted)).splitlines()[1].split()[2:5] == ["2", "1/8", "2"]

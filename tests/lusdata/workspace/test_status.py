@@ -1,0 +1,155 @@
+import json
+import shutil
+from datetime import date
+
+import pytest
+
+from lusdata.manifests import schemas
+from lusdata.manifests.frames import frame_id_of
+from lusdata.manifests.schemas import RUN_DATA
+from lusdata.workspace.status import Run, Size, workspace_status
+from lusdata.workspace.workspace import Workspace
+from tests.workspaces import add_clips, append
+
+
+def label(workspace, clip_id, labeller="ann", kind="human", lines=1):
+    frame_id, by = frame_id_of(clip_id, 0), {"labeller": labeller, "labeller_kind": kind}
+    shape = {"image_id": frame_id, "category_id": 1, "bbox": [1, 2, 3, 4], "area": 12, "segmentation": [], "iscrowd": 0}
+    first = len(workspace.read(schemas.ANNOTATIONS)) + 1
+    append(workspace, schemas.REVIEWS, [by | {"frame_id": frame_id}])
+    append(workspace, schemas.ANNOTATIONS, [by | shape | {"id": first + line} for line in range(lines)])
+
+
+def start_run(workspace, name, role):
+    folder = workspace.folder(f"runs/{name}")
+    used = {"role": role, "frame_id": 1} | dict.fromkeys(["clip_id", "patient_id", "source_sha256", "sha256"], "")
+    (folder / "data.parquet").write_bytes(RUN_DATA.encode(RUN_DATA.rows([used])))
+    return folder
+
+
+def split(workspace, **splits):
+    append(workspace, schemas.SPLITS, [{"patient_id": patient, "split": name} for patient, name in splits.items()])
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    workspace, clips = add_clips(
+        tmp_path_factory.mktemp("étude 1"),
+        [
+            {"patient_id": "P1"},
+            {"patient_id": "P1", "mode": "doppler"},
+            {"patient_id": "P2", "source": "pocus"},
+            {"patient_id": "P2", "source": "pocus", "excluded": True},
+            {"patient_id": "P3", "identity": "file"},
+        ],
+    )
+    split(workspace, P1="train", P2="test")
+    label(workspace, clips[0], lines=2)
+    label(workspace, clips[0], "a model", "model", lines=3)
+    label(workspace, clips[2], lines=0)
+    append(workspace, schemas.FILES, [{"file_id": s, "size_bytes": 1, "status": s} for s in ("held", "failed")])
+    hashes = workspace.read(schemas.CLIPS).set_index("clip_id")["frames_sha256"]
+    signed = {"steward": "Sam", "signed_on": date(2024, 1, 1)}
+    seen = {clips[0]: hashes[clips[0]], clips[1]: "other frames"}
+    append(workspace, schemas.SIGNOFFS, [signed | {"clip_id": c, "frames_sha256": sha} for c, sha in seen.items()])
+    return workspace
+
+
+def test_counts_by_source_and_split(mixed):
+    status = workspace_status(workspace=mixed)
+    assert status.total == Size(3, 5, 10, 2, 2)
+    assert status.sources == {"hospital": Size(2, 3, 6, 1, 2), "pocus": Size(1, 2, 4, 1, 0)}
+    assert status.splits == {"train": Size(1, 1, 2, 1, 2), "test": Size(1, 1, 2, 1, 0), "no split": Size(1, 1, 2, 0, 0)}
+    assert status.files == {"ingested": 5, "duplicate": 0, "skipped": 0, "held": 1, "failed": 1}
+    assert (status.unused_clips, status.unknown_patients, status.unsplit_patients, status.unsigned_clips) == (
+        2,
+        1,
+        0,
+        3,
+    )
+
+
+def test_the_command_names_what_needs_a_steward(mixed, lus):
+    result = lus("status", "-w", mixed.root)
+    assert result.code == 0
+    for text in (
+        "1 file held",
+        "1 file failed",
+        "1 unknown patient",
+        "3 clips with unreviewed",
+        "Next: `lus pretrain -w ",
+    ):
+        assert text in result.out
+    assert json.loads(lus("status", "--json", "-w", mixed.root).out)["sources"]["pocus"]["frames"] == 4
+
+
+def test_the_manifests_alone_are_enough_and_nothing_is_written(mixed, tmp_path, lus):
+    shutil.copytree(mixed.root / "data_manifests", tmp_path / "data_manifests", ignore=shutil.ignore_patterns(".*"))
+    before = set(tmp_path.rglob("*"))
+    status = workspace_status(workspace=tmp_path)
+    assert (status.total.frames, status.version, status.has_private) == (10, None, False)
+    assert "without private/" in lus("status", "-w", tmp_path).out
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_the_next_step_follows_the_pipeline(tmp_path):
+    def advice():
+        return workspace_status(workspace=tmp_path).next_step
+
+    workspace = Workspace.create(tmp_path)
+    assert advice().startswith("`lus ingest")
+    append(workspace, schemas.FILES, [{"file_id": "F", "size_bytes": 1, "status": "held"}])
+    assert advice().startswith("`lus clips held")
+    add_clips(tmp_path, [{"patient_id": "P0", "identity": "study"}])
+    assert advice().startswith("`lus patients")
+    _, clips = add_clips(tmp_path, [{"patient_id": "P1"}, {"patient_id": "P2"}])
+    assert advice().startswith("`lus split")
+    split(workspace, P1="train", P2="test")
+    assert advice().startswith("`lus labels select` for training")
+    label(workspace, clips[0])
+    assert advice().startswith("`lus pretrain`")
+    folder = start_run(workspace, "my run", "pretrain")
+    assert advice().startswith("`lus pretrain --resume --name 'my run'`")
+    (folder / "weights.safetensors").touch()
+    assert advice().startswith("`lus finetune --backbone 'my run'`")
+    folder = start_run(workspace, "finetune", "train")
+    (folder / "weights.safetensors").touch()
+    assert advice().startswith("`lus labels select` for test")
+    label(workspace, clips[1])
+    assert advice().startswith("`lus evaluate`")
+    (workspace.folder("runs/finetune/evaluation") / "metrics.json").touch()
+    assert advice().startswith("`lus predict PATH --model finetune")
+    assert "`lus score predictions`" in advice()
+    runs = workspace_status(workspace=tmp_path).runs
+    assert runs == (Run("finetune", "finetune", "evaluated"), Run("my run", "pretrain", "finished"))
+    append(workspace, schemas.LINKS, [{"patient_id": "P1", "other_patient_id": "P2", "reason": "same_id"}])
+    assert "leak" in advice()
+
+
+@pytest.mark.parametrize("command", ["status", "log", "diff"])
+def test_a_folder_that_is_no_workspace_is_a_wrong_call(tmp_path, lus, command):
+    result = lus(command, "-w", tmp_path / "absent")
+    assert result.code == 2
+    assert "lus ingest" in result.err
+
+
+def test_many_runs_stay_readable_and_a_comparisons_are_not_the_users_own(mixed, tmp_path, lus):
+    workspace = Workspace.open(shutil.copytree(mixed.root, tmp_path / "copy"))
+    (workspace.folder("runs/table") / "comparison.json").touch()
+    for number in range(40):
+        (start_run(workspace, f"table.seed{number}.lus-eiou", "train") / "weights.safetensors").touch()
+    for number in range(10):
+        start_run(workspace, f"try{number}", "pretrain")
+    out = lus("status", "-w", workspace.root).out
+    assert "try5 (unfinished) and 4 more" in out
+    assert "Comparison table: 40 runs\n" in out
+    assert "seed" not in out
+    assert "Next: `lus pretrain --resume --name try0" in out
+
+
+def test_an_empty_split_is_no_dead_end(tmp_path):
+    workspace, _ = add_clips(tmp_path, [{"patient_id": "P1", "source": "pocus"}])
+    split(workspace, P1="pretrain")
+    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus ingest PATH` to add patients")
+    (start_run(workspace, "mine", "train") / "weights.safetensors").touch()
+    assert "No patient is in test" in workspace_status(workspace=tmp_path).next_step

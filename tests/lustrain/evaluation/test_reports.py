@@ -1,0 +1,173 @@
+"""`lus evaluate` on whole workspaces, and the model card."""
+
+import hashlib
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+import lustrain
+from lusdata.errors import LusError
+from lusdata.manifests import schemas
+from lusdata.manifests.frames import read_frame
+from tests.lustrain import stripes
+from tests.workspaces import add_clips, append
+
+pytestmark = pytest.mark.usefixtures("no_curves")
+
+
+def add_rated(path, patients, **columns):
+    """For each patient a clip with stripes and one without, which no run has seen, and ratings that say so."""
+    clips = [
+        {"patient_id": patient, "frames": [stripes.striped([90 + n, last])[0]] * 2}
+        | {"source_sha256": hashlib.sha256(f"{patient}{last}".encode()).hexdigest(), "scanner": f"Model {n % 2}"}
+        | columns
+        for n, patient in enumerate(patients)
+        for last in (0, 3)
+    ]
+    workspace, clip_ids = add_clips(path, clips)
+    ratings = [
+        {"clip_id": clip_id, "labeller": "Dr A", "labeller_kind": "human", "b_line_count": 0 if n % 2 else 3}
+        for n, clip_id in enumerate(clip_ids)
+    ]
+    append(workspace, schemas.RATINGS, ratings)
+    return workspace, clip_ids
+
+
+def card(folder):
+    return (folder / "MODEL_CARD.md").read_text(encoding="utf-8")
+
+
+def test_ap_equals_pycocotools_on_the_exported_labels(trained_copy, tmp_path, lus):
+    result = lustrain.evaluate(workspace=trained_copy, split="train")
+    assert lus("labels", "export", "--out", tmp_path / "all.json", "-w", trained_copy.root).code == 0
+    frames = trained_copy.read(schemas.FRAMES).merge(trained_copy.read(schemas.CLIPS))
+    frames = frames[frames["patient_id"].isin(["P0", "P1", "P2", "P3"]) & ~frames["blank"]]
+    pictures = [read_frame(trained_copy.root / path) for path in frames["path"]]
+    found = lustrain.load_detector(trained_copy.runs / "finetune").detect(pictures, min_score=0.05)
+    results = [
+        {"image_id": frame_id, "category_id": 1, "bbox": [x0, y0, x1 - x0, y1 - y0], "score": score}
+        for frame_id, own in zip(frames["frame_id"], found, strict=True)
+        for (x0, y0, x1, y1), score in zip(own.boxes_xyxy, own.scores, strict=True)
+    ]
+    truth = COCO(tmp_path / "all.json")
+    judge = COCOeval(truth, truth.loadRes(results), "bbox")
+    judge.params.imgIds = frames["frame_id"].tolist()
+    judge.evaluate()
+    judge.accumulate()
+    judge.summarize()
+    assert 0 < result.ap < 1
+    assert [result.ap, result.ap50, result.ap75] == pytest.approx(judge.stats[:3].tolist(), abs=1e-9)
+    points = pd.read_csv(result.folder / "precision_recall.csv").set_index(["iou", "threshold"])
+    assert points.loc[(0.5, result.threshold), ["tp", "fp", "fn"]].tolist() == [result.tp, result.fp, result.fn]
+    assert (result.folder / "precision_recall.png").exists()
+
+
+def test_another_sites_ratings_need_no_split_and_no_frame_labels(trained, tmp_path, lus):
+    site, clip_ids = add_rated(tmp_path / "site b", ["Q0", "Q1", "Q2"])
+    run, before = trained.runs / "finetune", card(trained.runs / "finetune")
+    printed = lus("evaluate", run, "-w", site.root).out
+    assert "6 clips of 3 patients, 3 with B-lines: 6 rated by people (Dr A)" in printed
+    assert "Next: `lus predict" in printed
+    folder = site.runs / "finetune-external/evaluation-all"
+    record = json.loads((folder / "metrics.json").read_text())
+    assert [record[key] for key in ("split", "frames", "f1", "clip_auc", "clip_count_bias")] == ["all", 0, None, 1, -1]
+    assert record["intervals"]["clip_auc"][0] < 0.5
+    assert {name: own["rated_clips"] for name, own in record["by_scanner"].items()} == {"Model 0": 4, "Model 1": 2}
+    assert "| Clip AUC | 1.000 (0.44 to 1.00) |" in card(folder.parent)
+    assert "| stripes | a model" in card(folder.parent)
+    assert card(run) == before
+
+    scores = pd.read_parquet(folder / "clips").set_index("clip_id")["b_line_score"]
+    assert scores[clip_ids[0]] > 0.5 > scores[clip_ids[1]]
+    assert lus("patients", "forget", "Q0", "--yes", "-w", site.root).code == 0
+    assert set(pd.read_parquet(folder / "clips")["clip_id"]) == set(clip_ids[2:])
+    left = b"".join(path.read_bytes() for path in site.runs.rglob("*") if path.suffix in (".md", ".json", ".csv"))
+    assert not any(name.encode() in left for name in ("Q0", "Q1", *clip_ids, str(tmp_path)))
+
+
+def test_two_sites_runs_of_one_name_keep_their_own_results(trained, workspace, tmp_path):
+    site, _ = add_rated(tmp_path / "site", ["Q0"])
+    runs = [trained.runs / "finetune", stripes.train("finetune", workspace, steps=1).folder] * 2
+    first, second, *again = (lustrain.evaluate(run, workspace=site).folder for run in runs)
+    assert first != second
+    assert again == [first, second]
+
+
+def test_files_of_unknown_patients_give_no_intervals(trained, tmp_path):
+    site, _ = add_rated(tmp_path, ["Q0", "Q1", "Q2"], identity="file")
+    result = lustrain.evaluate(trained.runs / "finetune", workspace=site)
+    assert (result.clip_auc, result.independent_patients, result.intervals) == (1, 1, {})
+
+
+@pytest.mark.parametrize("split", ["test", "all"])
+@pytest.mark.parametrize("sign", ["pseudonym", "source", "pixels", "link", "threshold"])
+def test_a_seen_patients_other_clips_are_refused_anywhere(trained, tmp_path, sign, split):
+    """Only the new clips are rated, the run is a bare copy, and but for one case the pseudonyms differ."""
+    patient = "P1" if sign == "pseudonym" else "Q0"
+    site, _ = add_rated(tmp_path / "site", [patient])
+    sources = trained.read(schemas.CLIPS).set_index("patient_id")["source_sha256"]
+    seen = {
+        "source": {"patient_id": patient, "source_sha256": sources["P1"]},
+        "threshold": {"patient_id": patient, "source_sha256": sources["P4"]},
+        "pixels": {"patient_id": patient, "source_sha256": "a" * 64, "frames": [stripes.striped([1, 0])[0]]},
+        "link": {"patient_id": "Q9", "source_sha256": sources["P1"], "identity": "file"},
+    }
+    if sign in seen:
+        add_clips(site.root, [seen[sign]])
+    if sign == "link":
+        append(site, schemas.LINKS, [{"patient_id": "Q0", "other_patient_id": "Q9", "reason": "same_study"}])
+    stripes.set_splits(site, {patient: "test"})
+    shutil.copytree(trained.runs / "finetune", site.runs / "copy", ignore=shutil.ignore_patterns("checkpoint*"))
+    with pytest.raises(LusError, match=f"has seen 1 .* {patient}"):
+        lustrain.evaluate("copy", workspace=site, split=split)
+
+
+def test_a_patient_whom_only_the_backbone_saw_is_refused(trained_copy):
+    stripes.set_splits(trained_copy, {"P1": "train", "P5": "test"})
+    stripes.train("finetune", trained_copy, steps=1, name="new", backbone="pretrain")
+    stripes.set_splits(trained_copy, {"P1": "train", "P2": "test"})
+    with pytest.raises(LusError, match=r"P2 \(test\)"):
+        lustrain.evaluate("new", workspace=trained_copy)
+
+
+def test_the_card_tells_of_the_data_as_it_was_and_keeps_users_text_as_text(workspace):
+    clips = workspace.read(schemas.CLIPS).sort_values("patient_id")
+    licences = ["CC BY-NC-SA 4.0", "none", None, None, None, "CC0"]
+    stripes.replace(workspace, schemas.CLIPS, clips.assign(licence=licences, scanner="<b>|\n[x](y)"))
+    run = stripes.train("finetune", workspace, steps=1)
+    text = card(run.folder)
+    for words in ("not a medical device", "no commercial use; share adaptations", "Do not pass them on", "own data"):
+        assert words in text
+    assert "public domain" not in text
+    assert r"| hospital | \<b\>\| \[x\](y) | 5 | 5 |" in text
+    assert not any(name in text for name in (*clips["clip_id"], *clips["patient_id"], workspace.root.name))
+
+    stripes.replace(workspace, schemas.REVIEWS, workspace.read(schemas.REVIEWS).assign(labeller_kind="human"))
+    result = lustrain.evaluate(workspace=workspace)
+    assert f"| F1 | {result.f1:.3f} |" in card(run.folder)
+    assert "| stripes | a model: model-labelled | B-lines in 20 frames |" in card(run.folder)
+
+
+def test_evaluating_gives_a_card_to_a_run_that_has_none(trained_copy):
+    assert "DetCo" in card(trained_copy.runs / "pretrain")
+    for name in ("MODEL_CARD.md", "training_data.json"):
+        (trained_copy.runs / "finetune" / name).unlink()
+    stripes.replace(trained_copy, schemas.ANNOTATIONS, trained_copy.read(schemas.ANNOTATIONS).iloc[1:])
+    lustrain.evaluate(workspace=trained_copy)
+    text = card(trained_copy.runs / "finetune")
+    for words in (
+        "the run pretrain, which started from random weights",
+        "Test patients",
+        "Who labelled 1 frame is not",
+    ):
+        assert words in text
+
+
+def test_a_card_that_fails_loses_no_training(workspace, monkeypatch, caplog):
+    monkeypatch.setattr("lustrain.runs.card.model_card", lambda *_: 1 / 0)
+    assert lustrain.load_detector(stripes.train("finetune", workspace, steps=1).folder)
+    assert "card could not be written" in caplog.text

@@ -1,0 +1,211 @@
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import cv2
+import numpy as np
+import pytest
+from pycocotools.coco import COCO
+
+import lusdata
+import lustrain
+from lusdata.errors import LusError
+from lusdata.ingestion.job import ingest
+from lusdata.manifests.frames import frame_id_of
+from lusdata.preprocess.text import ocr
+from lustrain.prediction.clip_score import clip_score
+from tests.dicoms import region_item, write_dicom
+from tests.exports import all_text
+from tests.lusdata.stewardship.test_holding import report_screen
+from tests.lustrain import stripes
+from tests.lustrain.prediction.clips import BOTTOM, REGION, TOP, WIDTH, cine, contents, screens, table
+
+
+def test_detections_are_in_source_pixels_and_a_flicker_is_listed_but_not_counted(predict, detector, scans, out):
+    cine(scans / "a", lines=[[40], [40, 120], [40], [], [40], [40]], site="R2")
+    (clip,) = predict().clips
+    assert (clip.site, clip.n_frames, clip.b_line_count, clip.confluent) == ("R2", 6, 1, False)
+    assert clip.b_line_score == clip_score(list(detector.detect(detector.seen[:], min_score=0, masks=False)), 25)
+    found = table(out, "detections")
+    assert found["frame_index"].tolist() == [0, 1, 1, 2, 4, 5]
+    assert found["track_id"].tolist() == [0, 0, 1, 0, 0, 0]
+    assert found["lasting"].tolist() == [True, True, False, True, True, True]
+    assert found["bbox"][2] == pytest.approx([120, TOP, WIDTH, BOTTOM - TOP], abs=0.5)
+    assert found["centre_line"][2] == pytest.approx([125, TOP, 125, BOTTOM], abs=1)
+    assert set(found["source_sha256"]) == {clip.source_sha256}
+
+
+def test_a_wide_line_is_flagged(predict, scans, out):
+    cine(scans / "a", width=50)
+    assert predict().clips[0].confluent
+    assert table(out, "detections")["confluent"].all()
+
+
+def test_coco_results_load_and_are_in_frame_pixels(predict, scans, out):
+    cine(scans / "a", 2)
+    (clip,) = predict().clips
+    results = COCO(out / "coco_images.json").loadRes(str(out / "coco_results.json"))
+    first = results.imgToAnns[frame_id_of(clip.clip_id, 3)][0]
+    assert len(results.anns) == 8
+    assert first["bbox"] == pytest.approx([80, 120, 40, 320], abs=2)
+    assert results.annToMask(first)[300, 100] == 1
+
+
+def test_bad_inputs_get_a_reason_and_the_others_go_on(detector, lus, scans, out):
+    good = cine(scans / "good")
+    with zipfile.ZipFile(scans / "more.zip", "w") as archive:
+        archive.write(good, "copy")
+    (scans / "cut").write_bytes(good.read_bytes()[:-5000])
+    (scans / "notes.txt").write_text("hello")
+    report_screen(scans / "report", 1)
+    doppler = [region_item(REGION, data_type=2)]
+    write_dicom(scans / "doppler", screens([[40]]), SequenceOfUltrasoundRegions=doppler)
+    result = lus("predict", scans, "--model", "model", "--out", out, "--json")
+    assert result.code == 1
+    assert json.loads(result.out)["files"] == {"scored": 1, "duplicate": 1, "failed": 1, "held": 1, "skipped": 2}
+    files = table(out, "files")
+    assert (files["reason"].notna() == (files["status"] != "scored")).all()
+    assert (len(table(out)), len(table(out, "detections")), len(detector.seen)) == (1, 4, 4)
+    assert not list(out.glob("private/staging"))
+
+
+def test_nothing_identifies_outside_private(predict, scans, out, tmp_path):
+    cine(scans / "Bodufe/x", patient="H7654321", PatientName="Bodufe^Kalira", StudyDate="20200317")
+    (clip,) = predict(pictures=True, video=True).clips
+    public = all_text(out, private=False)
+    assert [word for word in ("Bodufe", "H7654321", "20200317", "2020-03", str(tmp_path)) if word in public] == []
+    assert "H7654321" in (out / "private/clips.csv").read_text()
+    assert (out / "private").stat().st_mode & 0o777 == 0o700
+    assert predict(out=tmp_path / "other").clips[0].patient_id != clip.patient_id
+    assert predict(out=tmp_path / "same", key_file=out / "private/key").clips[0].patient_id == clip.patient_id
+
+
+def test_the_video_decodes_and_shows_the_lines(predict, scans, out):
+    cine(scans / "a", lines=[[40]] * 6 + [[]] * 6)
+    (clip,) = predict(pictures=True, video=True).clips
+    video, frames = cv2.VideoCapture(str(out / f"videos/{clip.clip_id}.webm"), cv2.CAP_FFMPEG), []
+    while (read := video.read())[0]:
+        frames.append(read[1])
+    assert video.get(cv2.CAP_PROP_FPS) == 25
+    (picture,) = (cv2.imread(str(path)) for path in out.glob("pictures/*"))
+    coloured = [bool(np.ptp(frame[:480], axis=2).max() > 80) for frame in (picture, *frames)]
+    assert coloured == [True] * 7 + [False] * 6
+
+
+def test_a_later_visit_is_added_and_earlier_clips_are_not_scored_again(predict, detector, scans, out, tmp_path):
+    cine(scans / "IM1", 3, study=1, StudyDate="20200301")
+    predict()
+    cine(scans / "IM1", 1, study=2, StudyDate="20200130")
+    assert predict().total_clips == 2
+    clips = table(out).sort_values("visit_order")
+    assert clips[["b_line_count", "day"]].to_numpy().tolist() == [[1, 0], [3, 31]]
+    assert (clips["patient_id"].nunique(), len(table(out, "detections"))) == (1, 16)
+    before = all_text(out, private=True)
+    assert predict().reused == 1
+    assert (len(detector.seen), all_text(out, private=True)) == (8, before)
+    assert predict(pictures=True).reused == 0
+    assert (len(list(out.glob("pictures/*"))), len(table(out, "detections"))) == (1, 16)
+
+
+def test_a_pattern_given_later_corrects_a_moved_file(predict, scans, out, tmp_path):
+    cine(scans / "p7_v2_3", patient="")
+    assert predict().clips[0].identity == "study"
+    moved = scans.rename(tmp_path / "moved")
+    (clip,) = predict(moved, patient_pattern=r"p(?P<patient>\d)_(?P<visit>v\d)_(?P<site>\d)").clips
+    assert (clip.identity, clip.site, table(out, "files")["status"].tolist()) == ("path", "3", ["scored"])
+
+
+def test_another_model_or_key_is_never_mixed_in(predict, scans, out, tmp_path):
+    cine(scans / "a")
+    predict(pictures=True)
+    before = contents(out)
+    (tmp_path / "key").write_text("another key of some length")
+    with pytest.raises(LusError, match="another key"):
+        predict(key_file=tmp_path / "key")
+    (tmp_path / "model/weights.safetensors").write_bytes(b"other weights")
+    with pytest.raises(LusError, match="another model"):
+        predict()
+    assert contents(out) == before
+    assert predict(cine(tmp_path / "b"), overwrite=True).total_clips == 1
+    assert not list(out.glob("pictures/*"))
+
+
+def test_counts_from_another_way_of_scoring_are_never_mixed_in(predict, scans, monkeypatch):
+    cine(scans / "a")
+    predict()
+    monkeypatch.setattr("lustrain.prediction.job.SCORING_VERSION", 0)
+    with pytest.raises(LusError, match="way of scoring"):
+        predict()
+
+
+def test_scores_last_only_as_long_as_the_clips_that_they_sum(predict, scans, out):
+    cine(scans / "a", site="L1")
+    predict()
+    scores = lusdata.score_visits(out).table
+    predict()
+    assert scores.exists()
+    predict(cine(scans / "b", site="L2"))
+    assert not scores.exists()
+
+
+def test_a_run_of_the_workspace_wins_over_a_folder_of_its_name(predict, scans, out, tmp_path):
+    ingest(cine(scans / "a"), workspace=tmp_path / "ws")
+    (tmp_path / "ws/runs/model").mkdir(parents=True)
+    (tmp_path / "ws/runs/model/weights.safetensors").write_bytes(b"the workspace's")
+    predict(model="model", workspace=tmp_path / "ws")
+    predict(model="ws/runs/model/weights.safetensors")
+    with pytest.raises(LusError, match="another model"):
+        predict(model="model")
+
+
+def test_the_users_files_stay_and_the_output_is_never_walked(predict, scans, tmp_path):
+    cine(scans / "a")
+    for _ in range(2):
+        assert predict(out=scans, pictures=True).files == {"scored": 1}
+    assert ingest(scans, workspace=tmp_path / "ws").files == {"ingested": 1}
+    with pytest.raises(LusError, match="written by `lus predict`"):
+        predict(scans / "pictures")
+    for taken, message in ((tmp_path / "ws", "is a workspace"), (tmp_path / "ws/data_manifests", "its own clips")):
+        with pytest.raises(LusError, match=message):
+            predict(out=taken, overwrite=True)
+
+
+@pytest.mark.parametrize("wrong", [["missing"], ["empty"], [".", "--model", "none"], [".", "-w", "empty"]])
+def test_a_wrong_call_leaves_nothing(detector, lus, tmp_path, out, wrong):
+    (tmp_path / "empty").mkdir()
+    result = lus("predict", "--model", "model", "--out", out, *wrong)
+    assert (result.code, out.exists()) == (2, False)
+
+
+@pytest.mark.parametrize("error", [LusError("The text model is missing"), RuntimeError("bad protobuf")])
+def test_a_broken_text_model_stops_the_job_and_blames_no_file(predict, scans, tmp_path, monkeypatch, error):
+    def broken(task):
+        raise error
+
+    monkeypatch.setattr(ocr, "_network", broken)
+    report_screen(scans / "a", 1)
+    for job in (predict, lambda: ingest(scans, workspace=tmp_path / "ws")):
+        with pytest.raises(LusError, match="text model"):
+            job()
+    assert table(tmp_path / "ws/data_manifests", "files").empty
+
+
+def test_a_real_detector_and_real_workers_give_a_looped_clip_the_same_result(tmp_path, monkeypatch):
+    monkeypatch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
+    workspace = stripes.make_workspace(tmp_path / "ws")
+    run = stripes.train("finetune", workspace, steps=2, settings={"threshold": 0.05, "reviews": 1})
+    model = shutil.copytree(run.folder, tmp_path / "model")
+    frames = screens([[40], [44, 120], [48], [], [120]])
+    for times in (1, 2, 10):
+        write_dicom(tmp_path / f"scans/{times}", np.roll(np.concatenate([frames] * times), times, 0), region=REGION)
+    clips = lustrain.predict(tmp_path / "scans", model=model, out=tmp_path / "out", device="cpu", workers=1).clips
+    assert len({clip.b_line_count for clip in clips}) == 1
+    assert [clip.b_line_score for clip in clips] == pytest.approx([clips[0].b_line_score] * 3, abs=1e-5)
+    assert len(table(tmp_path / "out", "detections"))
+
+
+def test_the_workers_can_start_before_torch_is_imported():
+    code = "import sys, lustrain, lusdata; lustrain.predict, lusdata.score_visits; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,76 @@
+import re
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from lusdata.errors import LusError
+from lustrain.runs.settings import Preset, parse_assignments
+from lustrain.runs.stage_settings import FinetuneSettings, PretrainSettings
+
+
+@pytest.mark.parametrize("kind", [PretrainSettings, FinetuneSettings])
+@pytest.mark.parametrize("preset", get_args(Preset))
+def test_written_settings_read_back_the_same(kind, preset, tmp_path):
+    settings = kind.resolve([{"preset": preset}]).for_frames(10)
+    (tmp_path / "settings.toml").write_text(settings.to_toml())
+    assert kind.resolve([kind.read(tmp_path / "settings.toml")]) == settings
+
+
+def test_the_paper_preset_has_the_published_settings():
+    first, second = (kind.resolve([{"preset": "paper"}]) for kind in (PretrainSettings, FinetuneSettings))
+    assert (first.architecture, first.backbone, first.use_train_frames) == ("resnet50", "random", False)
+    assert (first.optimiser, first.learning_rate, first.batch_size, first.epochs) == ("sgd", 0.015, 4, 200)
+    assert (first.queue_size, first.key_momentum, first.temperature) == (65536, 0.999, 0.2)
+    assert (first.view_size, first.patch_size, first.level_weights) == (224, 64, (0.1, 0.4, 0.7, 1.0))
+    assert first.for_frames(4407).steps == 220_350
+    assert (second.box_loss, second.iou_loss_weight, second.masks, second.threshold) == ("eiou", 1, True, 0.5)
+    assert (second.steps, second.learning_rate, second.frozen_stages) == (90_000, 0.02, 0)
+
+
+def test_later_layers_win_and_steps_displace_epochs():
+    settings = PretrainSettings.resolve([{"preset": "paper", "seed": 1}, {"seed": 2, "steps": 5}])
+    assert (settings.seed, settings.steps, settings.epochs, settings.batch_size) == (2, 5, None, 4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"seed = 7", b"[finetune]\nseed = 7", b"\xef\xbb\xbfseed = 7\r\n[pretrain]\r\nseed = 1\r\n[finetune]\r\n"],
+)
+def test_a_file_may_be_flat_or_have_tables(text, tmp_path):
+    (tmp_path / "mine.toml").write_bytes(text)
+    assert FinetuneSettings.read(tmp_path / "mine.toml") == {"seed": 7}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learnig_rate = 1", "no setting `learnig_rate` .did you mean `learning_rate`"),
+        ("learning_rate = nan", "`learning_rate` is nan"),
+        ("steps = 0", "`steps` is 0"),
+        ("steps = 1\nepochs = 1", "one way"),
+        ("box_loss = 'giou'", "'eiou', 'iou' or 'smooth_l1'"),
+        ("strides = [8, 32, 64]", "double each time"),
+        ("strides = [8]", "one list for each"),
+        ("preset = 'tiny'", "no preset 'tiny'"),
+        ("[fine_tune]\nseed = 1", r"under \[finetune\]"),
+        ("[pretrain]\nseed = 1", r"under \[finetune\]"),
+        ("seed: 1", "TOML"),
+    ],
+)
+def test_a_wrong_setting_is_named(text, message, tmp_path):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(LusError, match=message):
+        FinetuneSettings.resolve([FinetuneSettings.read(tmp_path / "mine.toml")])
+
+
+def test_assignments():
+    texts = ["a=1e-3", "b = iou", "c=[1, 2]", "d=false"]
+    assert parse_assignments(texts) == {"a": 0.001, "b": "iou", "c": [1, 2], "d": False}
+    with pytest.raises(LusError, match="KEY=VALUE"):
+        parse_assignments(["steps"])
+
+
+def test_the_manual_names_every_setting():
+    named = set(re.findall(r"`(\w+)`", (Path(__file__).parents[3] / "docs/training.md").read_text(encoding="utf-8")))
+    assert {*PretrainSettings.model_fields, *FinetuneSettings.model_fields} <= named

@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from lusdata.manifests import schemas
+from tests.lustrain import stripes
+
+pytestmark = pytest.mark.usefixtures("no_curves")
+
+
+def test_each_command_says_what_it_did_and_what_comes_next(workspace, lus):
+    first = lus(*stripes.arguments("pretrain", workspace, 1), "--name", "mine")
+    assert first.code == 0
+    assert "layer4" in first.out
+    assert first.out.endswith(f"Next: lus finetune --preset demo --backbone mine -w '{workspace.root}'\n")
+    second = lus(*stripes.arguments("finetune", workspace, 1), "--backbone", "mine")
+    assert "Backbone from: the run mine" in second.out
+    assert second.out.endswith(f"Next: lus evaluate -w '{workspace.root}'\n")
+    assert json.loads(lus("finetune", "-w", workspace.root, "--resume", "--json").out)["frames"] == 16
+
+
+@pytest.mark.parametrize(
+    ("emptied", "command", "advice"),
+    [
+        (schemas.SPLITS, "pretrain", "lus split --by-patient"),
+        (schemas.SPLITS, "finetune", "lus split --by-patient"),
+        (schemas.SPLITS, "evaluate", "lus split --by-patient"),
+        (schemas.REVIEWS, "finetune", "lus labels import"),
+        (schemas.ANNOTATIONS, "finetune", "no labelled B-line"),
+        (schemas.RATINGS, "finetune", "lus pretrain"),
+        (schemas.RATINGS, "evaluate", "lus finetune"),
+    ],
+)
+def test_a_stage_run_too_early_names_the_command_that_comes_first(workspace, lus, emptied, command, advice):
+    stripes.replace(workspace, emptied, emptied.rows())
+    result = lus(command, "-w", workspace.root)
+    assert result.code == 2
+    assert advice in result.err
+    assert not list(workspace.runs.glob("*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["pretrain", "--device", "tpu"], "no device 'tpu'"),
+        (["pretrain", "--device", "cuda:63"], "no CUDA device"),
+        (["pretrain", "--device", "cpu", "--set", "precision=float16"], "needs a CUDA device"),
+        (["pretrain", "--device", "cpu", "--devices", "3"], "batch_size=33"),
+        (["pretrain", "--config", "absent.toml"], "absent.toml"),
+        (["pretrain", "--resume", "--overwrite"], "either"),
+        (["finetune", "--set", "step=3"], "did you mean `steps`"),
+        (["evaluate", "--split", "dev"], "no split 'dev'"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_work(template, lus, arguments, message):
+    result = lus(*arguments, "-w", template.root)
+    assert result.code == 2
+    assert message in result.err
+
+
+def test_a_backbone_is_no_detector(trained, lus):
+    assert "not a detector" in lus("evaluate", "pretrain", "-w", trained.root).err
+
+
+def test_the_package_and_the_commands_import_without_torch():
+    code = "import sys, lustrain, luscli.main; sys.exit('torch' in sys.modules)"
+    assert subprocess.call([sys.executable, "-c", code]) == 0

@@ -1,0 +1,85 @@
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lustrain.models.ranks import Ranks
+from lustrain.runs.settings import Settings
+from lustrain.training.optimiser import Optimiser, rate_factor
+from tests.lustrain import stripes
+
+both_stages = pytest.mark.parametrize("stage", ["pretrain", "finetune"])
+
+
+@both_stages
+def test_bfloat16_steps_and_agrees_with_float32(template, stage):
+    results = []
+    for precision in ("float32", "bfloat16"):
+        trainer, batch = stripes.trainer(stage, template, precision=precision)
+        results.append(trainer.step(0, batch(0))[0].item())
+        trained = [parameter for parameter in trainer.task.model.parameters() if parameter.requires_grad]
+        assert all(parameter.grad.isfinite().all() and parameter.grad.any() for parameter in trained)
+    assert results[0] != results[1]
+    assert results[0] == pytest.approx(results[1], rel=0.1)
+
+
+@both_stages
+def test_a_step_has_nothing_that_would_make_the_host_wait_for_a_gpu(template, stage):
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, arguments=(), options=None):
+            names.add(operator.overloadpacket.__name__)
+            assert not {torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded} & set(operator.tags)
+            if operator.overloadpacket.__name__.startswith("index"):
+                indices = arguments[1] if isinstance(arguments[1], list) else []
+                assert all(index is None or index.dtype != torch.bool for index in indices)
+            return operator(*arguments, **options or {})
+
+    trainer, batch = stripes.trainer(stage, template)
+    names, first = set(), batch(0)
+    # A tensor that is made without naming its device lands on `meta`, and fails when it meets the others.
+    with torch.device("meta"), Spy():
+        loss = trainer.task.model(first)["loss"]
+        loss.backward()
+    assert loss.isfinite()
+    assert "convolution_backward" in names
+    assert not names & {"nonzero", "masked_select", "lift_fresh", "_unique2", "repeat_interleave"}
+
+
+@pytest.mark.parametrize(
+    ("stage", "shrunk"),
+    [
+        ("pretrain", {"batch_size": 1, "sub_batches": 1, "view_size": 64, "patch_size": 32, "queue_size": 64}),
+        ("finetune", {"batch_size": 1, "sub_batches": 1, "input_width": 128, "input_height": 100, "mask_samples": 2}),
+    ],
+)
+def test_the_paper_preset_builds_and_steps(template, stage, shrunk):
+    trainer, batch = stripes.trainer(stage, template, preset="paper", **shrunk)
+    stem = next(trainer.task.model.parameters())
+    before = stem.clone()
+    assert trainer.step(0, batch(0)).isfinite().all()
+    assert not torch.equal(stem, before)
+
+
+@pytest.mark.parametrize("kind", ["sgd", "adamw"])
+def test_flat_buffers_give_the_steps_of_pytorchs_own_optimiser(template, kind):
+    changes = {"optimiser": kind, "weight_decay": 0.1, "max_gradient_norm": 0.5, "warmup": 0.5, "steps": 4}
+    settings = stripes.trainer("finetune", template, **changes)[0].settings
+    ours, plain = (torch.nn.Conv2d(3, 5, 3, bias=False).to(memory_format=torch.channels_last) for _ in range(2))
+    plain.load_state_dict(ours.state_dict())
+    optimiser = Optimiser(ours, settings, Ranks(torch.device("cpu")))
+    options = {"params": plain.parameters(), "weight_decay": 0.1}
+    reference = torch.optim.SGD(momentum=0.9, **options) if kind == "sgd" else torch.optim.AdamW(**options)
+    for step, pictures in enumerate(torch.rand(4, 2, 3, 6, 6)):
+        optimiser.backward(ours(pictures).square().sum())
+        optimiser.step(step)
+        reference.zero_grad()
+        plain(pictures).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
+        reference.param_groups[0]["lr"] = settings.learning_rate * rate_factor(settings, step)
+        reference.step()
+    assert torch.allclose(ours.weight, plain.weight, atol=1e-6)
+
+
+def test_the_papers_schedule():
+    settings = Settings.model_construct(steps=90_000, warmup=1 / 90, schedule="drops")
+    factors = [rate_factor(settings, step) for step in (0, 499, 999, 59_999, 60_000, 79_999, 80_000)]
+    assert factors == pytest.approx([0.001, 0.5, 1, 1, 0.1, 0.1, 0.01])
