@@ -1,5 +1,10 @@
-"""Zip archives, one member at a time."""
+"""List and unpack the members of zip archives, one at a time. Scans and labels are both read through here.
 
+A broken archive, a zip bomb or a member that cannot be unpacked safely raises `DamagedFileError`. Its reason names no
+file, so the caller says which one it was.
+"""
+
+import io
 import os
 import re
 import shutil
@@ -8,6 +13,7 @@ import zipfile
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 from lusdata.errors import DamagedFileError
 from lusdata.sources.guards import damaged_on_error, without_warnings
@@ -43,8 +49,27 @@ def list_members(path: Path) -> list[Member]:
     return [Member(name, entry.file_size, entry.CRC) for name, entry in _open(path)[1].items()]
 
 
+def read_member(path: Path, name: str) -> bytes:
+    """Unpack one member into memory. Check its `size_bytes` first: it may be as large as `MAX_MEMBER_BYTES`."""
+    content = io.BytesIO()
+    _unpack(path, name, content)
+    return content.getvalue()
+
+
 def extract_member(path: Path, name: str, folder: Path) -> Path:
     """Unpack one member into a new file in `folder`, which the caller deletes. Of its name, only the suffix is used."""
+    suffix = re.search(r"(?i)(\.nii)?\.[a-z][a-z0-9]{0,6}\Z", name, re.ASCII)
+    descriptor, target = tempfile.mkstemp(suffix[0] if suffix else "", "member-", folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            _unpack(path, name, file)
+    except BaseException:
+        Path(target).unlink()
+        raise
+    return Path(target)
+
+
+def _unpack(path: Path, name: str, target: BinaryIO) -> None:
     archive, entries = _open(path)
     if (entry := entries.get(name)) is None:
         raise DamagedFileError("no longer in its archive")
@@ -56,18 +81,10 @@ def extract_member(path: Path, name: str, folder: Path) -> Path:
     if entry.file_size > MAX_MEMBER_BYTES:
         raise DamagedFileError(f"larger than the limit of {MAX_MEMBER_BYTES // 10**9} GB for a file in an archive")
     check_expansion(entry.compress_size, entry.file_size)
-    suffix = re.search(r"(?i)(\.nii)?\.[a-z][a-z0-9]{0,6}\Z", name, re.ASCII)
-    descriptor, target = tempfile.mkstemp(suffix[0] if suffix else "", "member-", folder)
-    try:
-        with os.fdopen(descriptor, "wb") as file, damaged_on_error("corrupt in its archive"):
-            with archive.open(entry) as member:
-                shutil.copyfileobj(member, file, 1 << 20)
-            if file.tell() != entry.file_size:
-                raise EOFError("shorter than declared")
-    except BaseException:
-        Path(target).unlink()
-        raise
-    return Path(target)
+    with damaged_on_error("corrupt in its archive"), archive.open(entry) as member:
+        shutil.copyfileobj(member, target, 1 << 20)
+        if target.tell() != entry.file_size:
+            raise EOFError("shorter than declared")
 
 
 def _open(path: Path) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:

@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from lusdata.geometry import Grey, Rect
 
+UNIX_EPOCH = date(1970, 1, 1)
+
 
 class Mode(StrEnum):
     """What the screen shows. Only `B_MODE` clips are trained on."""
@@ -68,6 +70,17 @@ class Clip:
     frames: Callable[[], Iterator[Grey]]
     """Each call streams the frames from the first, each a new array. Raises `DamagedFileError` where one is broken."""
     subject: Subject = field(default_factory=Subject)
+
+
+def is_placeholder_date(day: date) -> bool:
+    """Whether this is a date that scanners and anonymisers write when they have none.
+
+    They write the day from which their calendar counts, such as 1858-11-17, 1899-12-30 or 1970-01-01.
+
+    >>> is_placeholder_date(date(1900, 1, 1)), is_placeholder_date(date(1950, 1, 1))
+    (True, False)
+    """
+    return day <= date(1900, 1, 1) or day in (date(1901, 1, 1), date(1904, 1, 1), UNIX_EPOCH)
 
 
 def plausible_frame_rate(rate_hz: float) -> float | None:

@@ -5,11 +5,10 @@ from datetime import date
 
 from pydicom.dataset import Dataset
 
-from lusdata.sources.clip import Subject
+from lusdata.sources.clip import UNIX_EPOCH, Subject, is_placeholder_date
 from lusdata.sources.dicom import tags
 
 _YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
-_LAST_EPOCHS = (date(1900, 1, 1), date(1901, 1, 1), date(1904, 1, 1))
 _LONGEST_LIFE_YEARS = 120
 
 
@@ -51,8 +50,7 @@ def _seconds(text: str) -> float | None:
 
 
 def _is_placeholder(birth_date: date | None) -> bool:
-    """Scanners and anonymisers write the day from which their calendar counts: 1900-01-01, 1899-12-30, 1858-11-17."""
-    return birth_date is not None and (birth_date <= _LAST_EPOCHS[0] or birth_date in _LAST_EPOCHS)
+    return birth_date is not None and birth_date != UNIX_EPOCH and is_placeholder_date(birth_date)
 
 
 def _age_years(text: str, birth_date: date | None, study_date: date | None) -> float | None:
@@ -63,7 +61,7 @@ def _age_years(text: str, birth_date: date | None, study_date: date | None) -> f
     if _is_placeholder(birth_date) and stated == counted:
         return None  # The scanner worked the age out from the placeholder.
     # Unix's first day is also some people's birthday: it can tie their ids, but cannot vouch for an age.
-    if _is_placeholder(birth_date) or birth_date == date(1970, 1, 1):
+    if _is_placeholder(birth_date) or birth_date == UNIX_EPOCH:
         counted = None
     return next((age for age in (stated, counted) if age is not None and age <= _LONGEST_LIFE_YEARS), None)
 

@@ -6,7 +6,7 @@ import pytest
 
 from lusdata.errors import DamagedFileError
 from lusdata.sources import limits
-from lusdata.sources.archives import Member, extract_member, is_archive, list_members
+from lusdata.sources.archives import Member, extract_member, is_archive, list_members, read_member
 from tests.dicoms import write_dicom
 from tests.lusdata.sources.media import grey_frames, rewrite
 
@@ -107,4 +107,7 @@ def test_a_bad_member_fails_alone_and_leaves_nothing(tmp_path, folder, offset, v
     with pytest.raises(DamagedFileError, match=reason):
         extract_member(path, "bad", folder)
     assert not list(folder.iterdir())
+    with pytest.raises(DamagedFileError, match=reason):
+        read_member(path, "bad")
+    assert read_member(path, "good") == b"y"
     assert extract_member(path, "good", folder).read_text() == "y"
