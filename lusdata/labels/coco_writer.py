@@ -1,0 +1,80 @@
+"""Writing COCO: exported labels, frames to label, and a detector's results.
+
+All three use frame pixels and the same image ids, so results can be scored against exported labels with pycocotools.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lusdata.disk import write_durably
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
+from lusdata.labels.shapes import BLine
+from lusdata.manifests.frames import frame_id_of, frame_path
+from lusdata.manifests.schemas import B_LINE_CATEGORY_ID
+
+Entry = dict[str, object]
+"""One item of a COCO list."""
+
+CATEGORIES: Sequence[Entry] = ({"id": B_LINE_CATEGORY_ID, "name": "B-line", "supercategory": "artefact"},)
+
+
+def image_entry(clip_id: str, frame_index: int, /, **more_fields: object) -> Entry:
+    """The entry of `images` for one frame. Its `file_name` has no folder."""
+    return {
+        "id": frame_id_of(clip_id, frame_index),
+        "file_name": frame_path(clip_id, frame_index).rpartition("/")[2],
+        "width": FRAME_WIDTH,
+        "height": FRAME_HEIGHT,
+        **more_fields,
+    }
+
+
+def annotation_entry(frame_id: int, b_line: BLine, /, **more_fields: object) -> Entry:
+    """The entry of `annotations` for one labelled B-line, without its `id`."""
+    return {
+        "image_id": frame_id,
+        "category_id": B_LINE_CATEGORY_ID,
+        "bbox": b_line.bbox,
+        "area": b_line.area,
+        "segmentation": [list(polygon) for polygon in b_line.polygons],
+        "iscrowd": int(b_line.crowd),
+        **more_fields,
+    }
+
+
+def result_entry(frame_id: int, box_xywh: ArrayLike, outline_xy: ArrayLike, confidence: float) -> Entry:
+    """One detection, as `COCO.loadRes` reads it."""
+    return {
+        "image_id": frame_id,
+        "category_id": B_LINE_CATEGORY_ID,
+        "bbox": np.ravel(box_xywh).round(2).tolist(),
+        "score": confidence,
+        "segmentation": [np.ravel(outline_xy).round(2).tolist()],
+    }
+
+
+def write_coco(path: Path, content: Mapping[str, object] | Iterable[Entry]) -> None:
+    """Write a data set (a mapping) or a list of results, in one step.
+
+    Any list may be given as a generator, which is written an entry at a time and so is never in memory whole.
+    """
+    write_durably(path, map(str.encode, _pieces(content, end="\n")))
+
+
+def _pieces(value: object, end: str = "") -> Iterator[str]:
+    if isinstance(value, Mapping):
+        yield "{"
+        for number, (key, part) in enumerate(value.items()):
+            yield f"{', ' if number else ''}{json.dumps(key)}: "
+            yield from _pieces(part)
+        yield "}" + end
+    elif isinstance(value, Iterable) and not isinstance(value, str):
+        yield "["
+        yield from (f"{',' if number else ''}\n{json.dumps(entry)}" for number, entry in enumerate(value))
+        yield "\n]" + end
+    else:
+        yield json.dumps(value)
