@@ -65,7 +65,7 @@ class Overlays:
         reading, canvas = self._reading, self._background.copy()
         picture = canvas[:FRAME_HEIGHT]
         picture[:] = cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR)
-        lines, lasting = reading.lines[index], reading.tracks.lasting[reading.tracks.ids[index]]
+        lines, lasting = reading.lines[index], reading.tracks.persistent[reading.tracks.ids[index]]
         for row, shape in enumerate(reading.shapes[index]):
             colour = _COLOURS["flicker" if not lasting[row] else "confluent" if shape.confluent else "B-line"]
             put_line(picture, shape.outline, colour, closed=True)

@@ -38,7 +38,7 @@ class Reading:
     @property
     def key_frame(self) -> int:
         """Of the frames that reach the count, the one whose lasting lines are clearest."""
-        lasting = [self.tracks.lasting[ids] for ids in self.tracks.ids]
+        lasting = [self.tracks.persistent[ids] for ids in self.tracks.ids]
         clearness = np.array([own.scores[kept].sum() for own, kept in zip(self.lines, lasting, strict=True)])
         return int(np.where(self.tracks.visible == self.tracks.count, clearness, -1).argmax())
 
@@ -49,7 +49,7 @@ class Reading:
         return {
             "b_line_count": self.tracks.count,
             "b_line_score": self.score,
-            "confluent": bool((self.tracks.lasting & (votes > 0)).any()),
+            "confluent": bool((self.tracks.persistent & (votes > 0)).any()),
             "key_frame_index": self.key_frame,
         }
 

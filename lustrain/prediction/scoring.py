@@ -86,5 +86,5 @@ def _detection_rows(clip: Record, reading: Reading, placement: Placement) -> Ite
                 "width": round(shape.width / placement.scale, 2),
                 "confluent": shape.confluent,
                 "track_id": ids[rank],
-                "lasting": reading.tracks.lasting[ids[rank]],
+                "lasting": reading.tracks.persistent[ids[rank]],
             }

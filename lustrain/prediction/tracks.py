@@ -1,4 +1,4 @@
-"""Linking detections over time, and a clip's count: the most lasting lines that are visible at once.
+"""Linking detections over time, and a clip's count: the most persistent lines that are visible at once.
 
 A clip is taken as a loop, its first frame following its last, and every rule looks only at nearby frames. So neither
 the frame at which the loop starts nor the number of times that it is repeated can change the count.
@@ -26,17 +26,17 @@ class Linking:
     gap_s: float = 0.12
     """A line may go unseen for this long, and always for one frame."""
     window_s: float = 0.3
-    """A line lasts if it is seen in more than half the frames of some stretch this long, and of at least four."""
+    """A line is persistent if it is seen in more than half the frames of some stretch this long, and of at least four."""
 
 
 @dataclass(frozen=True)
 class Tracks:
     ids: list[NDArray[np.intp]]
     """For each frame, the track of each of its detections. Tracks are numbered from 0 as they first appear."""
-    lasting: NDArray[np.bool_]
+    persistent: NDArray[np.bool_]
     """For each track."""
     visible: NDArray[np.intp]
-    """For each frame, the lasting lines in it. A line is there in the frames that miss it."""
+    """For each frame, the persistent lines in it. A line is there in the frames that miss it."""
 
     @property
     def count(self) -> int:
@@ -56,13 +56,13 @@ def link(boxes: Sequence[Boxes], frame_rate_hz: float | None, rules: Linking | N
     for _ in range(half):
         span += np.where(following[ahead] < 0, np.inf, lags[ahead])
         ahead = following[ahead]
-    lasting = np.bincount(ids, span < 2 * half) > 0
+    persistent = np.bincount(ids, span < 2 * half) > 0
 
     frames = np.repeat(np.arange(len(boxes)), np.diff(starts))
     visible = np.zeros(len(boxes), np.intp)
     for step in range(lags.max(initial=1)):
-        np.add.at(visible, (frames[lasting[ids] & (step < lags)] + step) % len(boxes), 1)
-    return Tracks([ids[start:end] for start, end in pairwise(starts)], lasting, visible)
+        np.add.at(visible, (frames[persistent[ids] & (step < lags)] + step) % len(boxes), 1)
+    return Tracks([ids[start:end] for start, end in pairwise(starts)], persistent, visible)
 
 
 def _successors(

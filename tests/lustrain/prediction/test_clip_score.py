@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lustrain.detections import Detections
-from lustrain.prediction.clip_score import beam_coherence, clip_score, thumbnail
+from lustrain.prediction.clip_score import beam_coherence, clip_probability, thumbnail
 
 ROWS, COLUMNS = np.mgrid[:480, :616].astype(np.float32)
 
@@ -21,9 +21,9 @@ def clip(*, line=0, slide=20, slant=0.0, frames=12):
 SPECKLE, SLIDING = list(clip()), list(clip(line=30))
 
 
-def found(thumbnails, score=None):
-    scores = np.array([score] if score else [])
-    return [Detections(np.zeros((len(scores), 4)), scores, thumbnail=own) for own in thumbnails]
+def probability(thumbnails, confidence=0.0, rate_hz=25):
+    found = Detections(np.zeros((0, 4)), np.zeros(0), best_confidence=confidence)
+    return clip_probability([found] * len(thumbnails), thumbnails, rate_hz)
 
 
 def test_only_a_line_that_moves_is_coherent_whatever_its_slant():
@@ -43,17 +43,17 @@ def test_gain_and_a_black_frame_change_nothing():
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(1, 12), st.integers(0, 11), st.sampled_from([2, 3, 50]), st.sampled_from([None, 1, 8, 60, 1e9]))
 def test_looping_a_clip_from_any_frame_keeps_its_score(length, start, times, rate_hz):
-    once = found(SLIDING[:length], 0.3)
+    once = SLIDING[:length]
     looped = (once[start % length :] + once[: start % length]) * times
-    assert clip_score(looped, rate_hz) == pytest.approx(clip_score(once, rate_hz), abs=1e-4)
+    assert probability(looped, 0.3, rate_hz) == pytest.approx(probability(once, 0.3, rate_hz), abs=1e-4)
 
 
 def test_a_still_and_a_frozen_clip_go_by_their_detections():
     assert beam_coherence(SLIDING[:1] * 9, 25) is None
-    assert clip_score(found(SLIDING[:1], 0.4), None) < 0.5 < clip_score(found(SLIDING[:1], 0.6), None)
+    assert probability(SLIDING[:1], 0.4) < 0.5 < probability(SLIDING[:1], 0.6)
 
 
 def test_either_kind_of_evidence_lifts_a_clip_above_a_half():
-    assert clip_score(found(SPECKLE), 25) < 0.3
-    assert clip_score(found(SPECKLE, 0.9), 25) > 0.5
-    assert 0.5 < clip_score(found(SLIDING), 25) < clip_score(found(SLIDING, 0.9), 25) < 1
+    assert probability(SPECKLE) < 0.3
+    assert probability(SPECKLE, 0.9) > 0.5
+    assert 0.5 < probability(SLIDING) < probability(SLIDING, 0.9) < 1

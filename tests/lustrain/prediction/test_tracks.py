@@ -58,7 +58,7 @@ def test_a_line_that_slides_keeps_its_track_beside_a_flicker():
     frames = [[10 * n] for n in range(20)]
     frames[5].insert(0, 500)
     tracks = link(boxes(frames), 25)
-    assert (tracks.count, tracks.lasting.tolist(), tracks.ids[5].tolist()) == (1, [True, False], [1, 0])
+    assert (tracks.count, tracks.persistent.tolist(), tracks.ids[5].tolist()) == (1, [True, False], [1, 0])
 
 
 def test_lasting_is_a_matter_of_time():
