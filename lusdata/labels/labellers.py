@@ -55,7 +55,7 @@ def _tidy(name: str) -> str:
 
 
 def checked_kind(kind: str) -> str:
-    if kind not in LabellerKind:
+    if kind not in tuple(LabellerKind):
         raise LusError(f"A labeller's kind is one of {', '.join(LabellerKind)}, not {kind!r}.")
     return kind
 
