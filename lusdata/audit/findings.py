@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 
+from lusdata.advice import Advice
 from lusdata.display import Displayed
 
 MAX_ITEMS = 100
@@ -95,23 +96,23 @@ class Audit(Displayed):
 
 
 def errors(
-    check: str, items: Iterable[object], message: str, advice: str, *, stays_behind: bool = False
+    check: str, items: Iterable[object], message: str, advice: str | Advice, *, stays_behind: bool = False
 ) -> list[Finding]:
     """One finding about `items`, or none if there are none. Text from the workspace goes in `items` alone."""
     return _findings(Level.ERROR, check, items, message, advice, stays_behind)
 
 
 def warnings(
-    check: str, items: Iterable[object], message: str, advice: str, *, stays_behind: bool = False
+    check: str, items: Iterable[object], message: str, advice: str | Advice, *, stays_behind: bool = False
 ) -> list[Finding]:
     """As `errors`."""
     return _findings(Level.WARNING, check, items, message, advice, stays_behind)
 
 
 def _findings(
-    level: Level, check: str, items: Iterable[object], message: str, advice: str, stays_behind: bool
+    level: Level, check: str, items: Iterable[object], message: str, advice: str | Advice, stays_behind: bool
 ) -> list[Finding]:
-    found = list(items)
+    found, advice = list(items), Advice.joined([advice]).for_shell()
     # A file's name need not be valid Unicode.
     first = tuple(str(item).encode(errors="replace").decode() for item in found[:MAX_ITEMS])
     return [Finding(check, level, message, advice, len(found), first, stays_behind)] if found else []

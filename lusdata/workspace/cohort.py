@@ -1,31 +1,47 @@
-"""Which patients belong together, and which frames may be used."""
+"""The cohort: which patients must stay on one side of a split, which frames may be used, and how many there are."""
 
 from collections.abc import Collection
 from itertools import pairwise
 
 import pandas as pd
 
+from lusdata.advice import Advice, Command
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, SPLITS
+from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, SPLITS, Identity, LinkReason
 from lusdata.workspace.workspace import Workspace
 
-UNKNOWN_IDENTITIES = ("study", "file")
+UNKNOWN_IDENTITIES = (Identity.STUDY, Identity.FILE)
 """Patients with one of these as their `identity` join no split."""
 
 SIDES = {"pretrain": "train", "train": "train", "val": "val", "test": "test"}
-"""`pretrain` and `train` are one side: both are learnt from."""
+"""Each split's side. `pretrain` and `train` are one side, since a model learns from both."""
 
 NO_SPLIT = "no split"
 
-PLACE_UNKNOWN = "Say who they are with `lus patients link`, or that each is someone else with `lus patients confirm`."
-FILL_SPLITS = (
-    "Add hospital or labelled patients and run `lus split` again. With three or more unlinked patients, "
-    "`lus split --reshuffle` also fills it."
+PLACE_UNKNOWN = Advice(
+    "Say who they are with {}, or that each is someone else with {}.", Command.PATIENTS_LINK, Command.PATIENTS_CONFIRM
+)
+FILL_SPLITS = Advice(
+    "Add hospital or labelled patients and run {} again. With three or more unlinked patients, {} also fills it.",
+    Command.SPLIT,
+    Command.SPLIT(reshuffle=True),
 )
 
 
+def for_shared_copy(advice: Advice) -> Advice:
+    """The advice as it applies without private/: the steward is named in place of commands that cannot work there.
+
+    Of sentences that were put together with `Advice.joined`, only those that name such a command are left out.
+    """
+    if not advice.needs_private:
+        return advice
+    sentences = () if "".join(advice.pieces).strip() else advice.parts
+    kept = [sentence for sentence in sentences if not Advice("{}", sentence).needs_private]
+    return Advice.joined([*kept, "Ask the steward of the original workspace for what needs private/."])
+
+
 def linked_groups(links: pd.DataFrame) -> dict[str, str]:
-    """For each linked patient, the least id among all the patients that links tie them to."""
+    """Map each linked patient to their group, which is named after the least patient id in it."""
     parent: dict[str, str] = {}
 
     def root(patient: str) -> str:
@@ -41,20 +57,20 @@ def linked_groups(links: pd.DataFrame) -> dict[str, str]:
 
 
 def bridging_links(all_links: pd.DataFrame, kept_links: pd.DataFrame, patient_ids: Collection[str]) -> pd.DataFrame:
-    """Links for patients who were tied through a clip or patient that is being left out."""
+    """New links that keep `patient_ids` together where only a clip or patient that is being left out joined them."""
     before, after = linked_groups(all_links), linked_groups(kept_links)
     pieces: dict[str, set[str]] = {}
     for patient_id in before.keys() & set(patient_ids):
         pieces.setdefault(before[patient_id], set()).add(after.get(patient_id, patient_id))
     return LINKS.rows(
-        {"patient_id": one, "other_patient_id": other, "reason": "through_omitted"}
+        {"patient_id": one, "other_patient_id": other, "reason": LinkReason.THROUGH_OMITTED}
         for group in pieces.values()
         for one, other in pairwise(sorted(group))
     )
 
 
 def leaks(splits: pd.DataFrame, links: pd.DataFrame) -> list[dict[str, str]]:
-    """Each group of linked patients that lies on two sides or in two folds, as patient to split."""
+    """The groups of linked patients that lie on two sides or in two folds. Each maps its patients to their splits."""
     groups = linked_groups(links)
     group = splits["patient_id"].map(lambda patient_id: groups.get(patient_id, patient_id))
     spread = splits.assign(side=splits["split"].map(SIDES)).groupby(group)[["side", "fold"]].transform("nunique")
@@ -70,10 +86,10 @@ def require_sound_split(workspace: Workspace) -> None:
     workspace.require_clips()
     splits = workspace.read(SPLITS)
     if splits.empty:
-        raise LusError("No patient is in a split yet. Run `lus split --by-patient` first.")
+        raise LusError("No patient is in a split yet.", "Run {} first.", Command.SPLIT)
     if found := leaks(splits, workspace.read(LINKS)):
         members = ", ".join(f"{patient} ({split})" for patient, split in found[0].items())
-        raise LusError(f"The split leaks: {members} are linked. Run `lus split --by-patient` for the ways out.")
+        raise LusError(f"The split leaks: {members} are linked.", "Run {} for the ways out.", Command.SPLIT)
 
 
 def is_usable(clips: pd.DataFrame) -> "pd.Series[bool]":
@@ -91,3 +107,9 @@ def usable_frames(workspace: Workspace, *, all_modes: bool = False) -> pd.DataFr
     clips = clips[~clips["excluded"] if all_modes else is_usable(clips)].drop(columns=["mode", "excluded"])
     splits = workspace.read(SPLITS, ["patient_id", "split", "fold"])
     return workspace.read(FRAMES).merge(clips.merge(splits, on="patient_id", how="left"), on="clip_id")
+
+
+def count_by(clips: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """The number of `patients`, `clips` and `frames` for each combination of values in `columns`."""
+    groups = clips.groupby(list(columns), as_index=False)
+    return groups.agg(patients=("patient_id", "nunique"), clips=("clip_id", "size"), frames=("n_frames", "sum"))

@@ -102,7 +102,7 @@ class Status(Displayed):
             first = "" if self.total.labelled_frames else " If you have labels, `lus labels import PATH` first."
             return f"`lus split --by-patient` to assign the patients who are in no split.{first}"
         if set(self.splits) == {NO_SPLIT}:
-            return f"`lus patients list` shows the unknown patients. {PLACE_UNKNOWN}"
+            return f"`lus patients list` shows the unknown patients. {PLACE_UNKNOWN.for_shell()}"
         return None
 
     def _model_step(self) -> str:

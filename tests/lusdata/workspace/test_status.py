@@ -60,7 +60,7 @@ def test_counts_by_source_and_split(mixed):
     assert status.total == Size(3, 5, 10, 2, 2)
     assert status.sources == {"hospital": Size(2, 3, 6, 1, 2), "pocus": Size(1, 2, 4, 1, 0)}
     assert status.splits == {"train": Size(1, 1, 2, 1, 2), "test": Size(1, 1, 2, 1, 0), "no split": Size(1, 1, 2, 0, 0)}
-    assert status.files == {"ingested": 5, "duplicate": 0, "skipped": 0, "held": 1, "failed": 1}
+    assert status.files == {"ingested": 5, "predicted": 0, "duplicate": 0, "skipped": 0, "held": 1, "failed": 1}
     assert (status.unused_clips, status.unknown_patients, status.unsplit_patients, status.unsigned_clips) == (
         2,
         1,
