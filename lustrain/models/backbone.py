@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.resnet import BasicBlock, Bottleneck
 
-from lustrain.runs.settings import Architecture
+from lustrain.runs.settings import Architecture, Settings
 
 STRIDES = (4, 8, 16, 32)
 """Of layer1 to layer4, in input pixels."""
@@ -55,6 +55,18 @@ class ResNet(nn.Module):
         for part in parts[:stages]:
             for module in part:
                 module.requires_grad_(False)
+
+
+Backbone = ResNet
+"""The type to name elsewhere. Rely only on calling it and on `channels`."""
+
+
+def build_backbone(settings: Settings) -> Backbone:
+    """The run's backbone with random weights, and already without its last level if the run does not use that."""
+    backbone = ResNet(settings.architecture)
+    if not settings.uses_layer4:
+        backbone.drop_layer4()
+    return backbone
 
 
 def in_sub_batches(backbone: ResNet, pictures: Tensor, count: int) -> list[Tensor]:

@@ -1,21 +1,24 @@
-"""A run's folder. Every file in it is replaced in one step, and none is a pickle. This needs no torch."""
+"""A run's folder. Every file in it is replaced in one step, and none is a pickle."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-import pandas as pd
-from filelock import FileLock, Timeout
-
-from lusdata.disk import StrPath, normalised, write_durably
+from lusdata.advice import Command, Option
+from lusdata.disk import StrPath, locked, normalised, write_durably
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE
-from lusdata.workspace.workspace import Workspace
+from lustrain.runs.settings import Settings
+from lustrain.runs.stage_settings import FinetuneSettings
+
+if TYPE_CHECKING:  # These take half a second to import, and prediction does not always need them.
+    import pandas as pd
+
+    from lusdata.workspace.workspace import Workspace
 
 FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"
@@ -23,22 +26,36 @@ CHECKPOINT = "checkpoint.safetensors"
 SETTINGS = "settings.toml"
 PROVENANCE = "provenance.json"
 
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class StoredDetector:
+    """What a finished fine-tuning run says about its detector."""
+
+    settings: FinetuneSettings
+    threshold: float
+    """The operating threshold: the least confidence at which a detection counts."""
+
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of a run, which may be finished, unfinished or not yet begun."""
+
     path: Path
 
     @classmethod
-    def named(cls, workspace: Workspace, name: str) -> Self:
+    def named(cls, workspace: "Workspace", name: str) -> Self:
+        """The folder runs/NAME, for a name that a user gave to a new run."""
         if not re.fullmatch(r"\w[\w .+=-]{0,99}", name) or name in ("imagenet", "random"):
             raise LusError(
-                f"{name!r} cannot name a run. Use letters, digits, `-`, `_` and `.`, and not `imagenet` or `random`."
+                f"{name!r} cannot name a run.", "Use letters, digits, `-`, `_` and `.`, and not `imagenet` or `random`."
             )
         return cls(workspace.runs / name)
 
     @classmethod
-    def find(cls, workspace: Workspace, run: StrPath) -> Self:
-        """By its name in the workspace, or else by the path of its folder or its weights. It may not be there."""
+    def find(cls, workspace: "Workspace", run: StrPath) -> Self:
+        """Find a run by its name in the workspace, or by the path of its folder or weights. It may not exist."""
         named, path = workspace.runs / run, normalised(Path(run).expanduser())
         if len(Path(run).parts) == 1 and (named.is_dir() or not path.exists()):
             return cls(named)
@@ -46,26 +63,16 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        """The weights are the last file that a run writes."""
+        """Whether the weights are there. Whatever a run writes after them can be made again from them."""
         return (self.path / WEIGHTS).exists()
 
     @property
     def resumable(self) -> bool:
         return (self.path / CHECKPOINT).exists()
 
-    def write(self, name: str, data: bytes) -> None:
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        write_durably(self.path / name, data)
-
-    def write_json(self, name: str, document: Mapping[str, Any]) -> None:
-        self.write(name, (json.dumps(document, indent=2) + "\n").encode())
-
-    def weights_sha256(self) -> str:
-        with (self.path / WEIGHTS).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    def data(self) -> pd.DataFrame:
-        return RUN_DATA.read(self.path / RUN_DATA_FILE)
+    def settings(self, kind: type[S]) -> S:
+        """The settings that the run was trained with. `kind` is the class for its stage."""
+        return kind.resolve([kind.read(self.path / SETTINGS)])
 
     def provenance(self) -> dict[str, Any]:
         try:
@@ -74,23 +81,41 @@ class RunFolder:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LusError(f"{self.path} is not a whole run folder: cannot read {PROVENANCE} ({error}).") from error
         if newer:
-            raise LusError(f"{self.path} was made by a newer lus. Upgrade lus to use it.")
+            raise LusError(f"{self.path} was made by a newer lus.", "Upgrade lus to use it.")
         return provenance
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep a second command from training into this folder. The lock lies beside it and outlives an overwrite."""
-        lock = FileLock(self.path.with_name(f".{self.path.name}.lock"))
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            raise LusError(f"Another command is training {self.path}. Wait for it, or pass another --name.") from None
-        except OSError as error:
-            raise LusError(f"Cannot write to {self.path.parent}: {error.strerror}. Work on a writable copy.") from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def detector(self) -> StoredDetector:
+        """The settings and threshold of a finished fine-tuning run. Any other folder is refused with a remedy."""
+        if not self.finished:
+            remedy = "Finish it with {}." if self.resumable else "Run {} first."
+            command = Command.FINETUNE(resume=True) if self.resumable else Command.FINETUNE
+            raise LusError(f"{self.path} holds no finished detector.", remedy, command)
+        provenance = self.provenance()
+        if provenance.get("stage") != FinetuneSettings.stage:
+            raise LusError(f"{self.path} holds a backbone, not a detector.", "Run {} on it first.", Command.FINETUNE)
+        return StoredDetector(self.settings(FinetuneSettings), provenance["summary"]["threshold"])
+
+    def data(self) -> "pd.DataFrame":
+        """The data record: a row for each frame that the run or its backbone used."""
+        from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE
+
+        return RUN_DATA.read(self.path / RUN_DATA_FILE)
+
+    def weights_sha256(self) -> str:
+        with (self.path / WEIGHTS).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def write(self, name: str, data: bytes) -> None:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_durably(self.path / name, data)
+
+    def write_json(self, name: str, document: Mapping[str, Any]) -> None:
+        self.write(name, (json.dumps(document, indent=2) + "\n").encode())
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keep a second command from training into this folder. The lock lies beside it, to outlast an overwrite."""
+        busy = LusError(f"Another command is training {self.path}.", "Wait for it, or pass another {}.", Option("name"))
+        return locked(self.path.with_name(f".{self.path.name}.lock"), self.path.parent, if_busy=busy)
 
 
 def default_name(stage: str, fold: int | None) -> str:
