@@ -4,9 +4,9 @@ from .detections import Detections as Detections
 from .evaluation.job import Evaluation as Evaluation
 from .evaluation.job import evaluate as evaluate
 from .prediction.detector import TrainedDetector as TrainedDetector
-from .prediction.detector import load_detector as load_detector
 from .prediction.job import Predictions as Predictions
 from .prediction.job import predict as predict
+from .prediction.stored_model import load_detector as load_detector
 from .publishing.export import ExportedBackbone as ExportedBackbone
 from .publishing.export import export_backbone as export_backbone
 from .training.finetuning import finetune as finetune

@@ -42,10 +42,10 @@ class MaskHead(nn.Module):
             if parameter.ndim > 1:
                 nn.init.kaiming_normal_(parameter, nonlinearity="relu")
 
-    def forward(self, pooled: Tensor, pictures: int) -> Tensor:
-        """Logits (N, R, 28, 28) over each box, in float32."""
+    def forward(self, pooled: Tensor) -> Tensor:
+        """Logits (N * R, 28, 28) over each box, in float32."""
         logits: Tensor = self.classifier(self.hidden(pooled.permute(0, 3, 1, 2)))
-        return logits.float().reshape(pictures, -1, MASK_SIZE, MASK_SIZE)
+        return logits.float().squeeze(1)
 
 
 def mask_targets(outlines: Tensor, true: Tensor, boxes: Tensor) -> Tensor:

@@ -4,14 +4,22 @@ Labels, samples and proposals are padded to fixed sizes and masked. So a step ha
 for the device, and can be replayed as a CUDA graph.
 """
 
-import torch
-from torch import Tensor, nn
+import math
+from collections.abc import Sequence
+from typing import Self
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torchvision.ops import nms
+
+from lusdata.geometry import Grey
 from lustrain.models.backbone import ResNet, in_sub_batches
 from lustrain.models.faster_rcnn.augment import warp
 from lustrain.models.faster_rcnn.box_losses import box_loss
 from lustrain.models.faster_rcnn.boxes import clip, decode, take
-from lustrain.models.faster_rcnn.heads import BOX_BINS, MASK_BINS, BoxHead, MaskHead, mask_targets
+from lustrain.models.faster_rcnn.heads import BOX_BINS, MASK_BINS, MASK_SIZE, BoxHead, MaskHead, mask_targets
 from lustrain.models.faster_rcnn.proposals import ProposalNetwork
 from lustrain.models.faster_rcnn.pyramid import Pooler, Pyramid
 from lustrain.models.faster_rcnn.samples import Samples, Truth, sample
@@ -20,6 +28,7 @@ from lustrain.models.tensors import Batch
 from lustrain.runs.stage_settings import FinetuneSettings
 
 _POSITIVE_IOU = 0.5
+_BATCH_PIXELS = 2**19
 
 
 class Detector(nn.Module):
@@ -57,31 +66,60 @@ class Detector(nn.Module):
             box_loss(deltas, boxes, true, self.box_head.units, self.settings) * samples.positive
         )
         if self.mask_head is not None:
-            losses["mask"] = self._mask_loss(table, boxes, true, samples, batch)
+            losses["mask"] = self._mask_loss(self.mask_head, table, boxes, true, samples, batch)
         return {"loss": torch.stack(list(losses.values())).sum()} | {f"terms/{k}": v for k, v in losses.items()}
 
+    @property
+    def input_size(self) -> tuple[int, int]:
+        """Width and height."""
+        return self.settings.input_width, self.settings.input_height
+
+    @property
+    def batch_size(self) -> int:
+        """How many pictures `find` should get at once."""
+        return max(1, _BATCH_PIXELS // math.prod(self.input_size))
+
+    def as_module(self) -> Self:
+        return self
+
+    @torch.no_grad()
+    def find(self, pictures: Sequence[Grey], masks_from: float) -> list[list[NDArray[np.float32]]]:
+        """`suppress` for each picture, as arrays. The pictures have the input size."""
+        boxes, scores, table = self.candidates(torch.from_numpy(np.stack(pictures)).to(self.proposer.anchors.device))
+        each = zip(boxes.cpu(), scores.cpu(), table.chunk(len(pictures)), strict=True)
+        return [[output.cpu().numpy() for output in self.suppress(*one, masks_from)] for one in each]
+
     def candidates(self, pictures: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For uint8 pictures (N, H, W): boxes (N, R, 4) in input pixels, scores (N, R), and the table for `masks`."""
-        features = self.pyramid(self.backbone(pictures[:, None] / 255))
+        """For uint8 pictures (N, H, W): boxes (N, R, 4) in input pixels, scores (N, R), and the pooler's table."""
+        features = self.pyramid(self.backbone(pictures[:, None].float() / 255))
         logits, deltas = self.proposer(features)
         proposals, real = self.proposer.propose(logits, deltas, self.settings.test_proposals)
         table = self.pooler.table(features)
         logits, deltas = self.box_head(self.pooler(table, proposals, BOX_BINS), len(pictures))
         boxes = decode(deltas * self.box_head.units, proposals)
-        return clip(boxes, self.settings.input_width, self.settings.input_height), logits.sigmoid() * real, table
+        return clip(boxes, *self.input_size), logits.sigmoid() * real, table
 
-    def masks(self, table: Tensor, boxes: Tensor) -> Tensor:
-        """Logits (N, R, 28, 28) over `boxes` (N, R, 4)."""
+    def suppress(self, boxes: Tensor, scores: Tensor, table: Tensor, masks_from: float | Tensor) -> list[Tensor]:
+        """One picture's boxes and scores after non-maximum suppression, best first.
+
+        With a mask branch, a third entry holds the masks (M, 28, 28) of those that score at least `masks_from`.
+        """
+        kept = nms(boxes, scores, self.settings.nms_iou)
+        boxes, scores = boxes[kept], scores[kept]
         if self.mask_head is None:
-            raise ValueError("This detector has no mask branch")
-        logits: Tensor = self.mask_head(self.pooler(table, boxes, MASK_BINS), len(boxes))
-        return logits
+            return [boxes, scores]
+        wanted = boxes[scores.double() >= masks_from].to(self.proposer.anchors.device)
+        if not len(wanted):
+            return [boxes, scores, torch.empty(0, MASK_SIZE, MASK_SIZE)]
+        return [boxes, scores, self.mask_head(self.pooler(table, wanted[None], MASK_BINS)).sigmoid()]
 
-    def _mask_loss(self, table: Tensor, boxes: Tensor, true: Tensor, samples: Samples, batch: Batch) -> Tensor:
+    def _mask_loss(
+        self, head: MaskHead, table: Tensor, boxes: Tensor, true: Tensor, samples: Samples, batch: Batch
+    ) -> Tensor:
         """Over each picture's first positives, and only where the label has an outline."""
         first = slice(self.settings.mask_samples)
         boxes, true, slot = boxes[:, first], true[:, first], samples.slot[:, first]
-        logits = self.masks(table, boxes)
+        logits = head(self.pooler(table, boxes, MASK_BINS)).unflatten(0, boxes.shape[:2])
         with full_precision(logits):
             outlines = take(batch["outlines"].flatten(2), slot).unflatten(2, batch["outlines"].shape[2:])
             targets = mask_targets(outlines, true, boxes)

@@ -70,5 +70,7 @@ class ProposalNetwork(nn.Module):
         boxes = decode(take(deltas, best), self.anchors[0][best])
         boxes = clip(boxes, self._settings.input_width, self._settings.input_height)
         kept = unsuppressed(boxes, _NMS_IOU)
-        order = (~kept).int().argsort(dim=1, stable=True)[:, :count]
+        # The kept boxes come first, in their order. A stable sort would do, but ONNX has none.
+        places = torch.arange(len(kept[0]), device=kept.device) + ~kept * len(kept[0])
+        order = places.topk(min(count, len(kept[0])), dim=1, largest=False).indices
         return take(boxes, order), kept.gather(1, order)

@@ -10,7 +10,7 @@ from lustrain.models.backbone import STRIDES
 from lustrain.models.faster_rcnn.boxes import area, sides
 from lustrain.runs.stage_settings import FinetuneSettings
 
-_POINTS = 2
+POINTS = 2
 """Sampled along each side of a bin."""
 
 
@@ -62,6 +62,11 @@ class Pooler(nn.Module):
         self._finest = settings.strides[0]
         self.register_buffer("levels", torch.tensor(levels), persistent=False)
 
+    def level_of(self, boxes: Tensor) -> Tensor:
+        """The level that each box is pooled from: stride 16 for a box of 224 pixels, as in the pyramid's paper."""
+        level = torch.log2(area(boxes).sqrt() * (16 / 224 / self._finest) + 1e-6).floor()
+        return level.long().clamp(0, len(self.levels) - 1)
+
     def table(self, features: list[Tensor]) -> Tensor:
         """(N * pixels, C)."""
         levels = [level.permute(0, 2, 3, 1).flatten(1, 2) for level in features[: len(self.levels)]]
@@ -69,15 +74,13 @@ class Pooler(nn.Module):
 
     def forward(self, table: Tensor, boxes: Tensor, size: int) -> Tensor:
         """(N * R, size, size, C), from `boxes` (N, R, 4) inside the picture."""
-        # A box of 224 pixels is pooled at stride 16, as in the pyramid's paper.
-        level = torch.log2(area(boxes).sqrt() * (16 / 224 / self._finest) + 1e-6).floor().long()
-        stride, rows, columns, start = self.levels[level.clamp(0, len(self.levels) - 1)].unbind(-1)
+        stride, rows, columns, start = self.levels[self.level_of(boxes)].unbind(-1)
         start = start + torch.arange(len(boxes), device=boxes.device)[:, None] * self._pixels
         corner, extent = boxes[..., :2] / stride[..., None], sides(boxes) / stride[..., None]
         x, x_weights = _taps(corner[..., 0], extent[..., 0], columns, size)
         y, y_weights = _taps(corner[..., 1], extent[..., 1], rows, size)
         y = y * columns[..., None, None] + start[..., None, None]
-        taps = (2 * _POINTS) ** 2
+        taps = (2 * POINTS) ** 2
         pixels = (y[:, :, :, None, :, None] + x[:, :, None, :, None, :]).reshape(-1, taps)
         weights = (y_weights[:, :, :, None, :, None] * x_weights[:, :, None, :, None, :]).reshape(-1, taps)
         pooled = nn.functional.embedding_bag(pixels, table, mode="sum", per_sample_weights=weights)
@@ -86,10 +89,10 @@ class Pooler(nn.Module):
 
 def _taps(start: Tensor, extent: Tensor, length: Tensor, bins: int) -> tuple[Tensor, Tensor]:
     """Along one axis, the pixels (N, R, bins, 2 * points) that each bin interpolates between, and their weights."""
-    steps = (torch.arange(bins * _POINTS, device=start.device) + 0.5) / (bins * _POINTS)
+    steps = (torch.arange(bins * POINTS, device=start.device) + 0.5) / (bins * POINTS)
     last = length[..., None] - 1
     places = (start[..., None] + extent[..., None] * steps - 0.5).clamp(min=0).minimum(last)
     before, beyond = places.long(), places.frac()
     pixels = torch.stack([before, (before + 1).minimum(last)], dim=-1)
-    weights = torch.stack([1 - beyond, beyond], dim=-1) / _POINTS
+    weights = torch.stack([1 - beyond, beyond], dim=-1) / POINTS
     return pixels.view(*start.shape, bins, -1), weights.view(*start.shape, bins, -1)

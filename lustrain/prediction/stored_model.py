@@ -1,0 +1,167 @@
+"""Finding a trained detector on disk, and loading it for the CPU or a GPU.
+
+Every worker process imports this module, so torch and pandas are imported only inside the functions that need them.
+"""
+
+import atexit
+import ctypes
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lusdata.advice import Command
+from lusdata.errors import LusError
+from lustrain.prediction.detector import TrainedDetector
+from lustrain.prediction.network_files import NETWORK, NetworkRecord, Precision, file_sha256
+from lustrain.prediction.onnx_network import OnnxNetwork
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from lusdata.disk import StrPath
+    from lustrain.models.faster_rcnn.model import Detector
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A detector on disk. It is small, and can be sent to worker processes that see the same paths."""
+
+    path: Path
+    """A run's folder, or an exported detector file."""
+    name: str
+    weights_sha256: str
+    threshold: float
+    fold: int | None
+    precision: Precision
+    """Of its ONNX network. On a GPU, a run's own float32 weights are used."""
+    backbone_unchecked: bool
+    """Its backbone came with no record of its training data."""
+    network_path: Path
+    network_sha256: str
+
+    def load(self, device: str = "auto", threads: int | None = None) -> TrainedDetector:
+        """`device` is `auto`, `cpu`, `cuda` or `cuda:N`. On the CPU, `threads` is every core by default."""
+        if device != "cpu" and (device != "auto" or gpu_present()):
+            from lustrain.models.hardware import pick_device
+            from lustrain.prediction.conversion import load_module
+
+            if (picked := pick_device(device)).type == "cuda":
+                return TrainedDetector(load_module(self.path, picked), self.threshold)
+        return TrainedDetector(OnnxNetwork(self.read_network(), threads, self._load_module), self.threshold)
+
+    def read_network(self) -> bytes:
+        with suppress(OSError):
+            graph = self.network_path.read_bytes()
+            if hashlib.sha256(graph).hexdigest() == self.network_sha256:
+                return graph
+        raise LusError(f"The detector {self.path} has changed or gone since this command began.", "Run it again.")
+
+    def seen(self) -> "pd.DataFrame":
+        """Its record of the frames that it learnt from or was tuned on, for the functions in `lustrain.data.seen`."""
+        from lustrain.runs.folder import RunFolder
+
+        return RunFolder(self.path).data()
+
+    def _load_module(self) -> "Detector":
+        from lustrain.prediction.conversion import load_module
+
+        return load_module(self.path)
+
+
+def find_model(workspace_root: "StrPath", name_or_path: "StrPath") -> StoredModel:
+    """The detector with this run name in the workspace, or at this path of a run folder or an exported file.
+
+    A run that has no ONNX network yet gets one, which imports torch this once.
+    """
+    from lusdata.workspace.workspace import Workspace
+    from lustrain.runs.folder import RunFolder
+
+    return _open_run(RunFolder.find(Workspace(Path(workspace_root).absolute()), name_or_path).path)
+
+
+def load_detector(run: "StrPath", *, device: str = "auto") -> TrainedDetector:
+    """The detector in a finished fine-tuning run's folder, or in an exported file. It needs no workspace.
+
+    >>> import numpy as np
+    >>> detector = lustrain.load_detector("study/runs/finetune")
+    >>> (found,) = detector.detect([np.zeros((480, 616), np.uint8)])
+    >>> bool((found.scores >= detector.threshold).all())
+    True
+    """
+    return find_model(".", Path(run).expanduser().absolute()).load(device)
+
+
+def gpu_present() -> bool:
+    """Whether NVIDIA's driver finds a device. Asking PyTorch would take seconds."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.pointer(count)) == 0 and count.value)
+
+
+def _open_run(path: Path) -> StoredModel:
+    from lustrain.runs.folder import SETTINGS, RunFolder
+    from lustrain.runs.lineage import backbone_unchecked
+
+    run = RunFolder(path)
+    if run.resumable and not run.finished:
+        raise LusError(f"{path} holds no finished detector.", "Finish it with {}.", Command.FINETUNE(resume=True))
+    if not run.finished:
+        raise LusError(f"{path} holds no finished detector.", "Run {} first.", Command.FINETUNE)
+    provenance = run.provenance()
+    if provenance.get("stage") != "finetune":
+        raise LusError(f"{path} holds a backbone, not a detector.", "Run {} on it first.", Command.FINETUNE)
+    try:
+        weights_sha256, settings_sha256 = run.weights_sha256(), file_sha256(path / SETTINGS)
+    except OSError as error:
+        raise LusError(f"Cannot read {error.filename}: {error.strerror}.", "Copy the whole run folder.") from error
+    folder, record = _network_of(path, weights_sha256, settings_sha256)
+    return StoredModel(
+        path=path,
+        name=path.name,
+        weights_sha256=weights_sha256,
+        threshold=provenance["summary"]["threshold"],
+        fold=provenance["fold"],
+        precision=record.precision,
+        backbone_unchecked=backbone_unchecked(run),
+        network_path=folder / NETWORK,
+        network_sha256=record.network_sha256,
+    )
+
+
+def _network_of(run: Path, weights_sha256: str, settings_sha256: str) -> tuple[Path, NetworkRecord]:
+    """The folder that holds the run's network, which is made in float32 if there is none, and its record."""
+    graph = None
+    for folder in _network_folders(run, f"{weights_sha256[:16]}-{settings_sha256[:8]}"):
+        if record := NetworkRecord.current(folder, weights_sha256, settings_sha256):
+            return folder, record
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                from lustrain.prediction.conversion import load_module, trace
+
+                graph = graph or trace(load_module(run))
+                sha256 = hashlib.sha256(graph).hexdigest()
+                record = NetworkRecord(weights_sha256, settings_sha256, sha256, Precision.FLOAT32, None)
+                record.write(folder, graph)
+                return folder, record
+    raise LusError(f"Cannot write {NETWORK} into {run}, nor anywhere else.", "Free some disk space.")
+
+
+def _network_folders(run: Path, key: str) -> Iterator[Path]:
+    """The run itself; if that is read-only, the user's cache; and failing that, a folder for this process."""
+    yield run
+    with suppress(RuntimeError):
+        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "lus" / "networks" / key
+    with suppress(OSError):
+        temporary = tempfile.mkdtemp(prefix="lus-network-")
+        atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+        yield Path(temporary)
