@@ -20,8 +20,6 @@ class Detections:
     """(R, 28, 28): the chance that each part of the box belongs to the line."""
     best_confidence: float = 0.0
     """Of the frame's best detection from MIN_SCORE up, even if it was too weak to be listed."""
-    thumbnail: NDArray[np.uint16] | None = None
-    """What the clip's score needs of the frame itself."""
 
     def at_least(self, score: float) -> "Detections":
         kept = self.scores >= score

@@ -63,16 +63,13 @@ class TrainedDetector:
         self, frames: Iterable[Grey], *, min_score: float | None = None, masks: bool = False
     ) -> Iterator[Detections]:
         """Stream each 616x480 frame's detections from `min_score` up, which is the operating threshold by default."""
-        from lustrain.prediction.clip_score import thumbnail
-
         width, height = self.network.input_size
         to_frame = np.tile([FRAME_WIDTH / width, FRAME_HEIGHT / height], 2)
         min_score = max(self.threshold if min_score is None else min_score, _LEAST_SCORE)
         # Each frame is reduced as it comes, since its source may reuse the array.
-        pictures = ((resize(frame, width, height), thumbnail(frame)) for frame in frames)
+        pictures = (resize(frame, width, height) for frame in frames)
         while batch := list(islice(pictures, self.network.batch_size)):
-            found = self.network.find([picture for picture, _ in batch], min_score if masks else math.inf)
-            for (_, small), (boxes, scores, *outlines) in zip(batch, found, strict=True):
+            for boxes, scores, *outlines in self.network.find(batch, min_score if masks else math.inf):
                 confidences = scores.astype(np.float64)
                 kept, best = confidences >= min_score, float(confidences.max(initial=0))
                 yield Detections(
@@ -80,7 +77,6 @@ class TrainedDetector:
                     confidences[kept],
                     outlines[0] if outlines and len(outlines[0]) else None,
                     best if best >= MIN_SCORE else 0.0,
-                    small,
                 )
 
 
