@@ -15,14 +15,34 @@ app = typer.Typer()
 
 @app.command()
 def export(
-    run: Annotated[str, typer.Argument(help="A run's name or folder.")] = "pretrain",
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")] = Path("backbone"),
+    run: Annotated[
+        str | None, typer.Argument(help="A run's name or folder.", show_default="pretrain, or finetune for a detector")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The folder or file to write.", show_default="backbone, or detector.lus"),
+    ] = None,
+    detector: Annotated[
+        bool, typer.Option("--detector", help="Export a detector as one file. An --out that ends in .lus implies it.")
+    ] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export there.")] = False,
     workspace: WorkspaceOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Export a backbone for torchvision and timm, with its model card."""
-    result = lustrain.export_backbone(run, out=out, workspace=workspace, overwrite=overwrite)
+    """Export a backbone for torchvision and timm, or a detector for another hospital, with its model card."""
+    if detector or (out and out.suffix.lower() == ".lus"):
+        file = lustrain.export_detector(
+            run or "finetune", out=out or "detector.lus", workspace=workspace, overwrite=overwrite
+        )
+        if as_json:
+            print_json(dataclasses.asdict(file))
+            return
+        typer.echo(f"Exported the detector to {file.path}, with a threshold of {file.threshold:g}.")
+        next_step("read the licences in the run's MODEL_CARD.md before you hand the file on for use with --model")
+        return
+    result = lustrain.export_backbone(
+        run or "pretrain", out=out or "backbone", workspace=workspace, overwrite=overwrite
+    )
     if as_json:
         print_json(dataclasses.asdict(result))
         return

@@ -7,6 +7,8 @@ from .prediction.detector import TrainedDetector as TrainedDetector
 from .prediction.job import Predictions as Predictions
 from .prediction.job import predict as predict
 from .prediction.stored_model import load_detector as load_detector
+from .publishing.detector_export import ExportedDetector as ExportedDetector
+from .publishing.detector_export import export_detector as export_detector
 from .publishing.export import ExportedBackbone as ExportedBackbone
 from .publishing.export import export_backbone as export_backbone
 from .training.finetuning import finetune as finetune

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.audit.manifests import RESTORE, Snapshot
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import CLIPS, FRAMES, PUBLIC, RUN_DATA, RUN_DATA_FILE, SPLITS
+from lusdata.manifests.schemas import FRAMES, PUBLIC, RUN_DATA, RUN_DATA_FILE, SPLITS
 from lusdata.workspace import history
 from lusdata.workspace.labels import chosen_labels
+from lusdata.workspace.runs import held_out_but_seen
 
 _TRAIN_AGAIN = "Train them again with `lus pretrain` or `lus finetune`, or delete their folders."
 
 
 def check_runs(snapshot: Snapshot) -> Iterator[Finding]:
     frame_hashes = snapshot.read(FRAMES).drop_duplicates("frame_id").set_index("frame_id")["sha256"]
-    patient_of = snapshot.read(CLIPS).set_index("clip_id")["patient_id"]
     split_of = snapshot.read(SPLITS).set_index("patient_id")["split"]
     label_hashes = chosen_labels(snapshot).sha256_by_frame()
     unreadable, leaking, stale = [], [], []
@@ -26,10 +26,8 @@ def check_runs(snapshot: Snapshot) -> Iterator[Finding]:
         except LusError:
             unreadable.append(run)
             continue
-        patients = used["clip_id"].map(patient_of).fillna(used["patient_id"])
-        splits = patients.map(split_of)
-        seen = patients[(splits == "test") | ((splits == "val") & (used["role"] != "val"))].unique()
-        leaking += [f"{run}: {patient_id}, now in {split_of[patient_id]}" for patient_id in seen]
+        seen = held_out_but_seen(snapshot, used, split_of)
+        leaking += [f"{run}: {patient_id}, now in {split}" for patient_id, split in seen.items()]
         now, labelled = used["frame_id"].map(frame_hashes), used.dropna(subset="labels_sha256")
         changes = {
             "gone": used[now.isna()],

@@ -9,13 +9,12 @@ import torch
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.labels.shapes import BLine
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import build_backbone
 from lustrain.models.faster_rcnn.model import Detector
 from lustrain.models.faster_rcnn.tracing import trace
 from lustrain.models.tensors import read_tensors
 from lustrain.prediction.network_files import NetworkRecord, Precision, file_sha256
-from lustrain.runs.folder import SETTINGS, WEIGHTS
-from lustrain.runs.stage_settings import FinetuneSettings
+from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder
 
 
 def write_network(
@@ -41,11 +40,11 @@ def write_network(
     return record
 
 
-def load_module(run: Path, device: torch.device | str = "cpu") -> Detector:
+def load_module(run: Path, device: str = "cpu") -> Detector:
     """A finished run's PyTorch module, in evaluation mode."""
-    settings = FinetuneSettings.resolve([FinetuneSettings.read(run / SETTINGS)])
+    settings = RunFolder(run).detector().settings
     with torch.random.fork_rng(devices=[]):
-        model = Detector(ResNet(settings.architecture), settings)
+        model = Detector(build_backbone(settings), settings)
     try:
         model.load_state_dict(read_tensors(run / WEIGHTS))
     except RuntimeError as error:

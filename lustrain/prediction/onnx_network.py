@@ -19,6 +19,10 @@ _MOST_PICTURES_AT_ONCE = 8
 _PICTURES_PER_THREAD = 8
 
 
+class RefusedGraphError(Exception):
+    """onnxruntime cannot load the graph."""
+
+
 class OnnxNetwork:
     """Every picture goes through the graph alone, so its result cannot depend on the others.
 
@@ -37,7 +41,12 @@ class OnnxNetwork:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads // self._threads
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        # Left to guess, it could read the bytes in its own format, as another graph than the one that was checked.
+        options.add_session_config_entry("session.load_model_format", "ONNX")
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # Its exceptions have no common base.
+            raise RefusedGraphError(str(error)) from error
         self._load_module = cache(load_module) if load_module else None
         picture, *masks_from = self._session.get_inputs()
         self._has_masks = bool(masks_from)

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lusdata.advice import Command
+from lusdata.advice import Option
 from lusdata.errors import LusError
+from lustrain.prediction import detector_file
 from lustrain.prediction.detector import TrainedDetector
 from lustrain.prediction.network_files import NETWORK, NetworkRecord, Precision, file_sha256
-from lustrain.prediction.onnx_network import OnnxNetwork
+from lustrain.prediction.onnx_network import OnnxNetwork, RefusedGraphError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,21 +44,31 @@ class StoredModel:
     backbone_unchecked: bool
     """Its backbone came with no record of its training data."""
     network_path: Path
+    """The file that holds its ONNX network."""
     network_sha256: str
+    exported: bool
+    """Whether `path` is an exported file. That holds no PyTorch weights, and so runs on the CPU alone."""
 
     def load(self, device: str = "auto", threads: int | None = None) -> TrainedDetector:
         """`device` is `auto`, `cpu`, `cuda` or `cuda:N`. On the CPU, `threads` is every core by default."""
-        if device != "cpu" and (device != "auto" or gpu_present()):
+        if device != "cpu" and (device != "auto" or (not self.exported and gpu_present())):
             from lustrain.models.hardware import pick_device
-            from lustrain.prediction.conversion import load_module
 
             if (picked := pick_device(device)).type == "cuda":
-                return TrainedDetector(load_module(self.path, picked), self.threshold)
-        return TrainedDetector(OnnxNetwork(self.read_network(), threads, self._load_module), self.threshold)
+                return TrainedDetector(self._load_module(str(picked)), self.threshold)
+        graph = self.read_network()
+        try:
+            return TrainedDetector(OnnxNetwork(graph, threads, self._load_module), self.threshold)
+        except RefusedGraphError as error:
+            raise LusError(
+                f"onnxruntime cannot run the network of {self.path}: {error}",
+                "Upgrade onnxruntime, or get a fresh copy of the detector.",
+            ) from error
 
     def read_network(self) -> bytes:
+        """The very bytes that `find_model` checked."""
         with suppress(OSError):
-            graph = self.network_path.read_bytes()
+            graph = detector_file.read_part(self.path, NETWORK) if self.exported else self.network_path.read_bytes()
             if hashlib.sha256(graph).hexdigest() == self.network_sha256:
                 return graph
         raise LusError(f"The detector {self.path} has changed or gone since this command began.", "Run it again.")
@@ -66,12 +77,27 @@ class StoredModel:
         """Its record of the frames that it learnt from or was tuned on, for the functions in `lustrain.data.seen`."""
         from lustrain.runs.folder import RunFolder
 
-        return RunFolder(self.path).data()
+        return detector_file.read_seen(self.path) if self.exported else RunFolder(self.path).data()
 
-    def _load_module(self) -> "Detector":
+    def card(self) -> str:
+        """Its model card, in Markdown."""
+        from lustrain.runs.card import model_card
+        from lustrain.runs.folder import RunFolder
+
+        if self.exported:
+            return detector_file.read_part(self.path, detector_file.CARD).decode(errors="replace")
+        return model_card(RunFolder(self.path), self.path)
+
+    def _load_module(self, device: str = "cpu") -> "Detector":
+        if self.exported:
+            raise LusError(
+                f"{self.path} holds no PyTorch module, and runs on the CPU alone.",
+                "Pass {}, or use a copy of the run's folder.",
+                Option("device", "cpu"),
+            )
         from lustrain.prediction.conversion import load_module
 
-        return load_module(self.path)
+        return load_module(self.path, device)
 
 
 def find_model(workspace_root: "StrPath", name_or_path: "StrPath") -> StoredModel:
@@ -82,7 +108,10 @@ def find_model(workspace_root: "StrPath", name_or_path: "StrPath") -> StoredMode
     from lusdata.workspace.workspace import Workspace
     from lustrain.runs.folder import RunFolder
 
-    return _open_run(RunFolder.find(Workspace(Path(workspace_root).absolute()), name_or_path).path)
+    path = RunFolder.find(Workspace(Path(workspace_root).absolute()), name_or_path).path
+    if path.suffix.lower() == detector_file.SUFFIX and not path.exists():
+        raise LusError(f"There is no detector file {name_or_path}.", "Check its path.")
+    return _open_file(path) if path.is_file() else _open_run(path)
 
 
 def load_detector(run: "StrPath", *, device: str = "auto") -> TrainedDetector:
@@ -107,18 +136,17 @@ def gpu_present() -> bool:
     return bool(driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.pointer(count)) == 0 and count.value)
 
 
+def _open_file(path: Path) -> StoredModel:
+    description = detector_file.read_description(path)
+    return StoredModel(path=path, name=path.stem, network_path=path, exported=True, **vars(description))
+
+
 def _open_run(path: Path) -> StoredModel:
     from lustrain.runs.folder import SETTINGS, RunFolder
     from lustrain.runs.lineage import backbone_unchecked
 
     run = RunFolder(path)
-    if run.resumable and not run.finished:
-        raise LusError(f"{path} holds no finished detector.", "Finish it with {}.", Command.FINETUNE(resume=True))
-    if not run.finished:
-        raise LusError(f"{path} holds no finished detector.", "Run {} first.", Command.FINETUNE)
-    provenance = run.provenance()
-    if provenance.get("stage") != "finetune":
-        raise LusError(f"{path} holds a backbone, not a detector.", "Run {} on it first.", Command.FINETUNE)
+    stored = run.detector()
     try:
         weights_sha256, settings_sha256 = run.weights_sha256(), file_sha256(path / SETTINGS)
     except OSError as error:
@@ -128,12 +156,13 @@ def _open_run(path: Path) -> StoredModel:
         path=path,
         name=path.name,
         weights_sha256=weights_sha256,
-        threshold=provenance["summary"]["threshold"],
-        fold=provenance["fold"],
+        threshold=stored.threshold,
+        fold=stored.settings.fold,
         precision=record.precision,
         backbone_unchecked=backbone_unchecked(run),
         network_path=folder / NETWORK,
         network_sha256=record.network_sha256,
+        exported=False,
     )
 
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torchvision.ops import nms
 
 from lusdata.geometry import Grey
-from lustrain.models.backbone import ResNet, in_sub_batches
+from lustrain.models.backbone import Backbone, in_sub_batches
 from lustrain.models.faster_rcnn.augment import warp
 from lustrain.models.faster_rcnn.box_losses import box_loss
 from lustrain.models.faster_rcnn.boxes import clip, decode, take
@@ -32,7 +32,7 @@ _BATCH_PIXELS = 2**19
 
 
 class Detector(nn.Module):
-    def __init__(self, backbone: ResNet, settings: FinetuneSettings, sub_batches: int = 1) -> None:
+    def __init__(self, backbone: Backbone, settings: FinetuneSettings, sub_batches: int = 1) -> None:
         super().__init__()
         self.settings, self._sub_batches = settings, sub_batches
         if not settings.uses_layer4:

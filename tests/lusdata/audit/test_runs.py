@@ -35,3 +35,10 @@ def test_damaged_records(sound):
     (sound.folder("runs/cut") / "data.parquet").write_bytes(b"PAR1")
     (sound.root / history.LOG).write_text("{")
     assert set(findings(sound)) == {"run_damaged", "history_damaged", "unsearched_file"}
+
+
+def test_a_run_from_another_workspace_is_known_by_its_source_files(sound):
+    add_run(sound, "theirs", C)
+    path = sound.runs / "theirs/data.parquet"
+    path.write_bytes(RUN_DATA.encode(RUN_DATA.read(path).assign(patient_id="Pother", clip_id="Cother")))
+    assert findings(sound)["run_leak"].items == (f"runs/theirs: {C}, now in test",)

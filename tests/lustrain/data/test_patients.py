@@ -6,7 +6,7 @@ import pytest
 import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
-from lustrain.data.seen import seen_patients
+from lusdata.workspace.runs import seen_patients
 from lustrain.training.pretraining import PretrainSettings, plan_pretraining
 from tests.lustrain import stripes
 from tests.lustrain.stripes import SPLITS, train
