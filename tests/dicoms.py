@@ -111,3 +111,8 @@ def write_dicom(path, frames, *, syntax=uid.ExplicitVRLittleEndian, region=None,
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(buffer.getvalue().replace(known.encode(), syntax.encode(), 1))
     return path
+
+
+def write_encoded(path, frames, encoded, syntax=uid.JPEGBaseline8Bit, **keywords):
+    """Write frames that are encoded already, under the header that `frames` would have."""
+    return write_dicom(path, frames, syntax=syntax, PixelData=encapsulate(list(map(bytes, encoded))), **keywords)

@@ -1,1 +1,1 @@
-"""Readers: each kind of input file becomes the same typed clip and its frames."""
+"""Readers for each kind of input file. `reader.open_clip` opens any of them as a `Clip`."""

@@ -16,8 +16,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lusdata.errors import DamagedFileError
-from lusdata.sources.guards import damaged_on_error, without_warnings
-from lusdata.sources.limits import MAX_MEMBER_BYTES, MAX_MEMBERS, check_expansion
+from lusdata.sources.guards import check_expansion, damaged_on_error, without_warnings
+
+MAX_MEMBERS = 1_000_000
+MAX_MEMBER_BYTES = 20 * 10**9
 
 _BROKEN_ARCHIVE = "the archive is broken or cut short"
 _DOCUMENT_SUFFIX = re.compile(r"(?i)\.((doc|xls|ppt)[xm]|od[tspg]|pages|numbers|key|epub|jar|apk|whl|npz|pth?)$")
@@ -27,6 +29,8 @@ _ENCRYPTED = 0x1
 
 @dataclass(frozen=True)
 class Member:
+    """A file in an archive."""
+
     name: str
     """Unique in its archive: a name that is stored twice gets ` (2)` before its suffix."""
     size_bytes: int
@@ -45,7 +49,7 @@ def is_archive(path: Path) -> bool:
 
 
 def list_members(path: Path) -> list[Member]:
-    """The files in an archive, in its own order. Raises `DamagedFileError` for a broken archive or a bomb."""
+    """The files in an archive, in the order in which they are stored."""
     return [Member(name, entry.file_size, entry.CRC) for name, entry in _open(path)[1].items()]
 
 
@@ -95,7 +99,7 @@ def _open(path: Path) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
 
 @lru_cache(maxsize=2)
 def _read_directory(path: Path, size: int, version: object) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
-    """Cached, since reading the directory again for each member would take quadratic time."""
+    """Cached until `version` changes, since reading the directory again for each member would take quadratic time."""
     with damaged_on_error(_BROKEN_ARCHIVE), without_warnings():
         archive = zipfile.ZipFile(path)
     files = [entry for entry in archive.infolist() if not entry.filename.endswith(("/", "\\"))]

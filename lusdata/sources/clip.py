@@ -1,4 +1,4 @@
-"""What every reader returns."""
+"""The `Clip` that every reader returns, and the rules for which header values can be believed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,9 +19,18 @@ class Mode(StrEnum):
     DUAL_PANE = "dual_pane"
 
 
+class ProbeShape(StrEnum):
+    CONVEX = "convex"
+    LINEAR = "linear"
+    PHASED = "phased"
+
+
 @dataclass(frozen=True)
 class Subject:
-    """Who and when, as the header has it; empty where it has nothing. Stored under private/ alone."""
+    """The patient and study that a header names. It identifies people, so it is stored only under private/.
+
+    A field is empty where the header has no value.
+    """
 
     patient_id: str = ""
     issuer: str = ""
@@ -35,14 +44,14 @@ class Subject:
     study_time_s: float | None = None
     """Seconds since midnight."""
     descriptions: tuple[str, ...] = ()
-    """Free text that may name the chest site, the most specific first."""
+    """Free text that may name the chest zone, the most specific first."""
     other_identifiers: tuple[str, ...] = ()
     """Accession number, other ids, staff names, serial numbers and UIDs, which the audit searches for."""
 
 
 @dataclass(frozen=True)
 class Header:
-    """The allow-listed facts about a clip."""
+    """The technical facts about a clip, which identify nobody."""
 
     width: int
     height: int
@@ -52,12 +61,11 @@ class Header:
     """What the file claims, which may differ from the number of frames that it holds."""
     frame_rate_hz: float | None = None
     mm_per_pixel: float | None = None
-    """In source pixels. None where they are not square: they are never resampled."""
+    """The size of a source pixel. None if it is unknown, or if the pixels are not square."""
     region: Rect | None = None
     """The declared 2D scan area (all panes together), if the file has one that fits the picture."""
     mode: Mode = Mode.B_MODE
-    probe: str | None = None
-    """`convex`, `linear` or `phased`."""
+    probe: ProbeShape | None = None
     manufacturer: str = ""
     model: str = ""
 
@@ -84,7 +92,7 @@ def is_placeholder_date(day: date) -> bool:
 
 
 def plausible_frame_rate(rate_hz: float) -> float | None:
-    """None for the zeros and clock rates that files give when they do not know."""
+    """The rate, or None for the zeros and clock rates that files give when they do not know it."""
     return rate_hz if 0.1 <= rate_hz < 1000 else None
 
 
@@ -93,6 +101,6 @@ def plausible_frame_count(count: float) -> int | None:
 
 
 def square_spacing_mm(spacings_mm: Sequence[float]) -> float | None:
-    """The one figure that all of these agree on within 2%, if ultrasound could have it."""
+    """The pixel size on which these spacings agree within 2%. None if they differ, or if no scanner would have it."""
     low, high = min(spacings_mm, default=0), max(spacings_mm, default=0)
     return (low + high) / 2 if 0.001 < low <= high <= min(1.02 * low, 10) else None

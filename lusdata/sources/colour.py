@@ -1,4 +1,4 @@
-"""From colour to grey, and telling colour Doppler from tinted B-mode."""
+"""Turn colour frames grey, and tell colour Doppler from tinted B-mode."""
 
 from collections.abc import Iterable
 from typing import cast
@@ -10,25 +10,26 @@ from numpy.typing import NDArray
 from lusdata.geometry import Grey, Rect
 from lusdata.sources.clip import Mode
 
-Picture = NDArray[np.uint8]
+GreyOrRgb = NDArray[np.uint8]
 """Grey of shape (rows, columns), or RGB of shape (rows, columns, 3)."""
 
-_WORKING_SIDE = 300
-_DARK = 24
-_THINNEST, _RING = np.ones((3, 3), np.uint8), np.ones((11, 11), np.uint8)
-_MAX_OFF_CENTRE = 0.4
-_MIN_TISSUE_AROUND = 0.15
-_MIN_FLOW_DEVIATION = 8
-_MIN_FLOW_SHARE = 0.005
+_WORKING_SIDE = 300  # Flow is looked for in a copy of about this size, for speed.
+_DARK = 24  # A grey level up to this is empty screen.
+_THINNEST = np.ones((3, 3), np.uint8)  # Colour that is thinner than this is lettering or a line.
+_RING = np.ones((11, 11), np.uint8)  # How far around a patch of colour tissue is looked for.
+_MIN_TISSUE_AROUND = 0.15  # The share of that ring that must be grey tissue.
+_MAX_OFF_CENTRE = 0.4  # A patch further from the centre, as a share of the picture, is a logo or a banner.
+_MIN_FLOW_DEVIATION = 8  # A patch whose grey levels vary by less is a flat marker.
+_MIN_FLOW_SHARE = 0.005  # The share of the scan area that flow must cover.
 
 
-def to_grey(picture: Picture) -> Grey:
+def to_grey(picture: GreyOrRgb) -> Grey:
     """BT.601 luma, which is the Y of YBR and of JPEG."""
     return picture if picture.ndim == 2 else cast(Grey, cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY))
 
 
-def mode_from_colour(pictures: Iterable[Picture], region: Rect | None = None) -> Mode:
-    """`DOPPLER` if one of these samples of a clip shows flow.
+def mode_from_colour(pictures: Iterable[GreyOrRgb], region: Rect | None = None) -> Mode:
+    """`DOPPLER` if one of these sampled frames shows flow within `region`, and otherwise `B_MODE`.
 
     A Doppler screen has a coloured box or scale even with no flow, so the first sample with no vivid colour ends the
     search, and the rest are never decoded.
@@ -55,8 +56,8 @@ def _vivid(hsv: cv2.typing.MatLike) -> cv2.typing.MatLike:
     return cv2.inRange(hsv, np.array([0, 150, 90]), np.array([180, 255, 255]))
 
 
-def _shows_flow(picture: Picture) -> bool:
-    """Flow is patches of vivid colour amid grey tissue, which vary in brightness or come in both red and blue.
+def _shows_flow(picture: GreyOrRgb) -> bool:
+    """Whether it has patches of vivid colour amid grey tissue, which vary in brightness or are both red and blue.
 
     Lettering and lines are too thin, logos and banners lie at the edge or on black, a marker has one flat colour, and
     a tinted picture has no grey tissue.
@@ -71,10 +72,10 @@ def _shows_flow(picture: Picture) -> bool:
     if not ring.any() or tissue[ring].mean() < _MIN_TISSUE_AROUND:
         return False
     inside = cv2.erode(flow, _THINNEST) > 0
-    owner, values = labels[inside], grey[inside].astype(np.float64)
-    sizes = np.bincount(owner, minlength=count).clip(1)
-    means = np.bincount(owner, values, count) / sizes
-    varied = np.bincount(owner, (values - means[owner]) ** 2, count) / sizes > _MIN_FLOW_DEVIATION**2
+    patch_of, values = labels[inside], grey[inside].astype(np.float64)
+    sizes = np.bincount(patch_of, minlength=count).clip(1)
+    means = np.bincount(patch_of, values, count) / sizes
+    varied = np.bincount(patch_of, (values - means[patch_of]) ** 2, count) / sizes > _MIN_FLOW_DEVIATION**2
     hues = hsv[..., 0][inside]
     red_and_blue = min(np.count_nonzero((hues < 15) | (hues > 165)), np.count_nonzero((hues > 100) & (hues < 135)))
     return bool(max(stats[varied, cv2.CC_STAT_AREA].sum(), red_and_blue) >= _MIN_FLOW_SHARE * grey.size)

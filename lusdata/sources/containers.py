@@ -1,4 +1,4 @@
-"""Tells a video's container from its first bytes, and whether it is whole.
+"""Tell a video's container from its first bytes, and check that the file is whole.
 
 FFmpeg decodes a file that is cut short up to the cut, and frame counts in containers are often wrong. The lengths
 that a container gives for its own parts are reliable.
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import BinaryIO
 
 from lusdata.errors import DamagedFileError
-from lusdata.sources.streams import read_exactly
+from lusdata.sources.guards import read_exactly
 
 _HEAD_BYTES = 4096
 _BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"wide", b"free", b"skip", b"pnot")
@@ -30,20 +30,21 @@ _IsWhole = Callable[[BinaryIO, int], bool]
 
 
 def is_video(head: bytes) -> bool:
-    return _container(head) is not None
+    return _whole_check_for(head) is not None
 
 
 def check_whole(file: BinaryIO) -> None:
-    """Also keeps from FFmpeg the playlists that would make it open other files."""
+    """Refuse a video that is cut short, or in an unknown container: a playlist would make FFmpeg open other files."""
     file.seek(0)
-    is_whole = _container(file.read(_HEAD_BYTES))
+    is_whole = _whole_check_for(file.read(_HEAD_BYTES))
     if is_whole is None:
         raise DamagedFileError("the video is in no known container")
     if not is_whole(file, file.seek(0, io.SEEK_END)):
         raise DamagedFileError("cut short, or missing a part")
 
 
-def _container(head: bytes) -> _IsWhole | None:
+def _whole_check_for(head: bytes) -> _IsWhole | None:
+    """The check for the container that starts with these bytes. It takes the file and its size."""
     if b"\0" not in head or head.startswith(b"ID3"):  # FFmpeg would skip this tag, and go by what follows it.
         return None
     if head[4:8] in _BOXES:
@@ -68,7 +69,7 @@ def _container(head: bytes) -> _IsWhole | None:
 
 
 def _boxes_are_whole(file: BinaryIO, size: int) -> bool:
-    """MP4 and QuickTime."""
+    """MP4 and QuickTime files are a chain of boxes, which must include an index (moov) and the media (mdat)."""
     position, kinds = 0, [b""]
     while position + 8 <= size:
         length, kind = struct.unpack(">I4s", read_exactly(file, position, 8))
@@ -82,7 +83,7 @@ def _boxes_are_whole(file: BinaryIO, size: int) -> bool:
 
 
 def _avi_is_whole(file: BinaryIO, size: int) -> bool:
-    """Follows the chain of frames too, since FFmpeg steps over a gap in it in silence."""
+    """Follow the chain of chunks, frames included, since FFmpeg steps over a gap in it in silence."""
     position = frames_end = 0
     while position + 12 <= size:
         kind, length, list_kind = struct.unpack("<4sI4s", read_exactly(file, position, 12))
@@ -137,7 +138,7 @@ def _asf_is_whole(file: BinaryIO, size: int) -> bool:
 
 
 def _program_stream_is_whole(file: BinaryIO, size: int) -> bool:
-    """The last packets of MPEG-1 or MPEG-2. A cut exactly between two is left to the decoder."""
+    """Follow the last packets of MPEG-1 or MPEG-2. A cut exactly between two is left to the decoder."""
     start = max(size - (1 << 18), 0)
     tail = read_exactly(file, start, size - start)
     position = max(tail.find(_PACK), 0)

@@ -1,4 +1,8 @@
-"""Keeps a library's exceptions and messages, which can quote a header or a path, inside the readers."""
+"""What every reader uses against broken and oversized files.
+
+Sizes are checked before anything is decoded. A library's exceptions, warnings and printed messages can quote a header
+or a path, so they are caught here, and only a `DamagedFileError` with a fixed reason gets out.
+"""
 
 import errno
 import logging
@@ -10,19 +14,56 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import BinaryIO
 
 from lusdata.errors import DamagedFileError, InputRefusedError
 
+MAX_SIDE_PIXELS = 8192
+MAX_FRAMES = 100_000
+MAX_CLIP_PIXELS = 50 * 10**9
+MAX_EXPANSION = 500
+"""Unpacked bytes for each packed byte. A zip bomb of zeros expands 1,000 times."""
+FREE_EXPANSION_BYTES = 256 * 10**6
+"""Below this size any expansion is allowed, since a blank picture compresses as well as a bomb."""
+
+# The reasons for failure that several readers give.
 CUT_SHORT = "cut short"
 BROKEN_FRAME = "a frame cannot be decoded"
+MIXED_SIZES = "its frames differ in size"
+UNSUPPORTED_PIXELS = "has a pixel format that is not supported"
+TOO_WIDE = f"larger than the limit of {MAX_SIDE_PIXELS} pixels a side"
 
 # Warning filters, loggers and standard error belong to the whole process.
 _PROCESS_STATE = threading.RLock()
 
 
+def check_size(width: int, height: int, n_frames: int = 1) -> None:
+    if min(width, height) < 1:
+        raise DamagedFileError("declares no picture size")
+    if max(width, height) > MAX_SIDE_PIXELS:
+        raise DamagedFileError(TOO_WIDE, f"{width}x{height}")
+    if n_frames > MAX_FRAMES:
+        raise DamagedFileError(f"longer than the limit of {MAX_FRAMES:,} frames", f"{n_frames:,} frames")
+    if width * height * n_frames > MAX_CLIP_PIXELS:
+        raise DamagedFileError(f"larger than the limit of {MAX_CLIP_PIXELS // 10**9} billion pixels a clip")
+
+
+def check_expansion(packed_bytes: int, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed_bytes):
+        raise DamagedFileError(f"unpacks to more than the limit of {MAX_EXPANSION} times its size")
+
+
+def read_exactly(file: BinaryIO, offset: int, length: int) -> bytes:
+    file.seek(offset)
+    data = file.read(length)
+    if len(data) < length:
+        raise DamagedFileError(CUT_SHORT)
+    return data
+
+
 @contextmanager
 def damaged_on_error(reason: str) -> Iterator[None]:
-    """Turn whatever a parser raises into `DamagedFileError`. Faults of the machine pass."""
+    """Turn whatever a parser raises into `DamagedFileError`. Disk and memory errors are raised as they are."""
     try:
         yield
     except (InputRefusedError, MemoryError):
@@ -53,7 +94,7 @@ class Printed:
 
 @contextmanager
 def captured_stderr() -> Iterator[Printed]:
-    """Collect what C libraries print. FFmpeg reports a corrupt frame in no other way."""
+    """Collect what C libraries print, to be read after the block. FFmpeg reports a corrupt frame in no other way."""
     printed = Printed()
     with _PROCESS_STATE:
         sink = _sink(os.getpid())
@@ -73,6 +114,6 @@ def captured_stderr() -> Iterator[Printed]:
 
 @cache
 def _sink(process_id: int) -> int:
-    """A nameless file for each process, since making one takes as long as decoding a small frame."""
+    """A temporary file that each process keeps open, since making one takes as long as decoding a small frame."""
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())

@@ -1,4 +1,7 @@
-"""JPEG frames: the luma alone where that will do, and never a picture made up for missing data."""
+"""Decode JPEG frames strictly, for the DICOM and picture readers.
+
+libjpeg fills in missing data and only warns. Here that is an error, while the harmless faults of real scanners pass.
+"""
 
 import re
 import struct
@@ -31,11 +34,12 @@ class JpegHeader:
     lossless: bool
     jpeg_ls: bool
     tells_colour_space: bool
+    """Whether the markers say if three components are RGB or YCbCr."""
     scan_offset: int
 
 
 def read_header(data: bytes) -> JpegHeader:
-    """The markers before the first scan, of JPEG or JPEG-LS."""
+    """Read the markers before the first scan, of JPEG or JPEG-LS."""
     segments: dict[int, bytes] = {}
     position = 2
     while _SCAN not in segments and (marker := _MARKER.search(data, position)):
@@ -59,9 +63,9 @@ def read_header(data: bytes) -> JpegHeader:
 
 
 def decode(data: bytes, header: JpegHeader, *, colour: bool, tagged_rgb: bool = False) -> NDArray[Any]:
-    """A lossy frame as grey, or as RGB if `colour`. A lossless one as its stored samples.
+    """Decode a lossy frame to grey, or to RGB if `colour`. A lossless frame gives its stored samples.
 
-    `tagged_rgb` counts only where the stream does not tell its colour space.
+    `tagged_rgb` says that the DICOM header calls the samples RGB. The stream's markers outrank it.
     """
     end = data.rfind(END, header.scan_offset)
     body = data if end < 0 else data[:end]
@@ -79,7 +83,7 @@ def decode(data: bytes, header: JpegHeader, *, colour: bool, tagged_rgb: bool = 
 
 
 def _means_corruption(warning: str, body: bytes) -> bool:
-    """Scanners pad their frames and bend the header's rules, and libjpeg warns of that too."""
+    """Whether a warning of libjpeg's means lost data. It also warns when scanners pad a frame or bend a rule."""
     if left_over := _LEFT_OVER.search(warning):
         count = int(left_over[1])
         return count > _MAX_ALIGNMENT_BYTES and len(set(body[-count:])) > 1
@@ -87,6 +91,7 @@ def _means_corruption(warning: str, body: bytes) -> bool:
 
 
 def _decode_leniently(body: bytes, header: JpegHeader, colour: bool) -> NDArray[Any]:
+    """For what simplejpeg refuses: 12-bit and lossless frames, and those with harmless faults."""
     import imagecodecs
 
     stored = "RGB" if header.lossless and header.components == 3 else None

@@ -1,4 +1,4 @@
-"""Opens any input file as a clip."""
+"""Tell a file's format from its first bytes, and open it with the reader for that format."""
 
 import re
 import zlib
@@ -39,7 +39,7 @@ def open_clip(path: Path) -> Clip:
         raise NotAClipError("an empty file")
     # Each reader is imported when first needed: pydicom and SimpleITK take longer to load than a clip takes to read.
     if head[128:132] == b"DICM" or _BARE_DICOM.match(head):
-        from lusdata.sources.dicom.reader import open_dicom
+        from lusdata.sources.dicom import open_dicom
 
         return open_dicom(path)
     if _IMAGE.match(head):
@@ -58,6 +58,7 @@ def open_clip(path: Path) -> Clip:
 
 
 def _volume_suffix(head: bytes) -> str | None:
+    """The usual suffix of the volume format that starts with these bytes, if any does."""
     if head.startswith(b"NRRD000"):
         return ".nrrd"
     if _META_IMAGE.match(head):
@@ -69,7 +70,7 @@ def _volume_suffix(head: bytes) -> str | None:
 
 
 def _refusal(path: Path, head: bytes) -> Exception:
-    """A file that may well hold clips fails, so that it is noticed. Any other is skipped."""
+    """The error for a file in no known format. One that may hold clips fails, to be noticed; any other is skipped."""
     if is_archive(path):
         return DamagedFileError("a zip archive inside another; unpack it first")
     if _OTHER_ARCHIVE.match(head):

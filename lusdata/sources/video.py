@@ -1,4 +1,4 @@
-"""Videos and GIFs, through OpenCV's FFmpeg, with the frame numbers that `cv2.VideoCapture` gives."""
+"""Read videos and GIFs through OpenCV's FFmpeg. Frames are numbered as a plain `cv2.VideoCapture` loop has them."""
 
 import io
 import re
@@ -14,10 +14,9 @@ import cv2
 from lusdata.errors import DamagedFileError
 from lusdata.geometry import Grey
 from lusdata.sources.clip import Clip, Header, plausible_frame_count, plausible_frame_rate
-from lusdata.sources.colour import Picture, mode_from_colour
+from lusdata.sources.colour import GreyOrRgb, mode_from_colour
 from lusdata.sources.containers import check_whole
-from lusdata.sources.guards import BROKEN_FRAME, captured_stderr, damaged_on_error
-from lusdata.sources.limits import check_size
+from lusdata.sources.guards import BROKEN_FRAME, MIXED_SIZES, captured_stderr, check_size, damaged_on_error
 
 _BROKEN_VIDEO = "the video cannot be decoded"
 _CORRUPTION = re.compile(
@@ -26,7 +25,7 @@ _CORRUPTION = re.compile(
     r"|Packet corrupt|mb incr damaged|slice below image|skipped MB in I|slice end not reached|LZW decode failed"
     r"|exceeds containing master|inside parent with finite|as first byte of an EBML|packet_obj_size|ff asf"
 )
-_COLOUR_STEP, _COLOUR_FRAMES = 8, 17
+_COLOUR_STEP, _COLOUR_FRAMES = 8, 17  # Doppler is looked for in frames 0, 8 and 16.
 
 
 def open_video(path: Path) -> Clip:
@@ -34,7 +33,10 @@ def open_video(path: Path) -> Clip:
 
 
 def open_video_stream(opener: Callable[[], BinaryIO]) -> Clip:
-    """FFmpeg gets bytes and never a name, in which it would find patterns, protocols and neighbouring files."""
+    """Open the video in the stream that `opener` opens anew on each call.
+
+    FFmpeg is never given a file name, since it would take parts of one for patterns, protocols or other files.
+    """
     with damaged_on_error(_BROKEN_VIDEO):
         with opener() as file:
             check_whole(file)
@@ -43,7 +45,7 @@ def open_video_stream(opener: Callable[[], BinaryIO]) -> Clip:
             first = next(frames)
             later = islice(frames, _COLOUR_STEP - 1, _COLOUR_FRAMES, _COLOUR_STEP)
             mode = mode_from_colour(
-                cast(Picture, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)) for frame in chain([first], later)
+                cast(GreyOrRgb, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)) for frame in chain([first], later)
             )
     header = Header(
         width=first.shape[1],
@@ -63,7 +65,7 @@ def _grey_frames(opener: Callable[[], BinaryIO]) -> Iterator[Grey]:
 
 
 class _Source(io.BufferedIOBase):
-    """Holds errors back until FFmpeg has returned: one raised inside its callback would end the process."""
+    """A file for FFmpeg to read. An error is kept for later, since raising it in a callback would end the process."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -93,6 +95,7 @@ def _capture(opener: Callable[[], BinaryIO]) -> Iterator[tuple[cv2.VideoCapture,
             if not capture.isOpened():
                 raise source.error or DamagedFileError(_BROKEN_VIDEO)
             _check_messages(printed.text)
+            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 ignores a video's rotation by default.
             check_size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
             yield capture, source
         finally:
@@ -101,13 +104,13 @@ def _capture(opener: Callable[[], BinaryIO]) -> Iterator[tuple[cv2.VideoCapture,
 
 
 def _check_messages(printed: str) -> None:
-    """FFmpeg paints over corrupt data and goes on. It also grumbles at harmless things, so only these words count."""
+    """FFmpeg conceals corrupt data and only prints a message. It prints harmless ones too, so only known ones count."""
     if corruption := _CORRUPTION.search(printed):
         raise DamagedFileError(BROKEN_FRAME, corruption[0])
 
 
-def _decode(capture: cv2.VideoCapture, source: _Source) -> Generator[Picture]:
-    """At least one frame, as BGR. Each overwrites the one before."""
+def _decode(capture: cv2.VideoCapture, source: _Source) -> Generator[GreyOrRgb]:
+    """Yield at least one frame, as BGR. Each is written into the array of the one before."""
     frame, count, shape = None, 0, None
     while True:
         with captured_stderr() as printed:
@@ -123,6 +126,6 @@ def _decode(capture: cv2.VideoCapture, source: _Source) -> Generator[Picture]:
             return
         count, shape = count + 1, shape or frame.shape
         if frame.shape != shape:
-            raise DamagedFileError("its frames differ in size")
+            raise DamagedFileError(MIXED_SIZES)
         check_size(shape[1], shape[0], count)
-        yield cast(Picture, frame)
+        yield cast(GreyOrRgb, frame)

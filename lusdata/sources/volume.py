@@ -1,4 +1,4 @@
-"""NIfTI, NRRD and MetaImage clips, through SimpleITK. The third axis is time, and the stored order is kept."""
+"""Read NIfTI, NRRD and MetaImage clips through SimpleITK. The third axis is time, and the stored order is kept."""
 
 import gzip
 import math
@@ -18,10 +18,13 @@ from numpy.typing import NDArray
 
 from lusdata.errors import DamagedFileError, NotAClipError
 from lusdata.geometry import Grey
+from lusdata.sources import guards
 from lusdata.sources.clip import Clip, Header, square_spacing_mm
-from lusdata.sources.colour import Picture, mode_from_colour, to_grey
-from lusdata.sources.guards import CUT_SHORT, captured_stderr, damaged_on_error
-from lusdata.sources.limits import MAX_VOLUME_BYTES, MAX_WHOLE_VOLUME_BYTES, check_expansion, check_size
+from lusdata.sources.colour import GreyOrRgb, mode_from_colour, to_grey
+
+MAX_VOLUME_BYTES = 4 * 10**9
+MAX_WHOLE_VOLUME_BYTES = 10**9
+"""For the formats that ITK cannot read in parts. Each worker may hold one such volume in memory."""
 
 _BROKEN_VOLUME = "the volume cannot be decoded"
 _IMAGE_IO = {".nii": "NiftiImageIO", ".nii.gz": "NiftiImageIO", ".nrrd": "NrrdImageIO", ".mha": "MetaImageIO"}
@@ -33,8 +36,8 @@ _SLAB_BYTES = 100 * 10**6
 
 
 def open_volume(path: Path, suffix: str) -> Clip:
-    """`suffix` is the usual one for the file's content."""
-    with damaged_on_error(_BROKEN_VOLUME):
+    """`suffix` names the format, such as `.nii.gz`, whatever the file is called."""
+    with guards.damaged_on_error(_BROKEN_VOLUME):
         if nifti := suffix.startswith(".nii"):
             _check_nifti(path, suffix)
         in_slabs = nifti or _check_text_header(path, suffix)
@@ -46,8 +49,8 @@ def open_volume(path: Path, suffix: str) -> Clip:
         count = math.prod(further)
         if sum(length > 1 for length in further) > 1:
             raise NotAClipError("a series of 3D volumes, and not a clip")
-        check_size(width, height, count)
-        check_expansion(path.stat().st_size, frame_bytes * count)
+        guards.check_size(width, height, count)
+        guards.check_expansion(path.stat().st_size, frame_bytes * count)
         if frame_bytes * count > MAX_VOLUME_BYTES:
             raise DamagedFileError(f"larger than the limit of {MAX_VOLUME_BYTES // 10**9} GB for a volume")
         if not in_slabs and frame_bytes * count > MAX_WHOLE_VOLUME_BYTES:
@@ -63,28 +66,28 @@ def open_volume(path: Path, suffix: str) -> Clip:
     header = Header(width, height, "volume", count, mm_per_pixel=mm_per_pixel, mode=mode)
 
     def frames() -> Iterator[Grey]:
-        with damaged_on_error(_BROKEN_VOLUME):
+        with guards.damaged_on_error(_BROKEN_VOLUME):
             yield from (to_grey(_picture(frame, low, high)) for frame in stored())
 
     return Clip(header, frames)
 
 
 def _check_nifti(path: Path, suffix: str) -> None:
-    """ITK fills the missing part of a short file with zeros."""
+    """Refuse a file that is cut short. ITK would fill the missing part with zeros."""
     with gzip.open(path) if suffix == ".nii.gz" else path.open("rb") as file:
         head = file.read(348)
         order = "<" if head[0] else ">"
         rank, *lengths = struct.unpack_from(f"{order}8h", head, 40)
         bits, offset = struct.unpack_from(f"{order}h34xf", head, 72)
         end = int(offset) + math.prod(lengths[:rank]) * bits // 8
-        check_expansion(path.stat().st_size, end)
+        guards.check_expansion(path.stat().st_size, end)
         file.seek(end - 1)
         if not file.read(2):
-            raise DamagedFileError(CUT_SHORT)
+            raise DamagedFileError(guards.CUT_SHORT)
 
 
 def _check_text_header(path: Path, suffix: str) -> bool:
-    """Whether the pixels can be read in slabs.
+    """Check an NRRD or MetaImage header, and return whether the pixels can be read a few frames at a time.
 
     Pixels in a second file are refused: a clip is known by its file's hash, which would not cover them.
     """
@@ -93,14 +96,14 @@ def _check_text_header(path: Path, suffix: str) -> bool:
     if _DETACHED.search(head):
         raise DamagedFileError("keeps its pixels in another file; save it as one .mha or .nrrd file")
     if not _END_OF_HEADER.search(head):
-        raise DamagedFileError(CUT_SHORT)
+        raise DamagedFileError(guards.CUT_SHORT)
     return suffix == ".mha" and not _PACKED.search(head)
 
 
 @contextmanager
 def _reader(path: Path, suffix: str) -> Iterator[sitk.ImageFileReader]:
     """ITK goes by a file's name, and prefers neighbours with like names, so it is given a link in an empty folder."""
-    with tempfile.TemporaryDirectory() as folder, captured_stderr() as printed:
+    with tempfile.TemporaryDirectory() as folder, guards.captured_stderr() as printed:
         link = Path(folder, f"clip{suffix}")
         link.symlink_to(path.resolve())
         reader = sitk.ImageFileReader()
@@ -110,17 +113,17 @@ def _reader(path: Path, suffix: str) -> Iterator[sitk.ImageFileReader]:
         reader.ReadImageInformation()
         yield reader
     if re.search("not read completely|Uncompress failed", printed.text):
-        raise DamagedFileError(CUT_SHORT)
+        raise DamagedFileError(guards.CUT_SHORT)
 
 
 def _pixel_bytes(reader: sitk.ImageFileReader) -> int:
     if reader.GetNumberOfComponents() not in (1, 3, 4):
-        raise DamagedFileError("has a pixel format that is not supported")
+        raise DamagedFileError(guards.UNSUPPORTED_PIXELS)
     return int(sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent() * reader.GetNumberOfComponents())
 
 
 def _stored_frames(path: Path, suffix: str, count: int, step: int) -> Iterator[NDArray[Any]]:
-    """Arrays of shape (rows, columns, components)."""
+    """Yield the frames, of shape (rows, columns, components). They are read in slabs of `step` frames."""
     for start in range(0, count, step):
         with _reader(path, suffix) as reader:
             width, height, *further = reader.GetSize()
@@ -141,8 +144,8 @@ def _range(frames: Iterator[NDArray[Any]]) -> tuple[float, float]:
     return low, next((low + 2**bits - 1 for bits in depths if high - low < 2**bits - 0.5), high)
 
 
-def _picture(frame: NDArray[Any], low: float, high: float) -> Picture:
+def _picture(frame: NDArray[Any], low: float, high: float) -> GreyOrRgb:
     frame = frame[..., 0] if frame.shape[2] == 1 else frame[..., :3]
     if frame.dtype != np.uint8:
         frame = np.rint((frame.astype(np.float64) - low) * (255 / (high - low))).clip(0, 255)
-    return cast(Picture, frame.astype(np.uint8, order="C"))
+    return cast(GreyOrRgb, frame.astype(np.uint8, order="C"))

@@ -1,10 +1,14 @@
-"""What a clip's licence lets us do with its frames, which are derivatives: cropped, scaled and masked."""
+"""Parse a clip's licence, and say whether its frames may be shared. Cropped and masked frames are derivatives."""
 
 import re
 from dataclasses import dataclass
 
 import pandas as pd
 
+from lusdata.manifests.schemas import PUBLIC_SOURCES
+
+NO_LICENCE = "none"
+"""Stored for a published file that came with no licence. A null licence means the group's own data."""
 POCUS_CREDIT = (
     "Born et al. (2021), Accelerating Detection of Lung Pathologies with Explainable Ultrasound Image Analysis, "
     "Applied Sciences 11(2), 672, doi:10.3390/app11020672"
@@ -16,6 +20,8 @@ _PUBLIC_DOMAIN = re.compile(r"cc0(10)?|publicdomain")
 
 @dataclass(frozen=True)
 class Terms:
+    """What one licence allows."""
+
     name: str
     refusal: str | None = None
     """Why the frames may not be shared; None if they may."""
@@ -26,20 +32,32 @@ class Terms:
 OWN_DATA = Terms("own data")
 
 
+def standard_spelling(licence: str, link: str = "") -> str:
+    """A Creative Commons licence as it is usually written. Any other stays as it is, but for its spaces.
+
+    A missing version is taken from `link`.
+
+    >>> standard_spelling("cc-by-nc", "https://creativecommons.org/licenses/by-nc/4.0/")
+    'CC BY-NC 4.0'
+    """
+    if not (parts := _CREATIVE_COMMONS.fullmatch(_letters(licence))):
+        return " ".join(licence.split())
+    linked = re.search(r"creativecommons\.org/licenses/[\w-]+/(\d\.\d)", link)
+    version = ".".join(parts["version"] or "") or (linked[1] if linked else "")
+    return f"CC {_code(parts).upper()} {version}".strip()
+
+
 def terms_of(licence: str | None) -> Terms:
-    """No licence means the group's own data. One that is not recognised forbids sharing."""
+    """The terms of a stored licence. One that is not recognised forbids sharing."""
     if licence is None:
         return OWN_DATA
-    letters = re.sub(r"[\W_]+", "", licence.casefold())
-    if letters == "none":
-        return Terms("none", refusal="no licence was granted")
+    letters, name = _letters(licence), standard_spelling(licence)
+    if letters == NO_LICENCE:
+        return Terms(NO_LICENCE, refusal="no licence was granted")
     if _PUBLIC_DOMAIN.fullmatch(letters):
         return Terms("public domain", url="https://creativecommons.org/publicdomain/zero/1.0/")
     if not (parts := _CREATIVE_COMMONS.fullmatch(letters)):
         return Terms(licence, refusal="the licence is not one that lus recognises")
-    code = "-".join(filter(None, ["by", parts["nc"], parts["last"]]))
-    version = ".".join(parts["version"] or "")
-    name = f"CC {code.upper()} {version}".strip()
     if parts["last"] == "nd":
         return Terms(name, refusal="the licence allows no derivatives, and frames are derivatives")
     conditions = (
@@ -47,7 +65,8 @@ def terms_of(licence: str | None) -> Terms:
         *(["no commercial use"] if parts["nc"] else []),
         *(["share adaptations under the same licence"] if parts["last"] else []),
     )
-    url = f"https://creativecommons.org/licenses/{code}/{version}/" if version else None
+    version = ".".join(parts["version"] or "")
+    url = f"https://creativecommons.org/licenses/{_code(parts)}/{version}/" if version else None
     return Terms(name, conditions=conditions, url=url)
 
 
@@ -56,6 +75,15 @@ def clips_by_terms(clips: pd.DataFrame) -> dict[Terms, list[str]]:
     groups: dict[Terms, list[str]] = {}
     for clip_id, source, licence in clips.loc[~clips["excluded"], ["clip_id", "source", "licence"]].to_numpy():
         # A public data set is never the group's own.
-        missing = "none" if source == "pocus" else None
+        missing = NO_LICENCE if source in PUBLIC_SOURCES else None
         groups.setdefault(terms_of(missing if pd.isna(licence) else licence), []).append(clip_id)
     return dict(sorted(groups.items(), key=lambda group: group[0].name))
+
+
+def _letters(licence: str) -> str:
+    return re.sub(r"[\W_]+", "", licence.casefold())
+
+
+def _code(parts: re.Match[str]) -> str:
+    """The elements of a Creative Commons licence, such as `by-nc-sa`."""
+    return "-".join(filter(None, ["by", parts["nc"], parts["last"]]))

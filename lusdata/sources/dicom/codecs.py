@@ -1,4 +1,4 @@
-"""Decodes one compressed DICOM frame. The stream's first bytes name its codec, since headers get that wrong."""
+"""Decode one compressed DICOM frame. Headers often name the wrong codec, so the frame's first bytes decide."""
 
 import struct
 from typing import Any, NamedTuple
@@ -15,18 +15,18 @@ from lusdata.sources.guards import BROKEN_FRAME
 _J2K, _JP2 = b"\xff\x4f\xff\x51", b"\x00\x00\x00\x0cjP  "
 JPEG_XL_STARTS = (b"\xff\x0a", b"\x00\x00\x00\x0cJXL ")
 MARKED_STARTS = (jpeg.START, _J2K, _JP2)
-"""Of the codecs that end a frame with `jpeg.END`."""
+"""How a frame starts in the codecs that end it with `jpeg.END`."""
 
 
 class Samples(NamedTuple):
-    """Of shape (rows, columns) or (rows, columns, 3)."""
+    """A decoded frame of shape (rows, columns) or (rows, columns, 3), and whether it is luma and chroma."""
 
     array: NDArray[Any]
     ybr: bool = False
 
 
 def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> Samples:
-    """Without `colour`, the luma may come alone."""
+    """Decode any of the JPEG family. Unless `colour` is asked for, the result may be the luma alone."""
     if data.startswith(jpeg.START):
         return _decode_jpeg(data, layout, colour)
     if data.startswith((_J2K, _JP2)):
@@ -37,7 +37,10 @@ def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> Samples:
 
 
 def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> Samples:
-    """PS3.5 annex G: one PackBits segment for each byte of each sample, the high byte first."""
+    """Decode RLE: one PackBits segment for each byte of each sample, the high byte first (PS3.5 annex G).
+
+    `imagecodecs.dicomrle_decode` joins the segments unchecked, so a padded or short one would shift those after it.
+    """
     import imagecodecs
 
     count, *offsets = struct.unpack_from("<16I", data)
@@ -69,6 +72,9 @@ def _decode_jpeg(data: bytes, layout: Layout, colour: bool) -> Samples:
     if header.jpeg_ls:
         import imagecodecs
 
+        # The decoder refuses such a frame too, but can take seconds to do so.
+        if data.rfind(jpeg.END, header.scan_offset) < 0:
+            raise DamagedFileError(BROKEN_FRAME, "the JPEG-LS data ends early")
         array = imagecodecs.jpegls_decode(data)
         return Samples(array if array.shape == layout.shape else np.dstack(tuple(array)), layout.ybr)
     array = jpeg.decode(data, header, colour=colour, tagged_rgb=layout.photometric == "RGB")

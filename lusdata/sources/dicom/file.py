@@ -1,4 +1,4 @@
-"""A DICOM file's header and the place of its pixels, read without loading them."""
+"""Parse a DICOM file's header, and find where its pixels lie without loading them."""
 
 import io
 import struct
@@ -14,9 +14,8 @@ from pydicom.filereader import read_dataset
 
 from lusdata.errors import DamagedFileError, NotAClipError
 from lusdata.sources.dicom import tags
-from lusdata.sources.guards import CUT_SHORT
-from lusdata.sources.limits import check_expansion
-from lusdata.sources.streams import Span, open_inflated, read_exactly
+from lusdata.sources.dicom.streams import Span, open_inflated
+from lusdata.sources.guards import CUT_SHORT, check_expansion, read_exactly
 
 BROKEN_HEADER = "the DICOM header is broken"
 _PIXEL_DATA = 0x7FE00010
@@ -32,6 +31,8 @@ _MAX_FRAGMENTS = 1_000_000
 
 @dataclass(frozen=True)
 class DicomFile:
+    """The tags of `tags.ALLOWED`, and the place of the pixel data."""
+
     dataset: Dataset
     syntax: uid.UID
     open: Callable[[], BinaryIO]
@@ -44,7 +45,7 @@ class DicomFile:
 
 
 class _Bounded:
-    """pydicom asks for as many bytes as a corrupt length says, and Python sets that much memory aside."""
+    """A file that refuses huge reads. pydicom asks for as many bytes as a corrupt length says, which takes memory."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._read, self.seek, self.tell = file.read, file.seek, file.tell
@@ -56,8 +57,11 @@ class _Bounded:
 
 
 @dataclass
-class _Walk:
-    """Follows pydicom from element to element, since it stops in silence at the end of a file that is cut short."""
+class _ElementTracker:
+    """A `stop_when` callback for pydicom, which remembers the last element that it saw.
+
+    pydicom raises no error at the end of a file that is cut short, so that element is the only sign of a cut.
+    """
 
     file: BinaryIO
     stop_at: Callable[[int], bool]
@@ -73,21 +77,21 @@ class _Walk:
             raise DamagedFileError(BROKEN_HEADER, "too many elements")
         return self.stop_at(tag)
 
-    def reached(self, size: int) -> bool:
+    def ends_at(self, size: int) -> bool:
         """Whether the last element ends where the file does."""
         if self.value.length == _UNDEFINED:
             return read_exactly(self.file, size - 8, 4) in _SEQUENCE_ENDS
-        return sum(self.value) == size
+        return self.value.end == size
 
 
 def read_file(path: Path) -> DicomFile:
-    """Raises `DamagedFileError` unless all of the pixel data is there."""
+    """Raises `DamagedFileError` unless all of the pixel data is there, and `NotAClipError` if the file has none."""
     file: BinaryIO
     with path.open("rb") as file:
         head = file.read(132)
         file.seek(132 if head[128:] == b"DICM" else 4 if head.startswith(b"DICM") else 0)
         meta = read_dataset(
-            cast(BinaryIO, _Bounded(file)), False, True, stop_when=_Walk(file, lambda tag: tag >> 16 != 2)
+            cast(BinaryIO, _Bounded(file)), False, True, stop_when=_ElementTracker(file, lambda tag: tag >> 16 != 2)
         )
         start = file.tell()
         first = read_exactly(file, start, 8)
@@ -101,17 +105,17 @@ def read_file(path: Path) -> DicomFile:
 
     with opener() as file:
         file.seek(0 if deflated else start)
-        dataset, walk = _read_up_to_pixels(file, syntax)
-        offset, length = walk.value
+        dataset, last = _read_up_to_pixels(file, syntax)
+        offset, length = last.value
         encapsulated = length == _UNDEFINED or (length > 8 and read_exactly(file, offset, 4) == _ITEM)
         if deflated and not encapsulated:
             # Inflating a long cine only to measure it would double the work: a short one fails as it streams.
             check_expansion(path.stat().st_size, length)
         elif not encapsulated and offset + length > file.seek(0, io.SEEK_END):
             raise DamagedFileError(CUT_SHORT)
-        pixels = _fragments(file, walk.value) if encapsulated else [walk.value]
+        pixels = _fragments(file, last.value) if encapsulated else [last.value]
     return DicomFile(
-        dataset, syntax, opener, pixels, encapsulated, syntax == uid.ExplicitVRBigEndian and walk.vr == "OW"
+        dataset, syntax, opener, pixels, encapsulated, syntax == uid.ExplicitVRBigEndian and last.vr == "OW"
     )
 
 
@@ -121,31 +125,31 @@ def _guess_syntax(first_element: bytes) -> str:
     return uid.ExplicitVRLittleEndian if first_element[0] else uid.ExplicitVRBigEndian
 
 
-def _read_up_to_pixels(file: BinaryIO, syntax: str) -> tuple[Dataset, _Walk]:
-    walk = _Walk(file, lambda tag: tag == _PIXEL_DATA)
+def _read_up_to_pixels(file: BinaryIO, syntax: str) -> tuple[Dataset, _ElementTracker]:
+    last = _ElementTracker(file, lambda tag: tag == _PIXEL_DATA)
     implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
     bounded = cast(BinaryIO, _Bounded(file))
-    read = partial(read_dataset, bounded, implicit, little_endian, stop_when=walk, specific_tags=list(tags.ALLOWED))
+    read = partial(read_dataset, bounded, implicit, little_endian, stop_when=last, specific_tags=list(tags.ALLOWED))
     dataset = read()
     # pydicom takes a stray item delimiter for the end of the data set.
     for _ in range(_MAX_STRAY_DELIMITERS):
-        if walk.tag == _PIXEL_DATA or read_exactly(file, max(file.tell() - 8, 0), 8)[:4] not in _ITEM_ENDS:
+        if last.tag == _PIXEL_DATA or read_exactly(file, max(file.tell() - 8, 0), 8)[:4] not in _ITEM_ENDS:
             break
         dataset.update(read())
-    if walk.tag != _PIXEL_DATA:
-        if not walk.reached(file.seek(0, io.SEEK_END)):
+    if last.tag != _PIXEL_DATA:
+        if not last.ends_at(file.seek(0, io.SEEK_END)):
             raise DamagedFileError(CUT_SHORT)
         raise NotAClipError("DICOM with no picture, such as a report")
-    return dataset, walk
+    return dataset, last
 
 
 def _fragments(file: BinaryIO, value: Span) -> list[Span]:
-    """The items after the offset table, which is often empty or wrong and so is not used."""
+    """The fragments of encapsulated pixel data. They follow the offset table, which is often wrong and is not used."""
     items: list[Span] = []
     offset = value.offset
     while len(items) <= _MAX_FRAGMENTS:
         # Against the standard, some writers give the value a length in place of a delimiter.
-        ended = offset == sum(value) <= file.seek(0, io.SEEK_END)
+        ended = offset == value.end <= file.seek(0, io.SEEK_END)
         tag, length = struct.unpack("<4sI", bytes(8) if ended else read_exactly(file, offset, 8))
         if ended or tag in _SEQUENCE_ENDS:
             return [item for item in items[1:] if item.length]

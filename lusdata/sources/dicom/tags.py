@@ -1,4 +1,4 @@
-"""The only tags that are read, and their values as scanners really write them."""
+"""The list of tags that are read, and ways to get their values that forgive what scanners really write."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from pydicom.sequence import Sequence
 from pydicom.tag import BaseTag
 
 PALETTE_COLOURS = ("Red", "Green", "Blue")
-SITE_DESCRIPTIONS = ("ImageComments", "ViewName", "SeriesDescription", "ProtocolName", "StudyDescription")
+ZONE_DESCRIPTIONS = ("ImageComments", "ViewName", "SeriesDescription", "ProtocolName", "StudyDescription")
 DATES_AND_TIMES = tuple((f"{event}Date", f"{event}Time") for event in ("Study", "Series", "Acquisition", "Content"))
 OTHER_IDENTIFIERS = """
     AccessionNumber StudyID AdmissionID OtherPatientIDs OtherPatientNames PatientBirthName PatientMotherBirthName
@@ -29,7 +29,7 @@ _SCAN = """
 """
 _PIXELS = """
     Rows Columns NumberOfFrames SamplesPerPixel PhotometricInterpretation PlanarConfiguration BitsAllocated BitsStored
-    PixelRepresentation WindowCenter WindowWidth RescaleSlope RescaleIntercept
+    PixelRepresentation WindowCenter WindowWidth RescaleSlope RescaleIntercept PresentationLUTShape
 """
 _PALETTE = (
     "{}PaletteColorLookupTableDescriptor",
@@ -40,7 +40,7 @@ ALLOWED = [
     keyword_dict[keyword]
     for keyword in (
         *(_SUBJECT + _SCAN + _PIXELS).split(),
-        *SITE_DESCRIPTIONS,
+        *ZONE_DESCRIPTIONS,
         *OTHER_IDENTIFIERS,
         *(keyword for pair in DATES_AND_TIMES for keyword in pair),
         *(keyword.format(colour) for keyword in _PALETTE for colour in PALETTE_COLOURS),
@@ -89,12 +89,12 @@ def items(dataset: Dataset, keyword: str) -> list[Dataset]:
 
 
 def functional_group(dataset: Dataset, keyword: str) -> Dataset:
-    """Where an enhanced image keeps the tags that others have at the top level."""
+    """The shared group of this name in an enhanced image. Other images have its tags in `dataset` itself."""
     shared = items(dataset, "SharedFunctionalGroupsSequence")
     return next((item for groups in shared for item in items(groups, keyword)), dataset)
 
 
 def functional_groups(dataset: Dataset, keyword: str) -> list[Dataset]:
-    """As `functional_group`, and then each frame's own: a group may be in either place (PS3.3 C.7.6.16)."""
+    """The shared group and then that of each frame: a group may be in either place (PS3.3 C.7.6.16)."""
     frames = items(dataset, "PerFrameFunctionalGroupsSequence")
     return [functional_group(dataset, keyword), *(item for groups in frames for item in items(groups, keyword))]

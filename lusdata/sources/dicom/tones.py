@@ -1,4 +1,4 @@
-"""From stored DICOM samples to 8-bit pictures, by one rule for all the frames of a clip."""
+"""Turn stored DICOM samples into 8-bit pictures, with one look-up table for all the frames of a clip."""
 
 from dataclasses import dataclass
 from typing import Any, cast
@@ -10,9 +10,9 @@ from pydicom.dataset import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
 from lusdata.errors import DamagedFileError
-from lusdata.sources.colour import Picture, to_grey
+from lusdata.sources.colour import GreyOrRgb, to_grey
 from lusdata.sources.dicom import tags
-from lusdata.sources.limits import check_size
+from lusdata.sources.guards import UNSUPPORTED_PIXELS, check_size
 
 PALETTE = "PALETTE COLOR"
 _MAX_SEGMENTED_ENTRIES = 1 << 17
@@ -64,9 +64,7 @@ def read_layout(dataset: Dataset) -> Layout:
     check_size(layout.width, layout.height)
     known = photometric.startswith(("MONOCHROME", PALETTE, "RGB", "YBR")) or not photometric
     if not known or layout.samples not in (1, 3) or bits_allocated not in (8, 16) or layout.bits_stored < 1:
-        raise DamagedFileError(
-            "has a pixel format that is not supported", f"{photometric}, {layout.samples} x {bits_allocated} bits"
-        )
+        raise DamagedFileError(UNSUPPORTED_PIXELS, f"{photometric}, {layout.samples} x {bits_allocated} bits")
     return layout
 
 
@@ -80,7 +78,7 @@ class Tones:
         self._unchanged = np.array_equal(self._table, np.arange(256))
         self.has_colour = layout.samples == 3 or (self._palette is not None and bool(np.ptp(self._palette, 1).any()))
 
-    def render(self, samples: NDArray[Any], *, ybr: bool, colour: bool) -> Picture:
+    def render(self, samples: NDArray[Any], *, ybr: bool, colour: bool) -> GreyOrRgb:
         """Grey, or RGB if `colour` and the samples have any."""
         samples = samples.view(f"u{samples.itemsize}")
         if colour and self._palette is not None:
@@ -91,13 +89,13 @@ class Tones:
             return self._look_up(cv2.extractChannel(samples, 0))
         picture = self._look_up(samples)
         if ybr:
-            return cast(Picture, cv2.cvtColor(picture[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB))
+            return cast(GreyOrRgb, cv2.cvtColor(picture[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB))
         return picture if colour else to_grey(picture)
 
-    def _look_up(self, samples: NDArray[Any]) -> Picture:
+    def _look_up(self, samples: NDArray[Any]) -> GreyOrRgb:
         if samples.itemsize > 1:
             return self._table.take(samples)
-        return samples if self._unchanged else cast(Picture, cv2.LUT(samples, self._table[:256]))
+        return samples if self._unchanged else cast(GreyOrRgb, cv2.LUT(samples, self._table[:256]))
 
 
 def _stored_values(layout: Layout) -> NDArray[np.int64]:
@@ -107,7 +105,8 @@ def _stored_values(layout: Layout) -> NDArray[np.int64]:
     return (values ^ half) - half if layout.signed and layout.samples == 1 else values
 
 
-def _grey_table(dataset: Dataset, layout: Layout) -> Picture:
+def _grey_table(dataset: Dataset, layout: Layout) -> GreyOrRgb:
+    """The grey level for each bit pattern."""
     values = _stored_values(layout)
     window = tags.functional_group(dataset, "FrameVOILUTSequence")
     width = tags.number(window, "WindowWidth")
@@ -118,12 +117,14 @@ def _grey_table(dataset: Dataset, layout: Layout) -> Picture:
         level = (rescaled - (tags.number(window, "WindowCenter") - 0.5)) / (width - 1) + 0.5
     elif layout.photometric.startswith("YBR_PARTIAL") and layout.bits_stored == 8:
         level = (values - 16) / 219
-    if layout.photometric == "MONOCHROME1":
+    # MONOCHROME1 usually comes with the shape INVERSE, and the two mean one inversion.
+    inverse = layout.samples == 1 and tags.text(dataset, "PresentationLUTShape").upper() == "INVERSE"
+    if inverse or layout.photometric == "MONOCHROME1":
         level = 1 - level
-    return cast(Picture, np.rint(255 * level.clip(0, 1)).astype(np.uint8))
+    return cast(GreyOrRgb, np.rint(255 * level.clip(0, 1)).astype(np.uint8))
 
 
-def _palette(dataset: Dataset, layout: Layout) -> Picture:
+def _palette(dataset: Dataset, layout: Layout) -> GreyOrRgb:
     """RGB for each bit pattern, of shape (patterns, 3)."""
     entries, first, bits = map(int, tags.numbers(dataset, "RedPaletteColorLookupTableDescriptor"))
     indices = _stored_values(layout)
@@ -141,11 +142,11 @@ def _palette(dataset: Dataset, layout: Layout) -> Picture:
             _check_segments(dataset[f"Segmented{colour}PaletteColorLookupTableData"].value, bits, dataset)
         palette = apply_color_lut(indices, dataset)[:, :3]
     # Some writers put 8-bit entries in 16-bit words, whichever depth they declare.
-    return cast(Picture, (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8))
+    return cast(GreyOrRgb, (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8))
 
 
 def _check_segments(table: bytes, bits: int, dataset: Dataset) -> None:
-    """A few bytes of segments can stand for billions of entries (PS3.3 C.7.9.2)."""
+    """Refuse a segmented palette that is too long. A few bytes can stand for billions of entries (PS3.3 C.7.9.2)."""
     words = np.frombuffer(table, f"{'<' if dataset.original_encoding[1] else '>'}u{bits // 8}").tolist()
     position = entries = 0
     while position + 1 < len(words):

@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from lusdata.errors import DamagedFileError
-from lusdata.sources import limits
+from lusdata.sources import guards
 from lusdata.sources.archives import Member, extract_member, is_archive, list_members, read_member
 from tests.dicoms import write_dicom
 from tests.lusdata.sources.media import grey_frames, rewrite
@@ -87,7 +87,7 @@ def test_a_cut_archive_is_not_mistaken_for_one_that_it_holds(tmp_path):
 
 def test_a_bomb_is_refused_but_a_blank_picture_is_not(tmp_path, monkeypatch):
     assert list_members(write_zip(tmp_path / "blank.zip", ("a", bytes(10**6))))
-    monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 1000)
+    monkeypatch.setattr(guards, "FREE_EXPANSION_BYTES", 1000)
     with pytest.raises(DamagedFileError, match="limit of 500 times"):
         list_members(write_zip(tmp_path / "bomb.zip", ("a", bytes(10**6))))
 

@@ -172,9 +172,13 @@ def test_faults_of_the_machine_are_not_blamed_on_the_file(tmp_path):
 
 def test_slow_libraries_load_only_when_needed(tmp_path):
     script = f"""
-import sys, pathlib, lusdata.sources.archives, lusdata.sources.pocus, lusdata.sources.reader
+import sys, pathlib, lusdata.sources.archives
+from lusdata.sources.reader import open_clip
 assert not {{"pydicom", "cv2"}} & set(sys.modules)
-list(lusdata.sources.reader.open_clip(pathlib.Path({str(write(tmp_path, uid.JPEGBaseline8Bit))!r})).frames())
-assert not {{"SimpleITK", "imagecodecs"}} & set(sys.modules)
+import lusdata.preprocess.prepare, lusdata.preprocess.fingerprint
+list(open_clip(pathlib.Path({str(write(tmp_path, "mp4"))!r})).frames())
+assert not {{"pydicom", "PIL", "onnxruntime"}} & set(sys.modules)
+list(open_clip(pathlib.Path({str(write(tmp_path, uid.JPEGBaseline8Bit))!r})).frames())
+assert not {{"SimpleITK", "imagecodecs", "pandas"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[3])

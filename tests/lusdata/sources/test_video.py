@@ -1,6 +1,7 @@
 import io
 import struct
 
+import cv2
 import numpy as np
 import pytest
 
@@ -42,7 +43,13 @@ def test_a_trailer_is_no_damage(tmp_path):
     assert len(read(path)) == 20
 
 
-def test_a_rotated_video_is_upright(tmp_path):
+def test_a_rotated_video_is_upright_whatever_the_default_of_opencv(tmp_path, monkeypatch):
+    def capture_that_ignores_rotation(*arguments, open_capture=cv2.VideoCapture):
+        capture = open_capture(*arguments)
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
+        return capture
+
+    monkeypatch.setattr(cv2, "VideoCapture", capture_that_ignores_rotation)
     level = struct.pack(">5i", 1 << 16, 0, 0, 0, 1 << 16)
     turned = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)
     path = write_video(tmp_path / "clip.mp4", FRAMES)

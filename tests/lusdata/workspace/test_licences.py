@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from lusdata.workspace.licences import OWN_DATA, clips_by_terms, terms_of
+from lusdata.workspace.licences import OWN_DATA, clips_by_terms, standard_spelling, terms_of
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,13 @@ def test_licences_that_allow_sharing(licence, name, conditions):
 )
 def test_licences_that_forbid_it(licence):
     assert terms_of(licence).refusal
+
+
+def test_a_link_gives_only_a_missing_version():
+    link = "https://creativecommons.org/licenses/by-nc-nd/3.0/"
+    assert standard_spelling("cc-by", link) == "CC BY 3.0"
+    assert standard_spelling("cc by 4.0", link) == "CC BY 4.0"
+    assert standard_spelling("Ask  the authors", link) == "Ask the authors"
 
 
 def test_no_licence_means_own_data_except_in_pocus():

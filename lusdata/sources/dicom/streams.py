@@ -1,4 +1,4 @@
-"""Seekable views of a file's bytes, so that no clip has to fit in memory."""
+"""File objects for the scattered or deflated bytes in a DICOM file, so that no clip has to fit in memory."""
 
 import io
 import zlib
@@ -9,36 +9,35 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from lusdata.errors import DamagedFileError
-from lusdata.sources.guards import CUT_SHORT
-from lusdata.sources.limits import check_expansion
+from lusdata.sources.guards import CUT_SHORT, check_expansion
 
 _CHUNK_BYTES = 1 << 18
 
 
 class Span(NamedTuple):
+    """A run of bytes in a file."""
+
     offset: int
     length: int
 
-
-def read_exactly(file: BinaryIO, offset: int, length: int) -> bytes:
-    file.seek(offset)
-    data = file.read(length)
-    if len(data) < length:
-        raise DamagedFileError(CUT_SHORT)
-    return data
+    @property
+    def end(self) -> int:
+        return self.offset + self.length
 
 
 def open_joined(path: Path, spans: Sequence[Span]) -> BinaryIO:
-    """These parts of a file, end to end."""
+    """Open these parts of a file as if they lay end to end."""
     return io.BufferedReader(_Joined(path, spans), _CHUNK_BYTES)
 
 
 def open_inflated(path: Path, offset: int) -> BinaryIO:
-    """What the raw deflate stream at `offset` unpacks to. Reading before the last read starts over."""
+    """Open what the raw deflate stream at `offset` unpacks to. Seeking backwards unpacks it again from the start."""
     return io.BufferedReader(_Inflated(path, offset), _CHUNK_BYTES)
 
 
 class _View(io.RawIOBase):
+    """Keeps the position. A subclass gives the size, and the bytes at that position."""
+
     def __init__(self, path: Path) -> None:
         self._position = 0
         self._file = io.FileIO(path)

@@ -1,4 +1,4 @@
-"""Finds the frames in DICOM pixel data, whatever NumberOfFrames says, and streams them."""
+"""Find the frames in DICOM pixel data, whatever NumberOfFrames says, and decode them one at a time."""
 
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
@@ -9,19 +9,20 @@ from pydicom import uid
 
 from lusdata.errors import DamagedFileError
 from lusdata.sources import jpeg
-from lusdata.sources.colour import Picture
+from lusdata.sources.colour import GreyOrRgb
 from lusdata.sources.dicom.codecs import JPEG_XL_STARTS, MARKED_STARTS, Samples, decode_rle, decode_stream
 from lusdata.sources.dicom.file import DicomFile
+from lusdata.sources.dicom.streams import Span
 from lusdata.sources.dicom.tones import Tones, read_layout
-from lusdata.sources.guards import BROKEN_FRAME, CUT_SHORT, damaged_on_error
-from lusdata.sources.limits import check_size
-from lusdata.sources.streams import Span, read_exactly
+from lusdata.sources.guards import BROKEN_FRAME, CUT_SHORT, check_size, damaged_on_error, read_exactly
 
 _ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
 _MAX_PADDING_BYTES = 8
 
 
-class Frames:
+class PixelData:
+    """The frames of a file that is not a video. `declared` is its NumberOfFrames, or 0."""
+
     def __init__(self, file: DicomFile, declared: int) -> None:
         self._file = file
         self._layout = read_layout(file.dataset)
@@ -31,16 +32,11 @@ class Frames:
         if not self._spans:
             raise DamagedFileError("the pixel data is empty")
         check_size(self._layout.width, self._layout.height, len(self._spans))
-        self._fewer_than_declared = len(self._spans) < declared
+        self.n_frames, self.has_colour = len(self._spans), self._tones.has_colour
+        self._fewer_than_declared = self.n_frames < declared
 
-    def __len__(self) -> int:
-        return len(self._spans)
-
-    @property
-    def has_colour(self) -> bool:
-        return self._tones.has_colour
-
-    def read(self, indices: Iterable[int], *, colour: bool = False) -> Iterator[Picture]:
+    def read(self, indices: Iterable[int], *, colour: bool = False) -> Iterator[GreyOrRgb]:
+        """Yield these frames as 8-bit grey, or as RGB if `colour` and they have any."""
         with self._file.open() as stream:
             for index in indices:
                 with damaged_on_error(BROKEN_FRAME):
@@ -51,6 +47,7 @@ class Frames:
                 yield np.require(picture, requirements=["C", "W"])
 
     def _divide(self, declared: int) -> list[list[Span]]:
+        """Cut uncompressed pixel data into frames, of one span each."""
         layout, (offset, length) = self._layout, self._file.pixels[0]
         size = layout.frame_bytes
         # Tools that decompress a JPEG often leave its 422 tag on three full samples.
@@ -63,23 +60,22 @@ class Frames:
         return [[Span(offset + index * size, size)] for index in range(count)]
 
     def _group_fragments(self, declared: int) -> list[list[Span]]:
+        """Gather the fragments of each frame, by the markers that start and end one."""
         fragments = self._file.pixels
         if self._native or self._file.syntax == uid.RLELossless or not fragments:
             return [[fragment] for fragment in fragments]
         frames: list[list[Span]] = []
         with self._file.open() as stream:
-            marked = not read_exactly(stream, fragments[0].offset, 8).startswith(JPEG_XL_STARTS)
-            ended = False
+            has_end_marker = not read_exactly(stream, fragments[0].offset, 8).startswith(JPEG_XL_STARTS)
+            signatures, ended = MARKED_STARTS if has_end_marker else JPEG_XL_STARTS, False
             for fragment in fragments:
-                starts = read_exactly(stream, fragment.offset, 8).startswith(
-                    MARKED_STARTS if marked else JPEG_XL_STARTS
-                )
+                starts = read_exactly(stream, fragment.offset, 8).startswith(signatures)
                 # A frame whose start is broken must fail, and not vanish into the frame before it.
-                due = ended and fragment.length > _MAX_PADDING_BYTES if marked else len(fragments) <= declared
+                due = ended and fragment.length > _MAX_PADDING_BYTES if has_end_marker else len(fragments) <= declared
                 if starts or due or not frames:
                     frames.append([])
                 frames[-1].append(fragment)
-                ended = jpeg.END in read_exactly(stream, sum(fragment) - 3, 3)
+                ended = jpeg.END in read_exactly(stream, fragment.end - 3, 3)
         return frames
 
     def _decode(self, stream: BinaryIO, spans: list[Span], colour: bool) -> Samples:
@@ -94,6 +90,7 @@ class Frames:
         return decode(data, self._layout, colour=colour)
 
     def _unpack(self, stream: BinaryIO, span: Span) -> Samples:
+        """Read an uncompressed frame, whose samples may be byte-swapped, subsampled or stored plane by plane."""
         layout = self._layout
         if self._file.swapped_words:
             skip = (span.offset - self._file.pixels[0].offset) % 2

@@ -1,13 +1,15 @@
-"""What a DICOM header says of the scan: its area, scale, mode, probe and frame rate."""
+"""Read a DICOM header's tags into a `Header` (scan area, scale, mode, probe, frame rate) and a `Subject`."""
 
 import re
 from dataclasses import dataclass
+from datetime import date
 from statistics import median
 
 from pydicom.dataset import Dataset
 
 from lusdata.geometry import Rect
-from lusdata.sources.clip import Header, Mode, plausible_frame_count, plausible_frame_rate, square_spacing_mm
+from lusdata.sources import clip
+from lusdata.sources.clip import Header, Mode, ProbeShape, Subject
 from lusdata.sources.dicom import tags
 
 # Codes of PS3.3 C.8.5.5 and C.8.5.6.
@@ -16,14 +18,18 @@ _UNSPECIFIED, _TISSUE, _COLOUR_FLOW, _PULSED_WAVE, _CONTINUOUS_WAVE = range(5)
 _CENTIMETRES = 3
 _DOPPLER_BITS, _M_MODE_BITS = 0x0004 | 0x0008 | 0x0010 | 0x0100, 0x0002 | 0x0020
 
-_MAX_OVERSHOOT_PIXELS = 2
-_MIN_REGION_SHARE = 0.01
-_MIN_PANE_SHARE = 1 / 3
-_PROBES = (("CURVED", "convex"), ("CONVEX", "convex"), ("PHASED", "phased"), ("LINEAR", "linear"))
+_MAX_OVERSHOOT_PIXELS = 2  # Scanners write a region's inclusive ends as exclusive ones.
+_MIN_REGION_SHARE = 0.01  # A region that covers less of the screen is a placeholder.
+_MIN_PANE_SHARE = 1 / 3  # A second picture that is smaller, beside the first, is an inset.
+_PROBES = {"CURVED|CONVEX": ProbeShape.CONVEX, "PHASED": ProbeShape.PHASED, "LINEAR": ProbeShape.LINEAR}
+_YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
+_LONGEST_LIFE_YEARS = 120
 
 
 @dataclass(frozen=True)
 class _Region:
+    """An item of SequenceOfUltrasoundRegions."""
+
     rect: Rect
     spatial_format: int
     data_type: int
@@ -45,13 +51,13 @@ def read_header(dataset: Dataset, encoding: str) -> Header:
         width=width,
         height=height,
         encoding=encoding,
-        declared_frames=plausible_frame_count(tags.integer(dataset, "NumberOfFrames", 1)),
+        declared_frames=clip.plausible_frame_count(tags.integer(dataset, "NumberOfFrames", 1)),
         frame_rate_hz=_frame_rate_hz(dataset),
         # A region that does not fit was written for a picture of another size, and so was the spacing.
         mm_per_pixel=None if panes and not area else _mm_per_pixel(dataset, panes),
         region=area,
         mode=_mode(dataset, regions, len(panes)),
-        probe=next((probe for word, probe in _PROBES if word in transducer), None),
+        probe=next((probe for words, probe in _PROBES.items() if re.search(words, transducer)), None),
         manufacturer=tags.text(dataset, "Manufacturer"),
         model=tags.text(dataset, "ManufacturerModelName"),
     )
@@ -82,6 +88,7 @@ def _panes(regions: list[_Region]) -> list[_Region]:
 
 
 def _area_within(panes: list[_Region], width: int, height: int) -> Rect | None:
+    """The rectangle around all the panes, or None if they do not fit a picture of this size."""
     if not panes:
         return None
     x0, y0, x1, y1 = zip(*(pane.rect for pane in panes), strict=True)
@@ -92,11 +99,11 @@ def _area_within(panes: list[_Region], width: int, height: int) -> Rect | None:
 
 def _mm_per_pixel(dataset: Dataset, panes: list[_Region]) -> float | None:
     if spacings := [spacing for pane in panes for spacing in pane.spacing_mm]:
-        return square_spacing_mm(spacings)
+        return clip.square_spacing_mm(spacings)
     measures = tags.functional_groups(dataset, "PixelMeasuresSequence")
     spacings = [spacing for item in measures for spacing in tags.numbers(item, "PixelSpacing")]
     # Converters write 1 where they know no spacing.
-    return None if 1 in spacings else square_spacing_mm(spacings)
+    return None if 1 in spacings else clip.square_spacing_mm(spacings)
 
 
 def _mode(dataset: Dataset, regions: list[_Region], n_panes: int) -> Mode:
@@ -120,4 +127,63 @@ def _frame_rate_hz(dataset: Dataset) -> float | None:
     intervals_ms = tags.number(dataset, "FrameTime"), median(tags.numbers(dataset, "FrameTimeVector")[1:] or [0])
     rates = [1000 / interval for interval in intervals_ms if interval]
     rates += [tags.number(dataset, "CineRate"), tags.number(dataset, "RecommendedDisplayFrameRate")]
-    return next(filter(None, map(plausible_frame_rate, rates)), None)
+    return next(filter(None, map(clip.plausible_frame_rate, rates)), None)
+
+
+def read_subject(dataset: Dataset) -> Subject:
+    moments = ((_date(tags.text(dataset, day)), tags.text(dataset, time)) for day, time in tags.DATES_AND_TIMES)
+    study_date, study_time = next((pair for pair in moments if pair[0]), (None, tags.text(dataset, "StudyTime")))
+    birth_date = _date(tags.text(dataset, "PatientBirthDate"))
+    # 1970-01-01 is also some people's birthday, and helps to tell patients apart, so that one placeholder is kept.
+    unknown_birth = birth_date and birth_date != clip.UNIX_EPOCH and clip.is_placeholder_date(birth_date)
+    identifiers = [value for keyword in tags.OTHER_IDENTIFIERS for value in tags.texts(dataset, keyword)]
+    identifiers += [tags.text(item, "PatientID") for item in tags.items(dataset, "OtherPatientIDsSequence")]
+    sex = tags.text(dataset, "PatientSex").upper()
+    return Subject(
+        patient_id=tags.text(dataset, "PatientID"),
+        issuer=tags.text(dataset, "IssuerOfPatientID"),
+        name=tags.text(dataset, "PatientName").rstrip("^= "),
+        birth_date=None if unknown_birth else birth_date,
+        sex=sex[0] if sex in ("F", "M", "O", "FEMALE", "MALE", "OTHER") else "",
+        age_years=_age_years(tags.text(dataset, "PatientAge"), birth_date, study_date),
+        institution=tags.text(dataset, "InstitutionName"),
+        study_uid=tags.text(dataset, "StudyInstanceUID"),
+        study_date=study_date,
+        study_time_s=_seconds(study_time),
+        descriptions=tuple(filter(None, (tags.text(dataset, keyword) for keyword in tags.ZONE_DESCRIPTIONS))),
+        other_identifiers=tuple(dict.fromkeys(value for value in identifiers if value.strip("^= "))),
+    )
+
+
+def _date(text: str) -> date | None:
+    """Parse `19970424` or the older `1997.04.24`. A date with the year last is ambiguous, and is not read."""
+    match = re.match(r"((?:18|19|20)\d\d)[-./]?(\d\d)[-./]?(\d\d)", text)
+    try:
+        return date(*map(int, match.groups())) if match else None
+    except ValueError:
+        return None
+
+
+def _seconds(text: str) -> float | None:
+    """Parse `140438.5` or the older `14:04:38` into seconds since midnight."""
+    match = re.fullmatch(r"([01]\d|2[0-3])(?::?([0-5]\d)(?::?((?:[0-5]\d|60)(?:\.\d*)?))?)?", text)
+    return int(match[1]) * 3600 + int(match[2] or 0) * 60 + float(match[3] or 0) if match else None
+
+
+def _age_years(text: str, birth_date: date | None, study_date: date | None) -> float | None:
+    """The age that the header states, or else the one that its dates give."""
+    stated, counted = _stated_age_years(text), None
+    if birth_date and study_date and birth_date <= study_date:
+        before_birthday = (study_date.month, study_date.day) < (birth_date.month, birth_date.day)
+        counted = float(study_date.year - birth_date.year - before_birthday)
+    if birth_date and clip.is_placeholder_date(birth_date):
+        if stated == counted and birth_date != clip.UNIX_EPOCH:
+            return None  # The scanner worked the age out from the placeholder.
+        counted = None
+    return next((age for age in (stated, counted) if age is not None and age <= _LONGEST_LIFE_YEARS), None)
+
+
+def _stated_age_years(text: str) -> float | None:
+    """Parse an age such as `018M`. Scanners write `000Y` for an age that nobody typed in."""
+    match = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", text.upper())
+    return int(match[1]) * _YEARS_IN[match[2]] if match and int(match[1]) else None
