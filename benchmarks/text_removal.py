@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from lusdata.errors import UnsafeClipError
 from lusdata.geometry import Grey, Rect
 from lusdata.preprocess.prepare import Prepared, prepare
-from lusdata.preprocess.rects import grown, whole
+from lusdata.preprocess.rects import clipped, whole
 from lusdata.sources.reader import open_clip
 
 LABELS = Path(__file__).parent / "labels"
@@ -35,6 +35,8 @@ DRAWN_PER_KIND = 60
 
 @dataclass
 class Row:
+    """A line of the printed table, and whether it meets its target."""
+
     what: str
     result: str
     met: bool = True
@@ -42,6 +44,8 @@ class Row:
 
 @dataclass
 class Cleaned:
+    """What preparing a clip kept and lost, in source pixels."""
+
     brightest: Grey
     lost: NDArray[np.bool_]
     """The source pixels that were cropped away or erased."""
@@ -65,7 +69,7 @@ def lost_pixels(prepared: Prepared, source: Grey) -> NDArray[np.bool_]:
     lost[prepared.area.slices] = False
     for mask in prepared.masks:
         ends = np.rint(prepared.placement.to_source([mask[:2], mask[2:]])).astype(int).ravel()
-        lost[grown(Rect(*ends.tolist()), 0, 0, whole(source)).slices] = True
+        lost[clipped(Rect(*ends.tolist()), whole(source)).slices] = True
     return lost
 
 

@@ -1,1 +1,1 @@
-"""From a scanner's screen to a clean 616x480 frame."""
+"""Turn a scanner's screen into clean 616x480 frames. `prepare.prepare` is the way in."""

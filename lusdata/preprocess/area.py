@@ -1,7 +1,9 @@
 """Find the scan area on a screen that declares none.
 
-Lung fades to black with depth, so its visible part is only the core of the scan. The area is that core, opened
-out over the empty screen around it as far as the furniture: text, banners and bars. In doubt, more is kept.
+Lung fades to black with depth, so the tissue that shows is only the core of the scan. The area is that core, widened
+over the empty screen as far as the scanner's display items: text, banners and bars. In doubt, more is kept.
+
+The thresholds were chosen by trial on the files of benchmarks/text_removal.py.
 """
 
 from collections.abc import Iterator
@@ -13,36 +15,43 @@ from numpy.typing import NDArray
 
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey, Rect
 from lusdata.preprocess.frames import fit, reduced
-from lusdata.preprocess.rects import around, blobs, grown, scaled, whole
+from lusdata.preprocess.rects import around, blobs, clipped, grown, scaled, whole
 from lusdata.preprocess.text.strokes import CELL, stroke_map
 
 Mask = NDArray[np.bool_]
 
-_WORKING_SIDE = 1100
-_NOISE = 2
-_LIGHT = 80
-_DARKER = 12
-_PANEL = 32
-_INK = 12
-_SMALLEST_PART = 0.04
-"""A patch smaller than this share of the largest is a logo or a marker."""
+_WORKING_SIDE = 1100  # A larger screen is reduced first, for speed.
+_FEWEST_CELLS = 8  # A picture with fewer cells on a side has no room for anything but the scan.
+_NOISE = 2  # Compression moves a flat grey level by up to this much.
+_LEAST_SURROUND = 0.25  # Unless this share of the border is one level, the scan fills the picture.
+_LIGHT = 80  # A surround this light cannot be dark lung, so the area is not widened over it.
+_DARKER = 12  # On a light surround, a cell this much darker is the black of the scan.
+_PANEL = 32  # A flat cell this much lighter than the surround is a banner or a bar.
+_INK = 12  # Strokes this strong on a flat background are print.
+_LEAST_FLAT = 0.3  # The share of nearby pixels that must be flat for that.
+_LEAST_SPECKLE = 0.04  # The share of nearby pixels that change both across and down in tissue.
+_LEAST_BLOCKY = 0.6  # Or the share of nearby cells that do: heavy compression turns tissue into flat blocks.
+_SOLID, _SPARSE = 0.9, 0.25  # The share of a cell that is lit in solid tissue, and in sparse speckle beside it.
+_LARGEST_CALLIPER = 9  # In cells. Callipers and depth ticks lie inside the scan, and do not end it.
+_SMALLEST_PART = 0.04  # A patch of tissue smaller than this share of the largest is a logo or a marker.
+_LEAST_SCALE = 0.7  # A cropped picture is kept whole unless its scan would then be under this share of its best size.
 
 
 def find_area(frames: Iterator[Grey]) -> Rect | None:
-    """The scan area, or None where nothing looks like a scan."""
+    """The scan area in the pixels of these frames, or None where nothing looks like a scan."""
     brightest = next(frames).copy()
     for frame in frames:
         np.maximum(brightest, frame, out=brightest)
     step = -(-max(brightest.shape) // _WORKING_SIDE)
-    if min(brightest.shape) < 8 * CELL * step:
+    if min(brightest.shape) < _FEWEST_CELLS * CELL * step:
         return whole(brightest)
     screen = reduced(brightest, step)
     border = np.concatenate([screen[0], screen[-1], screen[:, 0], screen[:, -1]])
     surround = int(np.bincount(border).argmax())
-    if np.mean(np.abs(border.astype(int) - surround) <= _NOISE) < 0.25:
+    if np.mean(np.abs(border.astype(int) - surround) <= _NOISE) < _LEAST_SURROUND:
         return whole(brightest)
 
-    tissue, furniture, ink = _classify(screen, surround)
+    tissue, items, ink = _classify(screen, surround)
     parts = blobs(tissue)
     if not parts:
         return None
@@ -50,16 +59,16 @@ def find_area(frames: Iterator[Grey]) -> Rect | None:
     core = around(part for part in parts if part.width * part.height >= _SMALLEST_PART * largest)
     area = grown(core, 1, 1, Rect(0, 0, tissue.shape[1], tissue.shape[0]))
     if surround < _LIGHT:
-        area = _opened_out(area, core, tissue, _dilated(furniture, 5))
+        area = _widened(area, core, tissue, _dilated(items, 5))
     ink[area.slices] = False
-    area = grown(scaled(area, CELL * step), 0, 0, whole(brightest))
+    area = clipped(scaled(area, CELL * step), whole(brightest))
     # A picture with no print around the scan has been cropped already: keep it whole, unless it is mostly border.
-    cropped = surround < _LIGHT and not ink.any() and fit(whole(brightest)).scale >= 0.7 * fit(area).scale
+    cropped = surround < _LIGHT and not ink.any() and fit(whole(brightest)).scale >= _LEAST_SCALE * fit(area).scale
     return whole(brightest) if cropped else area
 
 
 def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask, Mask]:
-    """Which cells hold tissue, which hold furniture, and which of those hold print."""
+    """Which cells hold tissue, which hold display items, and which of those hold print."""
     padded = cv2.copyMakeBorder(
         screen, 0, 1 + -screen.shape[0] % CELL, 0, 1 + -screen.shape[1] % CELL, cv2.BORDER_REPLICATE
     )
@@ -67,24 +76,22 @@ def _classify(screen: Grey, surround: int) -> tuple[Mask, Mask, Mask]:
     across, down = cv2.absdiff(padded[:-1, 1:], picture), cv2.absdiff(padded[1:, :-1], picture)
     level = _cell_means(picture)
     lit = _share(cv2.absdiff(picture, np.full_like(picture, surround)) > _NOISE)
-    varies = cv2.blur(_share((across > 0) & (down > 0)), (3, 3)) > 0.04
-    # Heavy compression leaves smooth tissue as flat blocks, which still differ from their neighbours.
+    varies = cv2.blur(_share((across > 0) & (down > 0)), (3, 3)) > _LEAST_SPECKLE
     twist = np.abs(cv2.Sobel(level, cv2.CV_32F, 1, 1, ksize=3))
-    varies |= cv2.blur((twist >= 1).astype(np.float32), (7, 7)) > 0.6
-    on_flat = cv2.blur(_share((across <= 1) & (down <= 1)), (7, 7)) > 0.3
+    varies |= cv2.blur((twist >= 1).astype(np.float32), (7, 7)) > _LEAST_BLOCKY
+    on_flat = cv2.blur(_share((across <= 1) & (down <= 1)), (7, 7)) > _LEAST_FLAT
     ink = (stroke_map(screen) >= _INK) & on_flat
-    # On a light surround, the black of the scan is as telling as its speckle.
     scan = varies | (level < surround - _DARKER)
-    solid = _opened((lit > 0.9) & scan & ~ink, 4)
-    marks = (ink | (~varies & (level > surround + _PANEL))) & ~_dilated(solid, 3)
+    solid = _opened((lit > _SOLID) & scan & ~ink, 4)
+    items = (ink | (~varies & (level > surround + _PANEL))) & ~_dilated(solid, 3)
     # Sparse speckle counts where it joins solid tissue.
-    _, labels = cv2.connectedComponents((solid | _opened((lit > 0.25) & scan & ~_dilated(marks, 3), 3)).view(np.uint8))
-    tissue = np.isin(labels, np.unique(labels[solid]))
-    for mark in blobs(_dilated(marks, 3)):
-        # Callipers and depth ticks lie inside the scan, and do not end it.
-        if max(mark.width, mark.height) <= 9:
-            marks[mark.slices] = False
-    return tissue, marks, marks & ink
+    sparse = _opened((lit > _SPARSE) & scan & ~_dilated(items, 3), 3)
+    count, labels = cv2.connectedComponents((solid | sparse).view(np.uint8))
+    tissue = (np.bincount(labels[solid], minlength=count) > 0).take(labels)
+    for item in blobs(_dilated(items, 3)):
+        if max(item.width, item.height) <= _LARGEST_CALLIPER:
+            items[item.slices] = False
+    return tissue, items, items & ink
 
 
 def _opened(mask: Mask, side: int) -> Mask:
@@ -102,23 +109,24 @@ def _cell_means(picture: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _share(mask: Mask) -> NDArray[np.float32]:
+    """The share of each cell's pixels that are in the mask."""
     return _cell_means(mask.view(np.uint8) * np.uint8(255)) / np.float32(255)
 
 
-def _opened_out(area: Rect, core: Rect, tissue: Mask, furniture: Mask) -> Rect:
-    """Extend to the bottom of the screen, then to both sides of the probe, as far as the frame has room."""
+def _widened(area: Rect, core: Rect, tissue: Mask, items: Mask) -> Rect:
+    """Widen the area, in cells: down, then to both sides as far as a frame has room, then a little way up."""
     x0, y0, x1, y1 = area
-    rows, columns = furniture.shape
-    while y1 < rows and not furniture[y1, x0:x1].any():
+    rows, columns = items.shape
+    while y1 < rows and not items[y1, x0:x1].any():
         y1 += 1
     near_field = np.flatnonzero(tissue[core.y0 : core.y0 + 1 + core.height // 8, x0:x1].any(axis=0))
     middle = x0 + (near_field[0] + near_field[-1] + 1) / 2
     reach = max(middle - x0, x1 - middle, (y1 - y0) * FRAME_WIDTH / FRAME_HEIGHT / 2)
-    while x0 > max(middle - reach, 0) and not furniture[y0:y1, x0 - 1].any():
+    while x0 > max(middle - reach, 0) and not items[y0:y1, x0 - 1].any():
         x0 -= 1
-    while x1 < min(middle + reach, columns) and not furniture[y0:y1, x1].any():
+    while x1 < min(middle + reach, columns) and not items[y0:y1, x1].any():
         x1 += 1
     highest = max(y0 - max(2, core.height // 30), 0)
-    while y0 > highest and not furniture[y0 - 1, x0:x1].any():
+    while y0 > highest and not items[y0 - 1, x0:x1].any():
         y0 -= 1
     return Rect(x0, y0, x1, y1)

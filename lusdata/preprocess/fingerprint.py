@@ -1,6 +1,8 @@
-"""Landmarks: blobs in a quarter-size frame, each with 64 bits that outlast cropping, scaling and toning.
+"""Make a clip's fingerprint, by which its copies are found.
 
-Stored fingerprints hold these, so a change to how they are found or coded needs a new fingerprint format.
+A fingerprint holds the landmarks of a few key frames. A landmark is a blob in a quarter-size frame, with a 64-bit code
+for the texture around it that survives cropping, scaling and changes of tone. Fingerprints are stored, so any change
+to how landmarks are found or coded needs a new `_VERSION`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,18 +19,23 @@ LANDMARK = np.dtype([("code", "<u8"), ("frame", "<u4"), ("x", "u1"), ("y", "u1")
 Landmarks = NDArray[np.void]
 Picture = NDArray[np.float32]
 
-_LEVELS = 4
-_PATCH = 12
-# Tissue is layered, so a patch is wider than it is high.
-_PATCH_WIDTH, _PATCH_HEIGHT = 23, 15
-_LEAST_TISSUE = 0.8
+_VERSION = b"\x01"
+_FRAMES_PER_KEY, _MAX_KEYS = 18, 16  # A clip gets one more key frame for each so many frames, up to a limit.
+_MAX_KEPT = 48  # The thumbnails from which key frames are chosen.
+_LANDMARKS_PER_KEY, _MAX_LANDMARKS = 128, 448
+_REPEAT_BITS = 10  # A code that differs from an earlier one in no more bits adds nothing.
+
+_LEVELS = 4  # The scales at which blobs are looked for.
+_PATCH = 12  # The samples along each side of the patch that a code describes.
+_PATCH_WIDTH, _PATCH_HEIGHT = 23, 15  # Tissue is layered, so a patch is wider than it is high.
+_LEAST_TISSUE = 0.8  # The share of a patch that must be tissue.
 _LEAST_RESPONSE = 1e-3
 _FLAT = np.ones((7, 7), np.uint8)
 _MARGIN = np.ones((5, 5), np.uint8)
 
 
 def _cosine_waves() -> Picture:
-    """The 64 lowest waves over a patch, the constant aside, as (pixels, waves)."""
+    """The 64 lowest DCT waves over a patch, but for the constant one, as (pixels, waves). Each gives one bit."""
     waves = np.cos(np.outer(np.arange(_PATCH), np.arange(_PATCH) + 0.5) * np.pi / _PATCH)
     orders = sorted(np.ndindex(_PATCH, _PATCH), key=lambda order: order[0] ** 2 + order[1] ** 2)[1:65]
     return np.array([np.outer(waves[down], waves[across]).ravel() for down, across in orders], np.float32).T
@@ -52,7 +59,7 @@ def tissue_mask(small: Grey) -> Picture:
 
 
 def texture(picture: Picture) -> Picture:
-    """Detail at even contrast, so that tone does not count and bright lines count no more than faint ones."""
+    """A picture's fine detail, with its contrast evened out so that bright lines count no more than faint ones."""
     band = cv2.GaussianBlur(picture, (5, 5), 1.0) - cv2.GaussianBlur(picture, (11, 11), 2.0)
     return np.asarray(band / (cv2.blur(np.abs(band), (5, 5)) + 0.03), np.float32)
 
@@ -66,7 +73,7 @@ def find_landmarks(small: Grey, limit: int) -> Landmarks:
 
 
 def distances(marks: Landmarks, others: Landmarks) -> NDArray[np.uint8]:
-    """The bits in which each pair of codes differs. Unrelated ones differ in about 32."""
+    """The Hamming distance between each pair of codes. Unrelated ones differ in about 32 bits."""
     return np.asarray(np.bitwise_count(marks["code"].copy()[:, None] ^ others["code"].copy()), np.uint8)
 
 
@@ -99,17 +106,8 @@ def _vertex(before: Picture, peak: Picture, after: Picture) -> Picture:
     return np.asarray((after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9), np.float32)
 
 
-_VERSION = b"\x01"
-_FRAMES_PER_KEY = 18
-_MAX_KEYS = 16
-_MAX_KEPT = 48
-_LANDMARKS_PER_KEY = 128
-_MAX_LANDMARKS = 448
-_REPEAT_BITS = 10
-
-
 class Fingerprinter:
-    """Give it each written frame in order. It keeps an evenly thinned sample, so its memory is bounded."""
+    """Makes a fingerprint from a clip's frames, added in order. It keeps only an even sample of them in memory."""
 
     def __init__(self) -> None:
         self._frames = 0
@@ -156,7 +154,7 @@ def clip_landmarks(thumbnails: Mapping[int, Grey]) -> Landmarks:
 
 
 def decode_fingerprint(fingerprint: bytes) -> Landmarks | None:
-    """None unless it is whole and of this format."""
+    """The landmarks in a stored fingerprint, or None if it is broken or of another version."""
     size = len(fingerprint) - len(_VERSION)
     if not fingerprint.startswith(_VERSION) or size % LANDMARK.itemsize or size > _MAX_LANDMARKS * LANDMARK.itemsize:
         return None

@@ -1,4 +1,4 @@
-"""Scale the scan area evenly into the frame, and pad it with black."""
+"""Make the 616x480 frames: scale the scan area into one, erase rectangles, tell a blank one, and encode it."""
 
 import math
 import struct
@@ -6,10 +6,14 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import cv2
-import imagecodecs
 import numpy as np
 
 from lusdata.geometry import FRAME, FRAME_HEIGHT, FRAME_WIDTH, Grey, Placement, Rect
+
+_NOISE_LEVELS = 2  # Compression moves a flat grey level by up to this much.
+_LEAST_DETAIL = 0.005  # A frame with detail at a smaller share of its points is blank.
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PNG_SUB_FILTER = 1
 
 
 def fit(area: Rect) -> Placement:
@@ -36,7 +40,7 @@ def place(source: Grey, area: Rect, placement: Placement) -> Grey:
 
 
 def footprint(rect: Rect, placement: Placement) -> Rect | None:
-    """Every frame pixel that draws on a source pixel of `rect`."""
+    """The frame pixels whose values depend on the source pixels in `rect`, or None if there are none."""
     (x0, y0), (x1, y1) = placement.to_frame([rect[:2], rect[2:]])
     reach = 0 if placement.scale == 1 else placement.scale / 2
     return FRAME.intersect(
@@ -45,7 +49,7 @@ def footprint(rect: Rect, placement: Placement) -> Rect | None:
 
 
 def erased(frames: Iterable[Grey], masks: Sequence[Rect]) -> Iterator[Grey]:
-    """Blacks the rectangles out in place."""
+    """Yield each frame with these rectangles set to black, in place."""
     for frame in frames:
         for mask in masks:
             frame[mask.slices] = 0
@@ -57,10 +61,6 @@ def reduced(picture: Grey, step: int) -> Grey:
     if step == 1:
         return picture
     return np.asarray(cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA), np.uint8)
-
-
-_NOISE_LEVELS = 2
-_LEAST_DETAIL = 0.005
 
 
 def is_blank(frame: Grey) -> bool:
@@ -77,18 +77,17 @@ def is_blank(frame: Grey) -> bool:
     return bool(np.count_nonzero(detail > _NOISE_LEVELS) < _LEAST_DETAIL * detail.size)
 
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_SUB_FILTER = 1
-
-
 def encode_png(picture: Grey) -> bytes:
+    """A grey PNG file. One fixed row filter and libdeflate make this twice as fast as libpng or OpenCV."""
+    import imagecodecs
+
     height, width = picture.shape
     rows = np.empty((height, 1 + width), np.uint8)
-    rows[:, 0], rows[:, 1] = _SUB_FILTER, picture[:, 0]
+    rows[:, 0], rows[:, 1] = _PNG_SUB_FILTER, picture[:, 0]
     np.subtract(picture[:, 1:], picture[:, :-1], out=rows[:, 2:])
     header = struct.pack(">IIBxxxx", width, height, 8)  # The zeros mean grey, deflate, row filters, no interlace.
     data = bytes(imagecodecs.deflate_encode(rows.tobytes(), level=1))
-    return b"".join((_SIGNATURE, _chunk(b"IHDR" + header), _chunk(b"IDAT" + data), _chunk(b"IEND")))
+    return b"".join((_PNG_SIGNATURE, _chunk(b"IHDR" + header), _chunk(b"IDAT" + data), _chunk(b"IEND")))
 
 
 def _chunk(named: bytes) -> bytes:

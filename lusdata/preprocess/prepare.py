@@ -1,4 +1,4 @@
-"""Turn a source's frames into clean 616x480 frames."""
+"""Find a clip's scan area and its burned-in text, and stream its clean 616x480 frames."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,16 +10,14 @@ from lusdata.geometry import FRAME, Grey, Placement, Rect
 from lusdata.preprocess.area import find_area
 from lusdata.preprocess.frames import erased, fit, footprint, place
 from lusdata.preprocess.rects import whole
-from lusdata.preprocess.text.find import find_text
+from lusdata.preprocess.text.search import find_text
 
-MOST_TEXT = 0.25
-"""A clip is held when more than this share of its area would be erased."""
-MOST_LINES_WITHOUT_A_SCAN = 7
-"""A screen with no tissue on it is held when it has more lines than this: it is a report or a form."""
-_THUMBNAIL_PIXELS = 160 * 120
-"""One word fills much of a picture this small, so it is never held."""
-_WHOLE_SCREEN = 0.95
-_FIGURE = 0.25
+MEMORY_BYTES = 160_000_000  # A clip up to this size is decoded once. A larger one is decoded again for each pass.
+_MOST_TEXT = 0.25  # A clip is held when more than this share of its area would be erased.
+_MOST_LINES_WITHOUT_A_SCAN = 7  # A screen with more lines and no tissue is a report or a form, and is held.
+_THUMBNAIL_PIXELS = 160 * 120  # One word fills much of a picture this small, so it is never held.
+_WHOLE_SCREEN = 0.95  # A declared region with this share of the screen says nothing of where the scan is.
+_FIGURE = 0.25  # A scan with a smaller share of the screen may be a figure in a report.
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def prepare(
         UnsafeClipError: The clip is a page of text, or text covers much of its scan.
         LusError: `area` lies outside the picture.
     """
-    source = Replay(frames)
+    source = _cached(frames)
     first = next(source(), None)
     if first is None:
         raise DamagedFileError("it has no frames")
@@ -73,7 +71,6 @@ def prepare(
     text = find_text(source(), kept, identifiers)
     if not reviewed:
         _hold_if_unsafe(text, masks, kept, scan_shows=scan is not None)
-        # A small picture on a screen full of text is a figure in a report.
         if given is None and kept.width * kept.height < _FIGURE * screen.width * screen.height:
             _hold_if_unsafe(find_text(iter([first]), screen), masks, screen, scan_shows=True)
     on_frame = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
@@ -81,56 +78,45 @@ def prepare(
 
 
 def _given_area(screen: Rect, region: Rect | None, area: Rect | None) -> Rect | None:
+    """The steward's area, or else the declared region. None if the area must be found from the pixels."""
     if area is not None:
         if inside := area.intersect(screen):
             return inside
         raise LusError(
-            f"The area {tuple(area)} lies outside the {screen.width}x{screen.height} picture. "
-            "Give x0, y0, x1, y1 in the source's pixels."
+            f"The area {tuple(area)} lies outside the {screen.width}x{screen.height} picture.",
+            "Give x0, y0, x1, y1 in the source's pixels.",
         )
     declared = region and region.intersect(screen)
     if declared is None or (declared.width, declared.height) == (FRAME.width, FRAME.height):
         return declared
-    # A region that takes in the whole screen says nothing of where the scan is.
     return declared if declared.width * declared.height < _WHOLE_SCREEN * screen.width * screen.height else None
 
 
 def _is_under(line: Rect, masks: Sequence[Rect]) -> bool:
-    """Whether a steward's mask takes care of the line: it covers the middle, since the rest may be margin."""
+    """Whether a steward's mask covers the middle of the line. The rest may be only margin."""
     x, y = (line.x0 + line.x1) // 2, (line.y0 + line.y1) // 2
     return any(mask.intersect(Rect(x, y, x + 1, y + 1)) for mask in masks)
 
 
 def _hold_if_unsafe(found: Sequence[Rect], masks: Sequence[Rect], area: Rect, *, scan_shows: bool) -> None:
-    """Erasing is trusted with labels on a scan. With this much text, a missed word is likely."""
+    """Raise `UnsafeClipError` if there is so much text that a missed word is likely."""
     text = [line for line in found if not _is_under(line, masks)]
     if not text or area.width * area.height <= _THUMBNAIL_PIXELS:
         return
     covered = np.zeros((area.y1, area.x1), bool)
     for line in text:
         covered[line.slices] = True
-    if np.count_nonzero(covered) > MOST_TEXT * area.width * area.height:
+    if np.count_nonzero(covered) > _MOST_TEXT * area.width * area.height:
         raise UnsafeClipError("text covers much of the picture")
-    if not scan_shows and len(text) > MOST_LINES_WITHOUT_A_SCAN:
+    if not scan_shows and len(text) > _MOST_LINES_WITHOUT_A_SCAN:
         raise UnsafeClipError("a screen of text with no scan on it")
 
 
-MEMORY_BYTES = 160_000_000
-
-
-class Replay:
-    """Each call streams the frames from the first. They are shared between calls: never write to one."""
-
-    def __init__(self, frames: Callable[[], Iterator[Grey]]) -> None:
-        self._frames = frames
-        self._kept: list[Grey] | None = []
-        size = 0
-        for frame in frames():
-            size += frame.nbytes
-            if size > MEMORY_BYTES:
-                self._kept = None
-                break
-            self._kept.append(frame)
-
-    def __call__(self) -> Iterator[Grey]:
-        return self._frames() if self._kept is None else iter(self._kept)
+def _cached(frames: Callable[[], Iterator[Grey]]) -> Callable[[], Iterator[Grey]]:
+    """The same frames, from memory if they fit in `MEMORY_BYTES`. Calls share the arrays, so never write to one."""
+    kept, size = [], 0
+    for frame in frames():
+        if (size := size + frame.nbytes) > MEMORY_BYTES:
+            return frames
+        kept.append(frame)
+    return lambda: iter(kept)

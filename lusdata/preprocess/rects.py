@@ -1,4 +1,4 @@
-"""Arithmetic on rectangles."""
+"""Rectangles in pictures: arithmetic on them, and finding them in a mask."""
 
 from collections.abc import Iterable
 
@@ -14,12 +14,17 @@ def whole(picture: Grey) -> Rect:
 
 
 def grown(rect: Rect, by_x: int, by_y: int, within: Rect) -> Rect:
+    """The rectangle with so many pixels added on each side, as far as `within` allows."""
     return Rect(
         max(rect.x0 - by_x, within.x0),
         max(rect.y0 - by_y, within.y0),
         min(rect.x1 + by_x, within.x1),
         min(rect.y1 + by_y, within.y1),
     )
+
+
+def clipped(rect: Rect, within: Rect) -> Rect:
+    return grown(rect, 0, 0, within)
 
 
 def scaled(rect: Rect, factor: int) -> Rect:
@@ -41,6 +46,6 @@ def around(rects: Iterable[Rect]) -> Rect:
 
 
 def blobs(mask: NDArray[np.bool_]) -> list[Rect]:
-    """The rectangle around each connected part."""
+    """The rectangle around each connected part of a mask."""
     _, _, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     return [Rect(x, y, x + width, y + height) for x, y, width, height, _ in stats[1:].tolist()]

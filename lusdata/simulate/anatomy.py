@@ -10,7 +10,7 @@ from lusdata.simulate.probe import Probe
 MAX_B_LINES = 3
 _HALF_WIDTHS = (0.055, 0.095)
 _CLEAR_GAP = 0.13
-"""Between two B-lines, so that nobody could take them for one."""
+"""The least gap between two B-lines, so that nobody could take them for one."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Anatomy:
     pleura_tilt_mm: float
     pleura_bow_mm: float
     window: tuple[float, float]
-    """From the edge of one rib's shadow to the other's."""
+    """The rib space, from the edge of one rib's shadow to the other's."""
     rib_half_width: float
     b_lines: tuple[Streak, ...]
     z_lines: tuple[Streak, ...]
@@ -44,6 +44,7 @@ class Anatomy:
         return self.pleura_depth_mm + self.pleura_tilt_mm * place + self.pleura_bow_mm * place**2
 
     def slid(self, time_s: float) -> float:
+        """How far across the lung has slid at this time."""
         return float(self.slide * np.sin(2 * np.pi * self.breath_hz * time_s + self.breath_phase_rad))
 
     def outlines(self, time_s: float) -> list[NDArray[np.float64]]:

@@ -1,4 +1,4 @@
-"""A hospital's export of invented patients, with the true outline of every B-line."""
+"""Write a hospital's export of invented patients, with the true outline of every B-line."""
 
 import json
 import shutil
@@ -27,11 +27,14 @@ LABELLER = "simulator"
 
 @dataclass(frozen=True)
 class SimulatedClip:
+    """One cine of the cohort, and the truth about it."""
+
     file_name: str
-    """From the cohort's `dicom` folder."""
+    """Relative to the cohort's `dicom` folder."""
     scanner: Scanner
     study: Study
     site: str
+    """The chest zone, such as `R2`."""
     anatomy: Anatomy
     n_frames: int
     labelled_frames: tuple[int, ...]
@@ -41,6 +44,8 @@ class SimulatedClip:
 
 @dataclass(frozen=True)
 class SimulatedCohort:
+    """Where the simulated files are, and what is in them."""
+
     dicom: Path
     labels: Path
     ratings: Path
@@ -72,12 +77,16 @@ def simulate_cohort(
 ) -> SimulatedCohort:
     """Write `dicom/`, `labels.json` (COCO in source pixels) and `ratings.csv` (of every clip) under `out`.
 
-    Each visit has one cine of `frames` frames at each of `sites` chest sites. One patient in four has a second
+    Each visit has one cine of `frames` frames at each of `sites` chest zones. One patient in four has a second
     visit, and one in four has no labelled frames. The same arguments give the same bytes, and a larger cohort
     starts with the patients of a smaller one. An earlier simulated cohort in `out` is replaced.
 
     Patients are numbered from `first_patient`, so a later range of numbers gives other people. Numbers 1, 5, 9 and
     so on have the second visit.
+
+    >>> cohort = lusdata.simulate_cohort("invented", patients=1, sites=2, frames=4)
+    >>> cohort.n_patients, len(cohort.clips), cohort.n_frames
+    (1, 2, 8)
     """
     if min(patients, frames) < 1 or min(seed, labelled_frames, first_patient) < 0 or not 1 <= sites <= len(SITES):
         raise LusError(
@@ -104,13 +113,13 @@ def simulate_cohort(
 
 
 def _make_room(out: Path, cohort: SimulatedCohort) -> None:
-    """Never overwrite someone's labels, nor mix invented patients into a real export."""
+    """Remove an earlier simulated cohort. Refuse a folder that holds someone's real labels or scans."""
     mark = out / ".simulated"
     if mark.exists():
         for folder in cohort.dicom.glob(f"*_*_{ID_PREFIX}[0-9]*"):
             shutil.rmtree(folder)
     elif taken := [path for path in (*cohort.dicom.glob("*"), cohort.labels, cohort.ratings) if path.exists()]:
-        raise LusError(f"{taken[0]} is in the way of the simulated cohort. Name an empty folder.")
+        raise LusError(f"{taken[0]} is in the way of the simulated cohort.", "Name an empty folder.")
     out.mkdir(parents=True, exist_ok=True)
     mark.touch()
 
@@ -118,24 +127,24 @@ def _make_room(out: Path, cohort: SimulatedCohort) -> None:
 def _write_patient(
     dicom: Path, rng: np.random.Generator, number: int, sites: int, frames: int, labelled: tuple[int, ...]
 ) -> Iterator[SimulatedClip]:
-    """Kinds of patient go by `number`, not by chance, so that even a cohort of three has most of them."""
+    """Write one patient's cines. `number` picks the scanner, probe and visits, so even a small cohort is varied."""
     person = draw_person(rng, number)
     scanner = SCANNERS[number % len(SCANNERS)]
-    scanned = sorted(map(str, rng.choice(SITES, sites, replace=False)))
+    zones = sorted(map(str, rng.choice(SITES, sites, replace=False)))
     for visit, study in enumerate(draw_studies(rng, person, visits=2 if number % 4 == 1 else 1)):
         folder = f"{person.family_name}_{person.given_name}_{person.hospital_id}/{study.start:%Y%m%d_%H%M}"
-        for series, site in enumerate(scanned, start=1):
+        for series, zone in enumerate(zones, start=1):
             probe = draw_probe(rng, scanner.area, convex=number % 5 not in (1, 4))
             b_lines = int(rng.binomial(MAX_B_LINES, person.congestion * 0.6**visit))
             anatomy = draw_anatomy(rng, probe, wall_mm=person.wall_mm, b_lines=b_lines)
             typed_from = frames // 2 if number % 7 == 0 and series == 1 else None
             file_name = f"{folder}/IM{series:04d}.dcm"
             pictures = echoes(rng, anatomy, (index / FRAME_RATE_HZ for index in range(frames)))
-            shown = screens(pictures, scanner, probe, study, site=site, typed_from=typed_from)
+            shown = screens(pictures, scanner, probe, study, zone=zone, typed_from=typed_from)
             write_cine(
-                dicom / file_name, shown, rng, scanner=scanner, probe=probe, study=study, site=site, series=series
+                dicom / file_name, shown, rng, scanner=scanner, probe=probe, study=study, zone=zone, series=series
             )
-            yield SimulatedClip(file_name, scanner, study, site, anatomy, frames, labelled, typed_from)
+            yield SimulatedClip(file_name, scanner, study, zone, anatomy, frames, labelled, typed_from)
 
 
 def _coco(clips: tuple[SimulatedClip, ...]) -> dict[str, Any]:

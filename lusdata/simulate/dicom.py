@@ -27,7 +27,7 @@ def write_cine(
     scanner: Scanner,
     probe: Probe,
     study: Study,
-    site: str,
+    zone: str,
     series: int,
 ) -> None:
     frames = [cv2.imencode(".jpg", screen, [cv2.IMWRITE_JPEG_QUALITY, 90])[1].tobytes() for screen in screens]
@@ -53,7 +53,7 @@ def write_cine(
         StudyDescription="Lung ultrasound",
         SeriesInstanceUID=draw_uid(rng),
         SeriesNumber=series,
-        SeriesDescription=f"Lung {site}",
+        SeriesDescription=f"Lung {zone}",
         InstanceNumber=1,
         BodyPartExamined="CHEST",
         Manufacturer="Simulated",

@@ -62,5 +62,5 @@ def draw_studies(rng: np.random.Generator, person: Person, visits: int) -> list[
 
 
 def draw_uid(rng: np.random.Generator) -> str:
-    """Under the root that DICOM keeps for UUIDs."""
+    """A random UID, under the root that DICOM reserves for UUIDs."""
     return f"2.25.{UUID(bytes=rng.bytes(16), version=4).int}"

@@ -33,10 +33,10 @@ SCANNERS = (
 
 
 def screens(
-    echoes: Iterable[Grey], scanner: Scanner, probe: Probe, study: Study, *, site: str, typed_from: int | None
+    echoes: Iterable[Grey], scanner: Scanner, probe: Probe, study: Study, *, zone: str, typed_from: int | None
 ) -> Iterator[Grey]:
     """The whole screen for each picture of echoes. From frame `typed_from`, the patient's name lies over tissue."""
-    surround = _surround(scanner, probe, study, site)
+    surround = _surround(scanner, probe, study, zone)
     for index, picture in enumerate(echoes):
         screen = surround.copy()
         screen[scanner.area.slices] = probe.scan_convert(picture)
@@ -48,7 +48,7 @@ def screens(
         yield screen
 
 
-def _surround(scanner: Scanner, probe: Probe, study: Study, site: str) -> Grey:
+def _surround(scanner: Scanner, probe: Probe, study: Study, zone: str) -> Grey:
     image = Image.new("L", (scanner.width, scanner.height))
     draw, font, person, area = ImageDraw.Draw(image), _font(scanner.text_px), study.person, scanner.area
     draw.rectangle((0, 0, scanner.width, _BANNER_HEIGHT), scanner.banner_grey)
@@ -61,7 +61,7 @@ def _surround(scanner: Scanner, probe: Probe, study: Study, site: str) -> Grey:
         draw.text((int(share * scanner.width), 5), text, 235, font)
     transducer = "C5-2\n3.5 MHz" if probe.is_convex else "L12-4\n8 MHz"
     draw.text((8, area.y0), f"Lung\n{transducer}\n{probe.depth_mm / 10:g} cm\n\nMI 0.7\nTIS 0.2", 200, font, spacing=7)
-    draw.text((8, scanner.height - 26), f"{scanner.model}   {site}", 200, font)
+    draw.text((8, scanner.height - 26), f"{scanner.model}   {zone}", 200, font)
     top = probe.to_screen(0, 0)[1]
     for cm in range(int(probe.depth_mm / 10) + 1):
         y = int(top + 10 * cm / probe.mm_per_pixel)

@@ -1,7 +1,12 @@
-"""Tell a line of text from the lung, flow and callipers that the detector takes for one."""
+"""Decide whether a box from the text detector holds print, or the lung, flow or callipers that it takes for print.
+
+Three things are weighed: the detector's confidence, the strength of the upright strokes in the box, and what the
+recogniser reads there. The less of one there is, the more of the others is needed.
+"""
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,69 +17,116 @@ from lusdata.preprocess.rects import grown, shifted, whole
 from lusdata.preprocess.text import ocr
 from lusdata.preprocess.text.strokes import CELL, cells, stroke_map
 
-TALL = 44
-"""The larger a box, the more lung a mistake would cost: one this tall needs better evidence."""
-_SHARP = 24
-_MARKS = "一二三十丨"
-"""Flat echoes and callipers read as these characters."""
+
+class _Bar(NamedTuple):
+    """The strength that strokes must reach: at least `least`, and `times_nearby` that of the picture around them."""
+
+    least: int
+    times_nearby: float
+
+    def over(self, nearby: int) -> float:
+        return max(self.least, self.times_nearby * nearby)
+
+
+# The size of a box is its shorter side, in pixels.
+TALL = 44  # A mistake on a larger box would cost much lung, so it needs better evidence.
+_SMALLEST = 5  # Smaller print cannot be read.
+_SMALLEST_LONE_LETTER = 10  # A smaller single character is taken for a marker.
+_SMALLEST_ASLANT = 25  # A sloping line needs a box at least this large.
+_SHORTEST_DOTTED = 40  # The length of dotted print or a bar code. A calliper is shorter.
+
+# The length of a box over its size.
+_TWO_LETTERS, _WORD, _DOTTED_RUN, _TALL_WORD = 1.35, 1.6, 2, 2.5
+
+_FAINTEST = 4  # A box with weaker strokes shows nothing.
+_DISTINCT = _Bar(0, 1.5)  # Enough to go on with a box that the detector doubts.
+_FAINT_WORD = _Bar(8, 1.5)  # Dim print, of which only the outline can be trusted.
+_LONE_LETTER = _Bar(9, 5)  # A single character must stand on a quiet background.
+_TALL_PRINT = _Bar(14, 2)  # Thick letters have few edges for their size.
+_SHARP = _Bar(24, 3)  # Clear print.
+_DOTTED = _Bar(45, 6)  # Tissue makes no level run of strokes this strong.
+
+# The detector's confidence that each kind of box needs.
+_WORTH_READING = 0.4  # Below this, only a box with a word's shape or sharp strokes is read.
+_LIKELY = 0.5  # Below this, a box needs distinct strokes and a better reading.
+_SURE_OF_SHARP_WORD, _SURE_OF_SHARP_PAIR = 0.62, 0.8  # Sharp strokes then count as print without being read.
+_SURE_OF_LONE_LETTER, _SURE_OF_FAINT_WORD, _SURE_OF_TALL_WORD = 0.7, 0.72, 0.78  # Echoes look like each of these.
+
+# The recogniser's confidence that a character needs.
+_LEGIBLE = 0.5  # In a sharp and likely box.
+_CLEAR = 0.8  # In any other box.
+_VERY_CLEAR = 0.92  # Where reading is the only evidence.
+_CERTAIN = 0.99  # For a lone letter that is not sharp.
+_SHORTEST_KNOWN = 3  # Fewer characters match part of a name by chance.
+_ECHO_CHARACTERS = "一二三十丨"  # Flat echoes and callipers are read as these.
+
+_NEARBY_PIXELS = 24  # How far around a box the background's strokes are measured.
+_LEAST_SLOPE_DEGREES = 8  # A line that is closer to level or upright can be read as it is.
+_LEAST_ASLANT_CELLS = 12  # Fewer sharp cells give no reliable slope.
+_INK_LEVELS, _LEAST_INK_SHARE = 13, 0.35  # Thick letters have this share of their ink within so many grey levels.
 
 
 class Evidence(IntEnum):
     NONE = 0
     OUTLINE = 1
-    """The detector is sure, and the strokes are faint. Lung can give this when it is seen through a small window."""
+    """The detector is sure, but the strokes are faint. Lung can give this when it is seen through a small window."""
     PROOF = 2
 
 
 def weigh(picture: Grey, line: ocr.Line, identifiers: Sequence[str]) -> Evidence:
     """Print is proved by its strokes, in any script, or by being read. Reading is slow, so it comes last."""
-    box, score = line
+    box, confidence = line
     size, length = sorted((box.width, box.height))
-    typical, strong, nearby = _strokes(picture, box)
-    if size < 5 or strong < 4:
+    typical, strong, nearby = _stroke_strengths(picture, box)
+    if size < _SMALLEST or strong < _FAINTEST:
         return Evidence.NONE
-    if size > 24 and typical >= _SHARP and _reads_aslant(picture[box.slices], identifiers):
+    if size >= _SMALLEST_ASLANT and typical >= _SHARP.least and _reads_aslant(picture[box.slices], identifiers):
         return Evidence.PROOF
-    if score < 0.5 and (size > TALL or strong < 1.5 * nearby):
+    likely = confidence >= _LIKELY
+    if not likely and (size > TALL or strong < _DISTINCT.over(nearby)):
         return Evidence.NONE
     if size > TALL:
-        shaped = box.width >= 2.5 * size and score >= 0.78 and _is_one_colour(picture[box.slices])
-        proved = (shaped and strong >= max(14, 2 * nearby)) or reads_clearly(picture, box, identifiers)
-        return Evidence.PROOF if proved else Evidence.NONE
+        word = box.width >= _TALL_WORD * size and confidence >= _SURE_OF_TALL_WORD
+        printed = word and strong >= _TALL_PRINT.over(nearby) and _is_one_colour(picture[box.slices])
+        return Evidence.PROOF if printed or reads_clearly(picture, box, identifiers) else Evidence.NONE
 
-    sharp, word = strong >= max(_SHARP, 3 * nearby), length >= 1.6 * size
-    if sharp and ((word and score >= 0.62) or (box.width >= 1.35 * box.height and score >= 0.8)):
+    sharp, word = strong >= _SHARP.over(nearby), length >= _WORD * size
+    sure_word = word and confidence >= _SURE_OF_SHARP_WORD
+    sure_pair = box.width >= _TWO_LETTERS * box.height and confidence >= _SURE_OF_SHARP_PAIR
+    dotted = box.width >= max(_SHORTEST_DOTTED, _DOTTED_RUN * box.height) and typical >= _DOTTED.over(nearby)
+    if dotted or (sharp and (sure_word or sure_pair)):
         return Evidence.PROOF
-    # Nothing in tissue makes a level run of such strokes, whatever the detector says: dotted print, or a bar code.
-    if box.width >= max(40, 2 * box.height) and typical >= max(45, 6 * nearby):
-        return Evidence.PROOF
-    if score < 0.4 and not (word or sharp):
+    if confidence < _WORTH_READING and not (word or sharp):
         return Evidence.NONE
-    known, confidences = _read(picture, box, identifiers)
+
+    known, characters = _read(picture, box, identifiers)
+    enough_read = _count(characters, _LEGIBLE if sharp and likely else _CLEAR) >= (2 if sharp or likely else 3)
     # One character can be a whole surname.
-    lone = not word and size > 9 and score >= 0.7 and strong >= max(9, 5 * nearby)
-    lone_letter = lone and _count(confidences, 0.8 if sharp else 0.99) == 1
-    characters = 2 if sharp or score >= 0.5 else 3
-    if known or lone_letter or _count(confidences, 0.5 if sharp and score >= 0.5 else 0.8) >= characters:
+    lone = not word and size >= _SMALLEST_LONE_LETTER and confidence >= _SURE_OF_LONE_LETTER
+    lone_read = lone and strong >= _LONE_LETTER.over(nearby) and _count(characters, _CLEAR if sharp else _CERTAIN) == 1
+    if known or enough_read or lone_read:
         return Evidence.PROOF
-    return Evidence.OUTLINE if word and score >= 0.72 and strong >= max(8, 1.5 * nearby) else Evidence.NONE
+    faint_word = word and confidence >= _SURE_OF_FAINT_WORD and strong >= _FAINT_WORD.over(nearby)
+    return Evidence.OUTLINE if faint_word else Evidence.NONE
 
 
 def reads_clearly(picture: Grey, box: Rect, identifiers: Sequence[str]) -> bool:
-    known, confidences = _read(picture, box, identifiers)
-    return known or _count(confidences, 0.92) >= 2
+    """Whether the box reads as part of one of the `identifiers`, or has two very clear characters."""
+    known, characters = _read(picture, box, identifiers)
+    return known or _count(characters, _VERY_CLEAR) >= 2
 
 
 def _reads_aslant(crop: Grey, identifiers: Sequence[str]) -> bool:
     """Whether the strokes lie along a sloping band that can be read once it is turned level."""
-    points = np.argwhere(stroke_map(crop) >= _SHARP)[:, ::-1].astype(np.float32)
-    if len(points) < 12:
+    points = np.argwhere(stroke_map(crop) >= _SHARP.least)[:, ::-1].astype(np.float32)
+    if len(points) < _LEAST_ASLANT_CELLS:
         return False
     centre, (length, thickness), degrees = cv2.minAreaRect((points + 0.5) * CELL)
     if length < thickness:
         length, thickness, degrees = thickness, length, degrees + 90
     degrees = (degrees + 90) % 180 - 90
-    if not (8 < abs(degrees) < 82 and 2 * CELL <= thickness <= length / 2.5):
+    slopes = _LEAST_SLOPE_DEGREES < abs(degrees) < 90 - _LEAST_SLOPE_DEGREES
+    if not (slopes and 2 * CELL <= thickness <= length / _TALL_WORD):
         return False
     size = round(length + 2 * CELL), round(thickness + 2 * CELL)
     turn = cv2.getRotationMatrix2D(centre, degrees, 1)
@@ -85,28 +137,29 @@ def _reads_aslant(crop: Grey, identifiers: Sequence[str]) -> bool:
 
 def _read(picture: Grey, box: Rect, identifiers: Sequence[str]) -> tuple[bool, list[float]]:
     """Whether the box reads as part of a known name or number, and the confidence of each letter or digit."""
-    turns = (1, 3) if box.height >= 1.6 * box.width else (0,)
-    readings = [ocr.read(np.ascontiguousarray(np.rot90(picture[box.slices], turn))) for turn in turns]
-    text, confidences = max(readings, key=lambda reading: sum(reading.confidences))
+    turns = (1, 3) if box.height >= _WORD * box.width else (0,)
+    transcripts = [ocr.read(np.ascontiguousarray(np.rot90(picture[box.slices], turn))) for turn in turns]
+    text, confidences = max(transcripts, key=lambda transcript: sum(transcript.confidences))
     word = text.strip().casefold()
-    known = len(word) >= 3 and any(word in identifier.casefold() for identifier in identifiers)
-    return known, [p for c, p in zip(text, confidences, strict=True) if c.isalnum() and c not in _MARKS]
+    known = len(word) >= _SHORTEST_KNOWN and any(word in identifier.casefold() for identifier in identifiers)
+    read = zip(text, confidences, strict=True)
+    return known, [confidence for letter, confidence in read if letter.isalnum() and letter not in _ECHO_CHARACTERS]
 
 
-def _count(confidences: Sequence[float], least: float) -> int:
-    return sum(confidence > least for confidence in confidences)
+def _count(confidences: Sequence[float], above: float) -> int:
+    return sum(confidence > above for confidence in confidences)
 
 
 def _is_one_colour(line: Grey) -> bool:
-    """Thick letters are filled with one level; echoes and colour flow are not."""
+    """Thick letters are filled with one grey level, while echoes and colour flow are not."""
     contrast = np.abs(line.astype(int) - int(np.median(line)))
     ink = line[contrast >= _quantile(contrast.ravel(), 0.99) / 2]
-    return bool(np.convolve(np.bincount(ink), np.ones(13)).max() >= 0.35 * ink.size)
+    return bool(np.convolve(np.bincount(ink), np.ones(_INK_LEVELS)).max() >= _LEAST_INK_SHARE * ink.size)
 
 
-def _strokes(picture: Grey, box: Rect) -> tuple[int, int, int]:
-    """Stroke strength: the median along the line, that of its strongest fifth, and that of the picture around it."""
-    window = grown(box, 24, 24, whole(picture))
+def _stroke_strengths(picture: Grey, box: Rect) -> tuple[int, int, int]:
+    """The median strength along the box, that of its strongest fifth, and the upper quartile of what is around it."""
+    window = grown(box, _NEARBY_PIXELS, _NEARBY_PIXELS, whole(picture))
     strokes = stroke_map(picture[window.slices])
     inside = cells(shifted(box, -window.x0, -window.y0))
     along = strokes[inside.slices].max(axis=0 if box.height < 2 * box.width else 1)

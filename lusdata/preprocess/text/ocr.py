@@ -1,4 +1,7 @@
-"""The two PP-OCR networks that ship inside the rapidocr package: one finds lines of text, the other reads them."""
+"""Run the two PP-OCR networks in the rapidocr package: the detector finds lines of text, the recogniser reads them.
+
+Each is loaded when it is first needed, and a clip with no doubtful text never needs the recogniser.
+"""
 
 from functools import cache
 from importlib.util import find_spec
@@ -11,53 +14,57 @@ from numpy.typing import NDArray
 
 from lusdata.errors import LusError
 from lusdata.geometry import Grey, Rect
-from lusdata.preprocess.rects import blobs, grown, whole
+from lusdata.preprocess.rects import blobs, clipped, whole
 
-STRIDE = 32
-_BAND_PIXELS = 200_000
-_LINE_HEIGHT = 48
-_LONGEST_LINE = 480
+STRIDE = 32  # The detector takes pictures whose sides are multiples of this.
+_BAND_PIXELS = 200_000  # A larger picture is detected in bands, which bounds the memory.
+_LEAST_CHANCE = 0.25  # A pixel above this may be text. It is low, since every line is confirmed afterwards.
+_THINNEST_CORE = 3  # A thinner patch of such pixels is noise.
+_WIDENING = 0.8  # The detector is trained to mark a shrunken core of each line, and this undoes the shrinking.
+_LINE_HEIGHT = 48  # The recogniser is trained on lines of this height.
+_LONGEST_LINE = 480  # The start of a line is enough to confirm it.
 
 
 class Line(NamedTuple):
     box: Rect
-    score: float
+    confidence: float
 
 
-class Reading(NamedTuple):
+class Transcript(NamedTuple):
     text: str
     confidences: tuple[float, ...]
+    """One for each character."""
 
 
 def detect(picture: Grey, *, zoom: int) -> list[Line]:
-    """Everything that might be a line of text. The network takes lung for text often: confirm each line.
+    """Everything that might be a line of text. The detector often takes lung for text, so confirm each one.
 
     Both sides of the picture, once zoomed, must be multiples of `STRIDE`.
     """
     chance = _text_chances(cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
     lines = []
-    for core in blobs(chance > 0.25):
-        if min(core.width, core.height) < 3:
+    for core in blobs(chance > _LEAST_CHANCE):
+        if min(core.width, core.height) < _THINNEST_CORE:
             continue
-        # The network marks a shrunken core of each line; this is the widening that it was trained for.
-        by = 0.8 * core.width * core.height / (core.width + core.height)
+        by = _WIDENING * core.width * core.height / (core.width + core.height)
         ends = np.array(core) + np.array([-by, -by, by, by])
-        box = grown(Rect(*np.rint(ends / zoom).astype(int).tolist()), 0, 0, whole(picture))
+        box = clipped(Rect(*np.rint(ends / zoom).astype(int).tolist()), whole(picture))
         lines.append(Line(box, float(chance[core.slices].mean())))
     return lines
 
 
-def read(line: Grey) -> Reading:
+def read(line: Grey) -> Transcript:
     """The characters of one level line, or of its start if it is very long."""
     width = max(round(line.shape[1] * _LINE_HEIGHT / line.shape[0]), _LINE_HEIGHT // 2)
     chances = _run("rec", cv2.resize(line, (width, _LINE_HEIGHT))[:, :_LONGEST_LINE])
     best = chances.argmax(axis=1)
+    # CTC decoding: class 0 is no character, and a class that repeats is one character.
     steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
-    return Reading("".join(_alphabet()[best[step]] for step in steps), tuple(chances[steps, best[steps]].tolist()))
+    return Transcript("".join(_alphabet()[best[step]] for step in steps), tuple(chances[steps, best[steps]].tolist()))
 
 
 def _text_chances(picture: NDArray[Any]) -> NDArray[np.float32]:
-    """Run the detector on overlapping bands, which bounds its memory."""
+    """The chance that each pixel is text, from the detector on overlapping bands."""
     height, width = picture.shape
     rows = max(_BAND_PIXELS // width // STRIDE, 4) * STRIDE
     bands = []
@@ -86,7 +93,7 @@ def _network(task: str) -> Any:
     package = find_spec("rapidocr")
     path = Path(package.origin if package and package.origin else "").parent / "models" / f"PP-OCRv6_{task}_small.onnx"
     if not path.is_file():
-        raise LusError(f"The text model {path.name} is missing. Reinstall it: pip install 'rapidocr>=3.10,<3.11'")
+        raise LusError(f"The text model {path.name} is missing.", "Reinstall it: pip install 'rapidocr>=3.10,<3.11'")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False

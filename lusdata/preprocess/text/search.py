@@ -1,6 +1,12 @@
-"""Choose where, and in which picture, the networks look for text."""
+"""Find the text in a clip, whenever it shows, by choosing where and in which picture the networks look.
 
-from collections.abc import Callable, Sequence
+The frames are taken in runs. Each run is searched in four forms: its average, its single frames, its motion and a much
+reduced copy. A place is examined once, and again only if its strokes grow stronger.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import cv2
@@ -8,29 +14,77 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lusdata.geometry import Grey, Rect
-from lusdata.preprocess.rects import grown, scaled, shifted, shrunk, whole
-from lusdata.preprocess.text.outlines import with_margin
+from lusdata.preprocess.frames import fit, reduced
+from lusdata.preprocess.rects import clipped, grown, scaled, shifted, shrunk, whole
+from lusdata.preprocess.text.lines import headlines_at, lines_at, with_hidden_ends, with_margin
 from lusdata.preprocess.text.strokes import BRIGHT, CELL, PLAIN, cells, stroke_maps
 
-_STRONGER = 1.3
-"""A place is looked at again when its strokes have grown by this factor."""
-_COVERED = 255
-_SAME_LINE = np.ones((5, 13), np.uint8)
+_RUN_FRAMES, _RUN_BYTES = 48, 60_000_000  # The frames that are in memory together.
+_SUMMARY_FRAMES = 16  # So many frames of a run make its average and its motion.
+_BEYOND = 8  # A line that the area cuts is found by its part outside, so the search reaches this many pixels further.
+_HEADLINE_STEP = 4  # Letters too thick to make strokes make them in a picture this many times smaller.
+_SMALLEST_FOR_HEADLINES = 16 * _HEADLINE_STEP  # A smaller area has no room for such letters.
+
+_NEARBY_CELLS = 31, 15  # The window, in x and y, over which the background's strokes are averaged.
+_NOISE, _TIMES_NEARBY = 6, 2  # Strokes are worth a look at this strength plus so many times the background's.
+_TIMES_SPECKLE = 3  # In single frames they must also outdo the speckle, or every frame would be examined whole.
+_ON_BRIGHT = 0.5  # Bright tissue lowers the bar by this factor, since white print is weak there.
+_STRONGER = 1.3  # A place is examined again when its strokes have grown by this factor.
+_SAME_LINE = np.ones((5, 13), np.uint8)  # Cells this close together are examined in one window.
+_COVERED = 255  # Marks a place that is erased already. No stroke is stronger.
 
 
-class Sensitivity(NamedTuple):
-    """The strokes worth a look: twice as strong as those nearby and a little more, within these bounds."""
+class _Sensitivity(NamedTuple):
+    """The bounds on the strength at which strokes are worth a look."""
 
     faintest: int
     always: int
     patience: int | None = None
-    """After this many looks in vain the picture is full of sharp speckle, and only plain print is looked for."""
+    """After this many looks in vain, the picture is full of sharp speckle and only plain print is looked for."""
 
 
-class Search:
-    """Remembers how strong the strokes were at each place when it was last looked at.
+_IN_AVERAGE = _Sensitivity(faintest=6, always=16)  # Averaging quietens speckle, so dim print can be looked for.
+_IN_FRAMES = _Sensitivity(faintest=9, always=26, patience=24)  # Single frames have the speckle at full strength.
+_IN_MOTION = _Sensitivity(faintest=8, always=26, patience=6)  # Motion is noisy too, so it gets few looks.
+_IN_REDUCED = _Sensitivity(faintest=40, always=40)  # B-lines make strokes too in a reduced picture.
 
-    It is shown pictures `step` times smaller than the source, and adds lines to `found`, in source pixels.
+
+def find_text(frames: Iterator[Grey], area: Rect, identifiers: Sequence[str] = ()) -> list[Rect]:
+    """A rectangle, margin included, around each line of text that shows in `area` in any frame.
+
+    All rectangles are in source pixels. `identifiers` are names and numbers that confirm text that is hard to read.
+    """
+    # Nothing finer than the written frame can be read in it, so a large screen is searched at about that size.
+    step = max(int(1 / fit(area).scale), 1)
+    if min(area.width, area.height) < CELL * step:
+        return []
+    first = next(frames)
+    searched = grown(area, _BEYOND * step, _BEYOND * step, whole(first))
+    found: list[Rect] = []
+    pictures = _Search(searched, step, found, partial(lines_at, identifiers=identifiers))
+    motion = _Search(searched, step, found, partial(lines_at, identifiers=identifiers))
+    headlines = _Search(searched, step * _HEADLINE_STEP, found, partial(headlines_at, identifiers=identifiers))
+    working = (reduced(frame, step) for frame in chain([first], frames))
+    run_length = min(_RUN_FRAMES, 1 + _RUN_BYTES * step**2 // first.nbytes)
+    while run := list(islice(working, run_length)):
+        earlier = len(found)
+        sample = run[:: -(-len(run) // _SUMMARY_FRAMES)]
+        pictures.look([_average(sample)], _IN_AVERAGE)
+        if len(run) > 1:
+            pictures.look(run, _IN_FRAMES)
+            # Print as bright as the tissue behind it, as coloured print often is, shows by standing still.
+            motion.look([_motion(sample)], _IN_MOTION)
+        if min(area.width, area.height) >= _SMALLEST_FOR_HEADLINES * step:
+            headlines.look([frame[::_HEADLINE_STEP, ::_HEADLINE_STEP].copy() for frame in sample], _IN_REDUCED)
+        found[earlier:] = [scaled(with_hidden_ends(run, shrunk(line, step)), step) for line in found[earlier:]]
+    return [clipped(with_margin(line), area) for line in found if line.intersect(grown(area, 2, 1, searched))]
+
+
+class _Search:
+    """The search of one form of picture, which remembers how strong each place's strokes were when it last looked.
+
+    Its pictures are `step` times smaller than the source. `outline` gives the lines in a window of one, and they are
+    added to `found`, in source pixels.
     """
 
     def __init__(self, area: Rect, step: int, found: list[Rect], outline: Callable[[Grey, Rect], list[Rect]]) -> None:
@@ -38,7 +92,7 @@ class Search:
         grid = cells(Rect(0, 0, self._area.width, self._area.height))
         self._seen = np.zeros((grid.height, grid.width), np.float32)
 
-    def look(self, pictures: Sequence[Grey], sensitivity: Sensitivity) -> None:
+    def look(self, pictures: Sequence[Grey], sensitivity: _Sensitivity) -> None:
         """Examine each place in the picture where its strokes are strongest, the strongest place first."""
         for rect in self._found:
             self._cover(rect)
@@ -61,17 +115,19 @@ class Search:
                 np.maximum(least, PLAIN, out=least)
 
     def _least(
-        self, maps: NDArray[np.uint8], peak: Grey, picture: Grey, sensitivity: Sensitivity
+        self, maps: NDArray[np.uint8], peak: Grey, picture: Grey, sensitivity: _Sensitivity
     ) -> NDArray[np.float32]:
+        """The strength at which each cell is worth a look."""
         free = self._seen < _COVERED
-        least = np.clip(6 + 2 * _local_mean(peak * free), sensitivity.faintest, sensitivity.always)
-        least[picture[self._area.slices][::CELL, ::CELL] > BRIGHT] *= 0.5
+        least = np.clip(_NOISE + _TIMES_NEARBY * _local_mean(peak * free), sensitivity.faintest, sensitivity.always)
+        least[picture[self._area.slices][::CELL, ::CELL] > BRIGHT] *= _ON_BRIGHT
         if len(maps) > 1:
-            # Speckle as sharp as print would otherwise have every frame examined whole.
-            np.maximum(least, 3 * _local_mean(maps[::4].mean(axis=0, dtype=np.float32) * free), out=least)
+            speckle = _local_mean(maps[::4].mean(axis=0, dtype=np.float32) * free)
+            np.maximum(least, _TIMES_SPECKLE * speckle, out=least)
         return least
 
     def _keep(self, line: Rect) -> None:
+        """Add a line to those found, unless one of them covers its letters already."""
         box = scaled(line, self._step)
         # An outline is looser than its letters, the more so in a reduced picture.
         letters = grown(box, -2 * self._step, -min(2 * self._step, box.height // 3), box)
@@ -85,4 +141,20 @@ class Search:
 
 
 def _local_mean(strokes: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
-    return np.asarray(cv2.blur(strokes.astype(np.float32), (31, 15)), np.float32)
+    return np.asarray(cv2.blur(strokes.astype(np.float32), _NEARBY_CELLS), np.float32)
+
+
+def _average(frames: Sequence[Grey]) -> Grey:
+    total = np.zeros(frames[0].shape, np.uint16)
+    for frame in frames:
+        total += frame
+    return (total // len(frames)).astype(np.uint8)
+
+
+def _motion(frames: Sequence[Grey]) -> Grey:
+    """The range of grey levels that each pixel takes."""
+    brightest, darkest = frames[0].copy(), frames[0].copy()
+    for frame in frames[1:]:
+        np.maximum(brightest, frame, out=brightest)
+        np.minimum(darkest, frame, out=darkest)
+    return brightest - darkest

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from lusdata.errors import DamagedFileError, LusError, UnsafeClipError
 from lusdata.geometry import Placement, Rect
-from lusdata.preprocess import prepare as replay
 from lusdata.preprocess.frames import is_blank
 from lusdata.preprocess.prepare import prepare
+from lusdata.preprocess.text import ocr
 from lusdata.sources.reader import open_clip
 from tests.lusdata.preprocess.screens import erased_share, is_gone, lung, prepared, screen, write
 
@@ -20,6 +20,19 @@ EXACT = Rect(184, 75, 800, 555)
 def page(lines, words=1):
     frames = [np.full((300, 400), 255, np.uint8)]
     return frames, write(frames, "\n".join(["Patient Doe 4471 " * words] * lines), (10, 10), level=0)
+
+
+@pytest.fixture
+def remembering_networks(monkeypatch):
+    """For tests that prepare one page several times: the networks see each picture once."""
+    run, outputs = ocr._run, {}
+
+    def remembered(task, picture):
+        if (key := (task, picture.shape, picture.tobytes())) not in outputs:
+            outputs[key] = run(task, picture)
+        return outputs[key]
+
+    monkeypatch.setattr(ocr, "_run", remembered)
 
 
 def test_a_region_of_the_frames_size_is_kept_pixel_for_pixel_apart_from_text():
@@ -67,7 +80,7 @@ def test_giving_the_area_that_was_found_changes_nothing():
 
 
 @pytest.mark.parametrize(("lines", "words", "reason"), [(12, 3, "covers much"), (8, 1, "no scan")])
-def test_a_screen_of_text_is_held_until_a_steward_releases_it(lines, words, reason):
+def test_a_screen_of_text_is_held_until_a_steward_releases_it(lines, words, reason, remembering_networks):
     frames, box = page(lines, words)
     with pytest.raises(UnsafeClipError, match=reason):
         prepared(frames)
@@ -116,7 +129,7 @@ def test_a_long_clip_streams_and_gives_what_a_clip_in_memory_gives(monkeypatch):
     kept = prepare(decode)
     last = list(kept.frames())[-1]
     assert len(calls) == 1
-    monkeypatch.setattr(replay, "MEMORY_BYTES", 1_000_000)
+    monkeypatch.setattr("lusdata.preprocess.prepare.MEMORY_BYTES", 1_000_000)
     tracemalloc.start()
     streamed = prepare(decode)
     same = sum(np.array_equal(frame, last) for frame in streamed.frames())

@@ -23,7 +23,7 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_headers_hold_the_planted_identity_and_the_site(cohort):
+def test_headers_hold_the_planted_identity_and_the_zone(cohort):
     assert sorted(cohort.dicom.rglob("*.dcm")) == sorted(cohort.dicom / clip.file_name for clip in cohort.clips)
     headers = [pydicom.dcmread(cohort.dicom / clip.file_name) for clip in cohort.clips]
     for clip, header in zip(cohort.clips, headers, strict=True):
@@ -92,10 +92,10 @@ def test_the_seed_settles_every_byte_and_a_new_cohort_replaces_the_old(tmp_path)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
 
-@pytest.mark.parametrize("own", ["labels.json", "ratings.csv", "dicom/real.dcm"])
-def test_a_users_own_files_are_left_alone(tmp_path, own):
+@pytest.mark.parametrize("theirs", ["labels.json", "ratings.csv", "dicom/real.dcm"])
+def test_a_users_own_files_are_left_alone(tmp_path, theirs):
     (tmp_path / "dicom").mkdir()
-    (tmp_path / own).write_text("mine")
+    (tmp_path / theirs).write_text("mine")
     with pytest.raises(LusError, match="in the way"):
         simulate_cohort(tmp_path, **TINY)
     assert list(contents(tmp_path).values()) == [b"mine"]

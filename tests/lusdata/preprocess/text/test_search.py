@@ -1,0 +1,114 @@
+import cv2
+import numpy as np
+import pytest
+
+from lusdata.geometry import Rect
+from tests.lusdata.preprocess.screens import erased_share, is_gone, jpeg, lung, prepared, screen, write
+
+WHOLE = Rect(0, 0, 400, 320)
+
+
+@pytest.mark.parametrize("frames", [1, 12])
+def test_pleura_a_lines_and_b_lines_are_not_text(frames):
+    assert prepared(jpeg(lung(frames), 85)).masks == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "size", "level"),
+    [
+        ("Kowalski, Anna", (60, 170), 14, 240),
+        ("Li", (150, 170), 14, 240),
+        ("MRN 00471395", (60, 170), 9, 240),
+        ("DOE", (60, 200), 14, 85),
+        ("DOE 4471", (60, 56), 14, 0),
+        ("DOE 4471", (60, 56), 14, 255),
+        ("Иванов Пётр", (60, 170), 14, 240),
+        ("محمد علي", (60, 170), 16, 240),
+        ("DOE 4471", (0, -2), 14, 250),
+        ("J   A   N   E", (60, 170), 14, 240),
+    ],
+    ids=["name", "short", "small", "dim", "dark", "on pleura", "cyrillic", "arabic", "in the corner", "spaced"],
+)
+def test_print_over_tissue_is_erased_and_little_else(text, at, size, level):
+    frames = lung()
+    box = write(frames, text, at, size, level)
+    result = prepared(jpeg(frames, 90))
+    assert is_gone(result, box)
+    assert erased_share(result) < 0.04
+
+
+def test_letters_too_thick_for_the_stroke_map_are_erased():
+    frames = lung(width=616, height=480)
+    box = write(frames, "DOE", (100, 220), 80)
+    frames = [np.maximum(frames[0], cv2.dilate((frames[0] == 240).astype(np.uint8) * 240, np.ones((9, 9), np.uint8)))]
+    assert is_gone(prepared(frames, reviewed=True), box)
+
+
+def test_heavy_compression_does_not_hide_a_name():
+    frames = lung()
+    box = write(frames, "Kowalski", (60, 170))
+    assert is_gone(prepared(jpeg(frames, 15)), box)
+
+
+@pytest.mark.parametrize("degrees", [35, 90])
+def test_turned_print_is_erased(degrees):
+    ink = [np.zeros((320, 400), np.uint8)]
+    write(ink, "Kowalski", (160, 180), 18)
+    turned = cv2.warpAffine(ink[0], cv2.getRotationMatrix2D((200, 190), degrees, 1), (400, 320))
+    x, y, width, height = cv2.boundingRect(turned)
+    assert is_gone(prepared([np.maximum(lung()[0], turned)]), Rect(x, y, x + width, y + height))
+
+
+@pytest.mark.parametrize("shown", [slice(30, None), slice(7, 8), slice(49, 50)], ids=["partway", "once", "last"])
+def test_print_that_comes_and_goes_is_erased_from_every_frame(shown):
+    frames = lung(50, 300, 240)
+    box = write(frames[shown], "Kowalski", (60, 140))
+    assert is_gone(prepared(frames), box)
+
+
+def test_print_that_changes_is_erased_at_its_longest():
+    frames = lung(12)
+    for index, frame in enumerate(frames):
+        box = write([frame], "Kowalski, Anna"[: index + 3], (60, 170))
+    assert is_gone(prepared(frames), box)
+
+
+def test_a_frozen_cine_is_treated_as_its_still():
+    still = lung()
+    write(still, "Kowalski", (60, 170))
+    assert prepared(still * 20).masks == prepared(still).masks != ()
+
+
+def test_print_at_the_level_of_moving_tissue_shows_by_standing_still():
+    frames = lung(16)
+    box = write(frames, "KOWALSKI", (60, 16), 22, level=int(np.mean(frames, axis=0)[20:38].mean()))
+    frames = [np.clip((frame.astype(int) - 90) * 2 + 90, 0, 255).astype(np.uint8) for frame in frames]
+    assert is_gone(prepared(frames, area=WHOLE), box)
+
+
+@pytest.mark.parametrize("cut", [Rect(0, 0, 400, 178), Rect(0, 180, 400, 320), Rect(110, 0, 400, 320)])
+def test_a_line_that_the_area_cuts_is_erased(cut):
+    frames = lung()
+    box = write(frames, "KOWALSKI", (60, 170))
+    assert box.intersect(cut)
+    assert is_gone(prepared(frames, region=cut), box)
+
+
+def test_the_end_of_a_line_that_runs_into_tissue_as_bright_is_erased():
+    frames = lung()
+    frames[0][150:200, 150:260] = 148
+    box = write(frames, "MRN 00471395", (65, 170), level=150)
+    assert box.x1 > 165
+    assert is_gone(prepared(frames), box)
+
+
+@pytest.mark.parametrize(
+    ("size", "scan", "letters"),
+    [((320, 240), Rect(70, 30, 290, 230), 8), ((2560, 1440), Rect(600, 90, 2000, 1400), 26)],
+)
+def test_print_is_erased_on_small_and_large_screens(size, scan, letters):
+    frames, text = screen(size, scan)
+    text.append(write(frames, "Kowalski", (scan.x0 + 40, size[1] * 2 // 3), letters))
+    result = prepared(frames)
+    assert all(is_gone(result, box) for box in text)
+    assert erased_share(result) < 0.03
