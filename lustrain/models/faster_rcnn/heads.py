@@ -45,7 +45,7 @@ class MaskHead(nn.Module):
     def forward(self, pooled: Tensor) -> Tensor:
         """Logits (N * R, 28, 28) over each box, in float32."""
         logits: Tensor = self.classifier(self.hidden(pooled.permute(0, 3, 1, 2)))
-        return logits.float().squeeze(1)
+        return logits.float()[:, 0]
 
 
 def mask_targets(outlines: Tensor, true: Tensor, boxes: Tensor) -> Tensor:

@@ -60,7 +60,7 @@ class _LevelByLevel(Pooler):
         return features
 
     def forward(self, table: Any, boxes: Tensor, size: int) -> Tensor:
-        boxes = boxes.squeeze(0)
+        boxes = boxes[0]
         levels = self.level_of(boxes)
         members, pooled = [], []
         for level, (stride, rows, columns, _) in enumerate(self.levels.tolist()):
