@@ -1,12 +1,13 @@
 """lus clips."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import lusdata
+from lusdata.advice import Command, Placeholder
 from lusdata.errors import LusError
 from lusdata.wording import count
 
@@ -25,16 +26,17 @@ Clips = Annotated[list[str], typer.Argument(metavar="CLIP...", help="Clip ids or
 @app.command()
 def held(workspace: WorkspaceOption = HERE, json: JsonOption = False) -> None:
     """List the clips that could not be made safe, each with a picture under private/."""
-    from lusdata.stewardship.holding import held_clips
-
-    clips = held_clips(workspace=workspace)
+    clips = lusdata.held_clips(workspace=workspace)
     if json:
         print_json([asdict(clip) for clip in clips])
         return
     for clip in clips:
         typer.echo(f"{clip.clip_id} ({clip.screen}): {clip.reason}\n  file: {clip.file}\n  picture: {clip.picture}")
     typer.echo(f"{count(len(clips), 'clip')} held.")
-    next_step(f"`lus clips release CLIP --area {_CORNERS}`, or leave it held." if clips else "`lus status`.")
+    if clips:
+        next_step("{}, or leave it held.", Command.CLIPS_RELEASE(Placeholder("CLIP"), area=Placeholder(_CORNERS)))
+    else:
+        next_step("{}.", Command.STATUS)
 
 
 @app.command()
@@ -49,10 +51,8 @@ def release(
     json: JsonOption = False,
 ) -> None:
     """Ingest a held clip with your own area or masks."""
-    from lusdata.stewardship.holding import release_clip
-
     corners, masks = _corners(area) if area else None, [_corners(one) for one in mask or ()]
-    finish(release_clip(clip, workspace=workspace, area=corners, masks=masks, save_rule=save_rule), json=json)
+    finish(lusdata.release_clip(clip, workspace=workspace, area=corners, masks=masks, save_rule=save_rule), json=json)
 
 
 @app.command()
@@ -62,53 +62,47 @@ def mask(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Erase rectangles from ingested clips. Their labels stay."""
-    from lusdata.stewardship.masking import mask_clips
-
-    _print_erased("Masked", mask_clips(clips, [_corners(one) for one in mask], workspace=workspace))
+    _print_erased("Masked", lusdata.mask_clips(clips, [_corners(one) for one in mask], workspace=workspace))
 
 
 @app.command()
 def exclude(clips: Clips, workspace: WorkspaceOption = HERE) -> None:
     """Black out ingested clips and keep them out of training, exports and shares. Their labels stay."""
-    from lusdata.stewardship.masking import exclude_clips
-
-    _print_erased("Excluded", exclude_clips(clips, workspace=workspace))
+    _print_erased("Excluded", lusdata.exclude_clips(clips, workspace=workspace))
 
 
 @app.command()
 def template(workspace: WorkspaceOption = HERE) -> None:
-    """Write a table of clips in which to fill in visits and chest sites."""
-    from lusdata.stewardship.describing import write_clip_template
-
-    path = write_clip_template(workspace=workspace)
+    """Write a table of clips in which to fill in visits and chest zones."""
+    path = lusdata.write_clip_template(workspace=workspace)
     typer.echo(f"Wrote {path}.")
-    next_step(f"fill in `visit` and `site`, then `lus clips describe {shlex.quote(str(path))}`.")
+    next_step("fill in `visit` and `site`, then {}.", Command.CLIPS_DESCRIBE(path))
 
 
 @app.command()
 def describe(table: Annotated[Path, typer.Argument(metavar="FILE.csv")], workspace: WorkspaceOption = HERE) -> None:
-    """Take visits and chest sites from a table."""
-    from lusdata.stewardship.describing import describe_clips
-
-    typer.echo(f"Changed {count(describe_clips(table, workspace=workspace), 'clip')}.")
-    next_step("`lus status`. Earlier predictions of these clips change only when you run `lus predict` again.")
+    """Take visits and chest zones from a table."""
+    typer.echo(f"Changed {count(lusdata.describe_clips(table, workspace=workspace), 'clip')}.")
+    next_step(
+        "{}. Earlier predictions of these clips change only when you run {} again.", Command.STATUS, Command.PREDICT
+    )
 
 
 def print_affected(affected: "Affected") -> None:
     if affected.runs:
         typer.echo(f"Runs that used them, to train again or delete: {', '.join(affected.runs)}.")
-    for handout in affected.handouts:
-        typer.echo(f"The {handout.kind} of {handout.time[:10]} had them, to recall or delete: {handout.path}")
+    for export in affected.exports:
+        typer.echo(f"The {export.kind} of {export.time[:10]} had them, to recall or delete: {export.path}")
 
 
 def _print_erased(verb: str, affected: "Affected") -> None:
     typer.echo(f"{verb} {count(len(affected.clip_ids), 'clip')}.")
     print_affected(affected)
-    next_step("`lus audit --html audit.html`, to see the result.")
+    next_step("{}, to see the result.", Command.AUDIT(html="audit.html"))
 
 
 def _corners(text: str) -> list[int]:
     try:
         return [int(number) for number in text.split(",")]
     except ValueError:
-        raise LusError(f"{text!r} is not a rectangle. Give whole pixels, such as 40,20,600,470.") from None
+        raise LusError(f"{text!r} is not a rectangle.", "Give whole pixels, such as 40,20,600,470.") from None

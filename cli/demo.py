@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from lusdata.advice import Command
 from lusdata.errors import LusError
 from lusdata.wording import count
 
@@ -43,10 +44,10 @@ def demo(
     new = simulate_cohort(
         workspace / _NEW_PATIENT, patients=1, first_patient=100 * patients + 1, seed=seed, sites=len(SITES), frames=8
     )
-    typer.echo(f"Simulated two visits of one more patient, at all {len(SITES)} chest sites, in {new.dicom}.")
+    typer.echo(f"Simulated two visits of one more patient, at all {len(SITES)} chest zones, in {new.dicom}.")
     if data_only:
         remember_workspace(workspace)
-        next_step(f"lus ingest {shlex.quote(str(cohort.dicom))}")
+        next_step("{}", Command.INGEST(cohort.dicom))
         return
     _fix_key(workspace)
     predictions = workspace / _NEW_PATIENT / "predictions"
@@ -81,7 +82,7 @@ def _clear_earlier_demo(workspace: Path) -> None:
         return
     sources = set(CLIPS.read(clips, ["source"])["source"]) if clips.exists() else set()
     if not key.exists() or key.read_bytes() != _KEY.encode() or sources - {_SOURCE}:
-        raise LusError(f"{workspace} holds other data. Give the demo a folder of its own with --workspace.")
+        raise LusError(f"{workspace} holds other data.", "Give the demo a folder of its own with --workspace.")
     for folder in FOLDERS - {"runs"}:
         remove(workspace / folder)
     for run in ("pretrain", "finetune"):

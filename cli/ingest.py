@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import lusdata
+from lusdata.advice import Advice, Command, Option, Placeholder
 from lusdata.wording import count
 
 from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
-    from lusdata.ingestion.report import IngestReport, Refusal
+    from lusdata.ingestion.intake import Refusal
+    from lusdata.ingestion.job import IngestReport
 
 app = typer.Typer()
 merge = typer.Typer()
@@ -36,6 +39,7 @@ KeyOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Another workspace's private/key, for the same pseudonyms.")
 ]
 WorkersOption = Annotated[int | None, typer.Option(min=1, help="Processes to use.", show_default="one for each core")]
+SchedulerOption = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 RepairOption = Annotated[
     bool, typer.Option("--repair", help="Write missing or changed frames again, and retry files that were refused.")
 ]
@@ -50,14 +54,12 @@ def ingest(
     licence: Annotated[str | None, typer.Option(help="For data that is not your own, such as 'CC BY 4.0'.")] = None,
     key: KeyOption = None,
     workers: WorkersOption = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    scheduler: SchedulerOption = None,
     repair: RepairOption = False,
     json: JsonOption = False,
 ) -> None:
     """Turn DICOM, videos and images into clean frames and manifests."""
-    from lusdata.ingestion.job import ingest
-
-    report = ingest(
+    report = lusdata.ingest(
         paths,
         workspace=workspace,
         patient_pattern=patient_pattern,
@@ -80,9 +82,7 @@ def pocus(
     json: JsonOption = False,
 ) -> None:
     """Add POCUS, with each file's patient, probe, diagnosis and licence."""
-    from lusdata.ingestion.job import merge_pocus
-
-    finish(merge_pocus(folder, workspace=workspace, workers=workers, repair=repair), json=json)
+    finish(lusdata.merge_pocus(folder, workspace=workspace, workers=workers, repair=repair), json=json)
 
 
 def finish(report: "IngestReport", *, json: bool) -> None:
@@ -121,11 +121,13 @@ def print_report(report: "IngestReport") -> None:
             typer.echo(f"{note}: {number:,}.")
 
 
-def _advice(report: "IngestReport") -> str:
+def _advice(report: "IngestReport") -> Advice:
+    path = Placeholder("PATH")
     if any(refusal.status == "held" for refusal in report.refusals):
-        return "`lus clips held` shows the clips that could not be made safe."
+        return Advice("{} shows the clips that could not be made safe.", Command.CLIPS_HELD)
     if not report.patients:
-        return "`lus ingest PATH` with a folder of ultrasound DICOM, videos or images."
+        return Advice("{} with a folder of ultrasound DICOM, videos or images.", Command.INGEST(path))
     if report.unknown_patients or report.doubtful_patients:
-        return "`lus patients list --doubtful`, or ingest again with --patient-pattern; then `lus split --by-patient`."
-    return "`lus split --by-patient`. If you have labels, `lus labels import PATH` first."
+        doubtful = Command.PATIENTS_LIST(doubtful=True)
+        return Advice("{}, or ingest again with {}; then {}.", doubtful, Option("patient_pattern"), Command.SPLIT)
+    return Advice("{}. If you have labels, {} first.", Command.SPLIT, Command.LABELS_IMPORT(path))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import lusdata
+from lusdata.advice import Command, Placeholder
 from lusdata.errors import LusError
 from lusdata.wording import count
 
@@ -27,16 +29,19 @@ def list_patients(
     json: JsonOption = False,
 ) -> None:
     """List patients by pseudonym."""
-    from lusdata.stewardship.linking import list_patients
     from lusdata.workspace.workspace import Workspace
 
-    patients = list_patients(workspace=workspace, doubtful=doubtful)
+    patients = lusdata.list_patients(workspace=workspace, doubtful=doubtful)
     if json:
         typer.echo(patients.to_json(orient="records", indent=2))
         return
     typer.echo(patients.fillna("-").to_string(index=False) if len(patients) else "No such patients.")
-    advice = "`lus patients lookup PATIENT`, then `lus patients link FILE.csv` or `lus patients confirm PATIENT`."
-    next_step(advice if len(patients) and Workspace.open(workspace).has_private else "`lus status`.")
+    if len(patients) and Workspace.open(workspace).has_private:
+        who, table = Placeholder("PATIENT"), Placeholder("FILE.csv")
+        rulings = Command.PATIENTS_LINK(table), Command.PATIENTS_CONFIRM(who)
+        next_step("{}, then {} or {}.", Command.PATIENTS_LOOKUP(who), *rulings)
+    else:
+        next_step("{}.", Command.STATUS)
 
 
 @app.command()
@@ -46,9 +51,7 @@ def lookup(
     json: JsonOption = False,
 ) -> None:
     """Show who a pseudonym is, or a person's pseudonym. Needs private/."""
-    from lusdata.stewardship.directory import look_up
-
-    people = look_up(patient, workspace=workspace)
+    people = lusdata.look_up(patient, workspace=workspace)
     if json:
         print_json([asdict(person) for person in people])
         return
@@ -58,7 +61,7 @@ def lookup(
             typer.echo(f"  {label}: {', '.join(values) or 'unknown'}")
         for clip_id, file in person.files.items():
             typer.echo(f"  {clip_id}: {file}")
-    next_step("`lus status`.")
+    next_step("{}.", Command.STATUS)
 
 
 @app.command()
@@ -69,15 +72,13 @@ def link(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Rule that two ids are one person, or give unknown patients their real ids."""
-    from lusdata.stewardship.linking import link_patients
-
     if len(links) > 2:
         raise LusError("Give one CSV file, or two patients.")
-    linked = link_patients(Path(links[0]) if len(links) == 1 else [(links[0], links[1])], workspace=workspace)
+    linked = lusdata.link_patients(Path(links[0]) if len(links) == 1 else [(links[0], links[1])], workspace=workspace)
     for old, kept in linked.renamed.items():
         typer.echo(f"{old} is now {kept}{', a new patient' if kept in linked.new_patients else ''}.")
     typer.echo(f"Linked {count(len(linked.renamed), 'patient')}.")
-    next_step("`lus split --by-patient`.")
+    next_step("{}.", Command.SPLIT)
 
 
 @app.command()
@@ -85,12 +86,10 @@ def unlink(
     patient: Annotated[str, typer.Argument(help="A pseudonym or real id.")], workspace: WorkspaceOption = HERE
 ) -> None:
     """Undo the links and confirmations that made a patient."""
-    from lusdata.stewardship.linking import unlink_patient
-
-    parts = unlink_patient(patient, workspace=workspace)
+    parts = lusdata.unlink_patient(patient, workspace=workspace)
     typer.echo(f"Their clips now belong to {count(len(parts), 'patient')}: {', '.join(parts)}.")
     typer.echo("Any who are unknown again are in no split.")
-    next_step("`lus patients list --doubtful`.")
+    next_step("{}.", Command.PATIENTS_LIST(doubtful=True))
 
 
 @app.command()
@@ -100,12 +99,12 @@ def confirm(
     everyone: Annotated[bool, typer.Option("--all", help="Every unknown patient.")] = False,
 ) -> None:
     """Rule that unknown patients are separate people, so that they can join a split."""
-    from lusdata.stewardship.linking import confirm_patients
-
     if bool(patients) == everyone:
-        raise LusError("Name the patients, or give --all. `lus patients list --doubtful` shows them.")
-    typer.echo(f"Confirmed {count(len(confirm_patients(patients or None, workspace=workspace)), 'unknown patient')}.")
-    next_step("`lus split --by-patient`.")
+        raise LusError("Name the patients, or give --all.", "{} shows them.", Command.PATIENTS_LIST(doubtful=True))
+    typer.echo(
+        f"Confirmed {count(len(lusdata.confirm_patients(patients or None, workspace=workspace)), 'unknown patient')}."
+    )
+    next_step("{}.", Command.SPLIT)
 
 
 @app.command()
@@ -115,7 +114,6 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
 ) -> None:
     """Remove patients who withdrew consent, for good, and keep them from being ingested again."""
-    from lusdata.stewardship.forgetting import forget_patients
 
     def ask(plan: "Forgotten") -> bool:
         clips = count(len(plan.affected.clip_ids), "clip")
@@ -124,8 +122,8 @@ def forget(
             typer.echo(f"Linked, and kept unless you name them too: {', '.join(plan.linked_patients)}.")
         return yes or typer.confirm("Forget them? This cannot be undone", err=True)
 
-    if (forgotten := forget_patients(patients, workspace=workspace, confirm=ask)) is None:
+    if (forgotten := lusdata.forget_patients(patients, workspace=workspace, confirm=ask)) is None:
         raise typer.Abort
     typer.echo("Forgotten. Their source files are untouched.")
     print_affected(forgotten.affected)
-    next_step("`lus audit`.")
+    next_step("{}.", Command.AUDIT)

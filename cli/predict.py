@@ -1,6 +1,5 @@
 """lus predict and lus score."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,27 +8,36 @@ import typer
 
 import lusdata
 import lustrain
+from lusdata.advice import Advice, Command, Option, Placeholder
 
-from .ingest import KeyOption, PathsArgument, PatternOption, SourceOption, print_refusals
-from .options import HERE, DeviceOption, JsonOption, WorkspaceOption, next_step, print_json
+from .ingest import KeyOption, PatternOption, SchedulerOption, SourceOption, print_refusals
+from .options import HERE, DeviceOption, JsonOption, WorkspaceOption, next_step, print_json, remember_workspace
 
 if TYPE_CHECKING:
     from lustrain import Predictions
 
 app = typer.Typer()
 
-_NAMING = (
-    r"If the paths name them, predict again with a pattern such as --patient-pattern 'patient_(?P<patient>\d+)_"
-    r"(?P<site>[LR]\d)'. If not, ingest the files, give sites with `lus clips template` and patients with "
-    "`lus patients link`, and predict again with that workspace."
+_NAMING = Advice(
+    "If the paths name them, predict again with a pattern such as {}. If not, give zones with {} and patients with {}, "
+    "and predict again.",
+    Option("patient_pattern", r"patient_(?P<patient>\d+)_(?P<site>[LR]\d)"),
+    *(Command.CLIPS_TEMPLATE, Command.PATIENTS_LINK),
 )
 
 
 @app.command()
 def predict(
-    paths: PathsArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the results. Earlier predictions in it stay.")],
-    model: Annotated[str, typer.Option(metavar="RUN_DIR", help="A detector's run folder, or its name.")] = "finetune",
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH...]", help="Files, folders or zip archives.", show_default="the workspace's clips"
+        ),
+    ] = None,
+    model: Annotated[
+        str, typer.Option(metavar="RUN", help="A detector's run folder or name, or an exported detector file.")
+    ] = "finetune",
     workspace: WorkspaceOption = HERE,
     patient_pattern: PatternOption = None,
     source: SourceOption = None,
@@ -39,13 +47,18 @@ def predict(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the earlier predictions in DIR.")] = False,
     device: DeviceOption = "auto",
     workers: Annotated[
-        int | None, typer.Option(min=1, help="Processes that decode.", show_default="one for each core, up to 16")
+        int | None, typer.Option(min=1, help="Processes to use.", show_default="one for each core; up to 4 with a GPU")
     ] = None,
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Find and count the B-lines in new DICOM, videos or images. It needs no workspace."""
+    """Find and count the B-lines in scans, or in the workspace's clips.
+
+    The results identify nobody. Who is who stays in the workspace, and if there is none, one is made beside DIR.
+    After an interruption, the same command goes on where it stopped.
+    """
     result = lustrain.predict(
-        paths,
+        paths or None,
         out=out,
         model=model,
         workspace=workspace,
@@ -57,6 +70,7 @@ def predict(
         overwrite=overwrite,
         device=device,
         workers=workers,
+        scheduler=scheduler,
     )
     if json:
         print_json(asdict(result))
@@ -65,26 +79,31 @@ def predict(
             typer.echo(line)
         print_refusals(result.refusals)
         typer.echo("\n".join(result.totals()))
-        next_step(_after_predicting(result, shlex.quote(str(out))))
+        if result.look_up_table:
+            typer.echo(f"Which file and patient each clip is: {result.look_up_table}. Never hand that on.")
+        if result.workspace != workspace.absolute():
+            remember_workspace(result.workspace)
+        next_step(_after_predicting(result, out))
     raise typer.Exit(0 if result.ok else 1)
 
 
-def _after_predicting(result: "Predictions", out: str) -> str:
+def _after_predicting(result: "Predictions", out: Path) -> Advice:
     from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 
     if any(refusal.status == "held" for refusal in result.refusals):
-        return "ingest the held files, release them (`lus clips held`), and predict again with that workspace."
+        return Advice("release the held files ({}), and predict again.", Command.CLIPS_HELD)
     if not result.total_clips:
-        return "`lus predict PATH` with B-mode lung ultrasound as DICOM, videos or images."
+        call = Command.PREDICT(Placeholder("PATH"), out=out)
+        return Advice("{} with B-mode lung ultrasound as DICOM, videos or images.", call)
     if any(not clip.site or clip.identity in UNKNOWN_IDENTITIES for clip in result.clips):
-        return f"`lus score {out}`, which leaves out clips that have no patient or site. {_NAMING}"
-    return f"`lus score {out}`"
+        return Advice("{}, which leaves out clips that have no patient or zone. {}", Command.SCORE(out), _NAMING)
+    return Advice("{}", Command.SCORE(out))
 
 
 @app.command()
 def score(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of `lus predict`.")],
-    sites: Annotated[str, typer.Option(metavar="LIST", help="The protocol's chest sites.")] = "L1,L2,L3,L4,R1,R2,R3,R4",
+    sites: Annotated[str, typer.Option(metavar="LIST", help="The protocol's chest zones.")] = "L1,L2,L3,L4,R1,R2,R3,R4",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For the table and charts.", show_default="the predictions'")
     ] = None,
@@ -92,7 +111,7 @@ def score(
     workspace: WorkspaceOption = HERE,
     json: JsonOption = False,
 ) -> None:
-    """Sum the B-lines over chest sites for each patient and visit.
+    """Sum the B-lines over chest zones for each patient and visit.
 
     It also charts each patient's visits.
     """
@@ -102,8 +121,8 @@ def score(
         return
     typer.echo(result)
     if any(clip.reason in ("unknown_patient", "no_site") for clip in result.left_out):
-        next_step(f"give those clips their patient and site. {_NAMING}")
+        next_step("give those clips their patient and zone. {}", _NAMING)
     elif result.charts:
         next_step(f"look at the charts in {result.charts[0].parent}")
     else:
-        next_step(f"`lus predict PATH --out {shlex.quote(str(folder))}` adds a later visit.")
+        next_step("{} adds a later visit.", Command.PREDICT(Placeholder("PATH"), out=folder))

@@ -1,12 +1,13 @@
-"""How a result shows itself in a notebook."""
+"""Showing things to people: results in a notebook, progress with the time left, and colours."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 class Displayed:
@@ -22,6 +23,7 @@ class Displayed:
         return {"text/plain": self._as_text()}
 
 
+# The Okabe-Ito colours, which stay apart for colour-blind readers.
 BLUE = "#0072B2"
 SKY_BLUE = "#56B4E9"
 GREEN = "#009E73"
@@ -38,7 +40,10 @@ _NOTEBOOK_WIDTH = 100
 
 @contextmanager
 def progress(description: str, total: float, *, show: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yield a function that advances the bar by its argument."""
+    """Yield a function that advances a bar, which shows on standard error if that is a terminal or a notebook."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     with Progress(
         TextColumn("{task.description}", markup=False),
@@ -59,8 +64,10 @@ def progress(description: str, total: float, *, show: bool = True) -> Iterator[C
             yield lambda amount: bar.advance(task, amount)
 
 
-def _on_one_line(bar: Progress, advance: Callable[[float], None]) -> Iterator[Callable[[float], None]]:
+def _on_one_line(bar: "Progress", advance: Callable[[float], None]) -> Iterator[Callable[[float], None]]:
     """rich's own display needs ipywidgets in a notebook, whereas every notebook obeys a carriage return."""
+    from rich.console import Console
+
     plain = Console(force_jupyter=False, color_system=None, width=_NOTEBOOK_WIDTH)
     drawn = -_REFRESH_SECONDS
 

@@ -29,6 +29,10 @@ class LusError(Exception):
         return str(self.message)
 
 
+class WorkerSetupError(LusError):
+    """A worker lacks something that every input needs, such as a model. The job stops, and no file is blamed."""
+
+
 class InputRefusedError(Exception):
     """One input file is not ingested; the others go on.
 

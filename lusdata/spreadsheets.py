@@ -39,9 +39,9 @@ def read_rows(path: Path, *required: Collection[str]) -> list[Row]:
             if (rows := _rows_under_header(path, text, separator, required)) is not None:
                 return rows
     except OSError as error:
-        raise LusError(f"Cannot read {path}: {error.strerror}. Name a CSV file.") from error
+        raise LusError(f"Cannot read {path}: {error.strerror}.", "Name a CSV file.") from error
     except UnicodeDecodeError as error:
-        raise LusError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+        raise LusError(f"{path} is not UTF-8 text.", 'Save it as "CSV UTF-8".') from error
     except csv.Error as error:
         raise LusError(f"{path} is not a CSV table: {error}.") from error
     wanted = " and ".join(" or ".join(f"`{name}`" for name in names) for names in required)
@@ -57,13 +57,13 @@ def _rows_under_header(path: Path, text: str, separator: str, required: Sequence
     else:
         return None
     if twice := {name for name in names if name and names.count(name) > 1}:
-        raise LusError(f"{path} has two columns called `{min(twice)}`. Remove or rename one.")
+        raise LusError(f"{path} has two columns called `{min(twice)}`.", "Remove or rename one.")
     rows = []
     for cells in reader:
         values = [_unguarded(cell.strip()) for cell in cells]
         if any(values[len(names) :]):
             raise LusError(
-                f"{path}, line {reader.line_num}: more values than columns. Quote any that hold {separator!r}."
+                f"{path}, line {reader.line_num}: more values than columns.", f"Quote any that hold {separator!r}."
             )
         if any(values) and [column_name(value) for value in values] != names:
             rows.append(Row(reader.line_num, dict.fromkeys(names, "") | dict(zip(names, values, strict=False))))

@@ -44,9 +44,9 @@ def lus(monkeypatch, capsys):
 @pytest.fixture
 def in_process(monkeypatch):
     """Ingest without worker processes, which take a second to start. Yields the files that were decoded."""
-    from lusdata.ingestion import pool, worker
+    from lusdata.ingestion import dispatch, worker
 
     decoded, open_clip = [], worker.open_clip
-    monkeypatch.setattr(pool, "run_locally", lambda tasks, workers: ((task, pool.process(task)) for task in tasks))
+    monkeypatch.setattr(dispatch, "run_locally", lambda work, tasks, count: ((task, work(task)) for task in tasks))
     monkeypatch.setattr(worker, "open_clip", lambda path: decoded.append(path.name) or open_clip(path))
     return decoded

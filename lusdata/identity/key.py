@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+from lusdata.advice import Option
 from lusdata.disk import StrPath, write_durably
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import FILES, FORGOTTEN, ORIGINS
@@ -41,9 +42,12 @@ class Key:
         """Between one and ten years back."""
         return -timedelta(days=365 + int(self.digest("shift", patient_id), 16) % (9 * 365))
 
+    def clip_tombstone(self, clip_id: str) -> str:
+        return self.digest("forgotten clip", clip_id)
+
     @property
-    def own_mark(self) -> str:
-        """Stored beside the marks of forgotten patients, which mean nothing under another key."""
+    def fingerprint(self) -> str:
+        """Tells this key from others without revealing it. It is stored with whatever makes sense under it alone."""
         return self.digest("key")
 
 
@@ -51,35 +55,36 @@ def open_key(workspace: Workspace, key_file: StrPath | None = None) -> Key:
     """The workspace's key. A workspace with no files yet takes `key_file`, or else gets a new key."""
     path = workspace.root / KEY_FILE
     files = workspace.read(FILES).dropna(subset="source_sha256")
-    marks = set(workspace.read(FORGOTTEN)["mark"])
+    tombstones = set(workspace.read(FORGOTTEN)["mark"])
     if key_file is not None or path.exists():
         given = Path(key_file or path)
         key = read_key(given)
-    elif len(files) or marks:
+    elif len(files) or tombstones:
         raise LusError(
-            f"The key {path} is missing, and a new one would make every patient a stranger. Restore private/ from "
-            "your backup. If this is a shared copy, ingest your own files into a workspace of their own."
+            f"The key {path} is missing, and a new one would make every patient a stranger.",
+            "Restore private/ from your backup. If this is a shared copy, ingest your own files into a workspace of "
+            "their own.",
         )
     else:
         given, key = path, Key.new()
     file_ids = set(files["file_id"])
     made_the_ids = any(key.file_id(sha256, 0) in file_ids for sha256 in files["source_sha256"])
-    if (file_ids and not made_the_ids) or (marks and key.own_mark not in marks):
-        raise LusError(f"{given} is not the key that this workspace was made with. Restore {path} from your backup.")
+    if (file_ids and not made_the_ids) or (tombstones and key.fingerprint not in tombstones):
+        raise LusError(
+            f"{given} is not the key that this workspace was made with.", f"Restore {path} from your backup."
+        )
     if file_ids and not (workspace.root / ORIGINS.path).exists():
         raise LusError(
-            f"{workspace.root / ORIGINS.path} is missing. Restore all of private/ from your backup, or ingest the "
-            "same files into a new workspace with --key, which gives the same pseudonyms."
+            f"{workspace.root / ORIGINS.path} is missing.",
+            "Restore all of private/ from your backup, or ingest the same files into a new workspace with {}, which "
+            "gives the same pseudonyms.",
+            Option("key_file"),
         )
     if not path.exists() or path.read_bytes().strip() != key.secret:
         workspace.folder("private")
-        write_key(path, key)
+        write_durably(path, key.secret + b"\n")
+        path.chmod(0o600)
     return key
-
-
-def write_key(path: Path, key: Key) -> None:
-    write_durably(path, key.secret + b"\n")
-    path.chmod(0o600)
 
 
 def read_key(path: Path) -> Key:
@@ -88,5 +93,5 @@ def read_key(path: Path) -> Key:
     except OSError as error:
         raise LusError(f"Cannot read the key {path}: {error.strerror}.") from error
     if len(secret) < MIN_KEY_BYTES:
-        raise LusError(f"{path} is not a key: it has under {MIN_KEY_BYTES} bytes. Restore it from your backup.")
+        raise LusError(f"{path} is not a key: it has under {MIN_KEY_BYTES} bytes.", "Restore it from your backup.")
     return Key(secret)

@@ -1,76 +1,116 @@
-"""Which pseudonym a new clip's patient gets."""
+"""Whose clip it is: what is known of its patient, the pseudonym that they get, and whether they were forgotten."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Set
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import NamedTuple
 
 from lusdata.identity.key import Key
 from lusdata.identity.names import comparable_id, comparable_name, names_differ, words
-from lusdata.manifests.table import Record
+from lusdata.manifests.schemas import SUBJECTS, Identity
+from lusdata.workspace.workspace import Change, Workspace
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClipSubject:
+    """A row of the private `subjects` table, whose definition describes each field."""
+
+    clip_id: str
+    patient_id: str = ""
+    source: str
+    identity: Identity
+    real_id: str
+    issuer: str
+    name: str
+    birth_date: date | None
+    sex: str
+    institution: str
+    study_uid: str
+    study_date: date | None
+    study_time_s: float | None
+    visit_name: str
+    case: str
+    other_identifiers: list[str]
+    site: str | None = None
+
+    def unidentified(self) -> "ClipSubject":
+        """With no real id, so known only by its study or its file."""
+        return replace(self, real_id="", identity=Identity.STUDY if self.study_uid else Identity.FILE)
+
+
+def read_subjects(tables: Workspace | Change) -> dict[str, ClipSubject]:
+    """Every clip that was ingested or predicted, by its id."""
+    rows = SUBJECTS.records(tables.read(SUBJECTS))
+    return {row["clip_id"]: ClipSubject(**row | {"identity": Identity(row["identity"])}) for row in rows}
+
+
+class _Registration(NamedTuple):
+    """What can show that two clips with one patient id come from two hospitals."""
+
+    issuer: str
+    institution: str
+    name: str
+    birth_date: date | None
+
+    @classmethod
+    def of(cls, subject: ClipSubject) -> "_Registration":
+        return cls(subject.issuer, subject.institution, subject.name, subject.birth_date)
+
+    def is_other_hospital(self, other: "_Registration") -> bool:
+        if self.issuer and other.issuer:
+            return words(self.issuer) != words(other.issuer)
+        # One hospital's scanners spell its name in several ways, so the institution alone proves nothing.
+        places, births = (words(self.institution), words(other.institution)), (self.birth_date, other.birth_date)
+        two_people = names_differ(self.name, other.name) or (all(births) and births[0] != births[1])
+        return all(places) and places[0] != places[1] and two_people
 
 
 class Pseudonyms:
-    """Records are rows of the private `subjects` table."""
+    """Gives each new clip its patient's pseudonym, given the clips that are known already."""
 
-    def __init__(self, key: Key, subjects: Iterable[Record]) -> None:
+    def __init__(self, key: Key, subjects: Iterable[ClipSubject]) -> None:
         self._key = key
-        self._seen: dict[tuple[str, str], dict[str, list[Record]]] = defaultdict(dict)
+        self._seen: dict[tuple[str, str], dict[str, set[_Registration]]] = defaultdict(lambda: defaultdict(set))
         for subject in subjects:
-            if subject["real_id"]:
-                self._remember(subject, subject["patient_id"])
+            if subject.real_id:
+                self._seen[_id_of(subject)][subject.patient_id].add(_Registration.of(subject))
 
-    def assign(self, subject: Record) -> str:
-        """One id is one person, unless the headers show that two hospitals issued it."""
+    def assign(self, subject: ClipSubject) -> ClipSubject:
+        """The subject with a `patient_id`. One id is one person, unless the headers show two hospitals."""
         source, real_id = _id_of(subject)
         if not real_id:
-            origin = subject["study_uid"] if subject["identity"] == "study" else subject["clip_id"]
-            return self._key.patient_id(source, subject["identity"], origin)
-        if patient_id := self.existing(subject):
-            return self._remember(subject, patient_id)
-        patient_id = self._key.patient_id(source, "id", real_id, *words(subject["issuer"]))
-        if patient_id in self._seen[source, real_id]:
-            patient_id = self._key.patient_id(patient_id, *words(subject["institution"]))
-        return self._remember(subject, patient_id)
+            origin = subject.study_uid if subject.identity == Identity.STUDY else subject.clip_id
+            return replace(subject, patient_id=self._key.patient_id(source, subject.identity, origin))
+        if not (patient_id := self._existing(subject)):
+            patient_id = self._key.patient_id(source, "id", real_id, *words(subject.issuer))
+            if patient_id in self._seen[source, real_id]:
+                patient_id = self._key.patient_id(patient_id, *words(subject.institution))
+        self._seen[source, real_id][patient_id].add(_Registration.of(subject))
+        return replace(subject, patient_id=patient_id)
 
-    def existing(self, subject: Record) -> str | None:
-        """The pseudonym that this patient already has."""
+    def is_forgotten(self, subject: ClipSubject, stored_tombstones: Set[str]) -> bool:
+        """A patient who is still here under a forgotten id is someone else, from another hospital."""
+        return not tombstones(self._key, subject).isdisjoint(stored_tombstones) and not self._existing(subject)
+
+    def _existing(self, subject: ClipSubject) -> str | None:
         for patient_id, earlier in sorted(self._seen[_id_of(subject)].items()):
-            if not any(_from_two_hospitals(subject, other) for other in earlier):
+            if not any(map(_Registration.of(subject).is_other_hospital, earlier)):
                 return patient_id
         return None
 
-    def is_forgotten(self, subject: Record, forgotten_marks: Set[str]) -> bool:
-        """A patient who is here under the same id is from another hospital."""
-        return not marks(self._key, subject).isdisjoint(forgotten_marks) and not self.existing(subject)
 
-    def _remember(self, subject: Record, patient_id: str) -> str:
-        facts = {name: subject[name] for name in ("issuer", "institution", "name", "birth_date")}
-        earlier = self._seen[_id_of(subject)].setdefault(patient_id, [])
-        if facts not in earlier:
-            earlier.append(facts)
-        return patient_id
-
-
-def marks(key: Key, subject: Record) -> set[str]:
+def tombstones(key: Key, subject: ClipSubject) -> set[str]:
     """Keyed hashes by which this clip, or a later one of its patient, is recognised after they were forgotten."""
-    found = {key.digest("forgotten clip", subject["clip_id"])}
-    if subject["real_id"]:
+    found = {key.clip_tombstone(subject.clip_id)}
+    if subject.real_id:
         found.add(key.digest("forgotten id", *_id_of(subject)))
-    elif subject["study_uid"]:
-        found.add(key.digest("forgotten study", subject["study_uid"]))
-    if subject["birth_date"] and (name := comparable_name(subject["name"])):
-        found.add(key.digest("forgotten person", *name, str(subject["birth_date"])))
+    elif subject.study_uid:
+        found.add(key.digest("forgotten study", subject.study_uid))
+    if subject.birth_date and (name := comparable_name(subject.name)):
+        found.add(key.digest("forgotten person", *name, str(subject.birth_date)))
     return found
 
 
-def _id_of(subject: Record) -> tuple[str, str]:
-    return subject["source"], comparable_id(subject["real_id"])
-
-
-def _from_two_hospitals(one: Record, other: Record) -> bool:
-    if one["issuer"] and other["issuer"]:
-        return words(one["issuer"]) != words(other["issuer"])
-    # One hospital's scanners spell its name in several ways, so the institution alone proves nothing.
-    places = words(one["institution"]), words(other["institution"])
-    births = one["birth_date"], other["birth_date"]
-    two_people = names_differ(one["name"], other["name"]) or (all(births) and births[0] != births[1])
-    return all(places) and places[0] != places[1] and two_people
+def _id_of(subject: ClipSubject) -> tuple[str, str]:
+    return subject.source, comparable_id(subject.real_id)

@@ -4,13 +4,13 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lusdata.disk import normalised
 from lusdata.errors import DamagedFileError, InputRefusedError, LusError, NotAClipError
 from lusdata.manifests.frames import FRAME_NAME
-from lusdata.manifests.predictions import CHART_NAME, MARKER, OVERLAY_NAME, OWN_NAMES
+from lusdata.manifests.predictions import CHART_NAME, LOCK, MARKER, OVERLAY_NAME, OWN_NAMES, WORKSPACE_POINTER
 from lusdata.sources.archives import is_archive, list_members
 from lusdata.workspace.journal import FOLDERS
 
@@ -29,17 +29,12 @@ class Input:
     size_bytes: int
     relative: str
     """Its path from the folder that the user named."""
-    refusal: InputRefusedError | None = None
+    refusal: InputRefusedError | None = field(default=None, compare=False)
     """Set where it is plain, without reading the file, that it cannot be ingested."""
 
     @property
     def place(self) -> Place:
         return storable(self.path.as_posix()), storable(self.member), self.stamp
-
-    @property
-    def effort(self) -> int:
-        """For the time left: its size, and what any file costs, however small, in bytes of a large one."""
-        return self.size_bytes + 200_000
 
     @property
     def name(self) -> str:
@@ -68,18 +63,18 @@ def require_inputs(paths: Sequence[Path]) -> None:
     """Refuse a wrong call before a workspace is made for it."""
     for path in paths:
         if not path.exists():
-            raise LusError(f"{path} does not exist. Name a file, folder or zip archive of scans.")
+            raise LusError(f"{path} does not exist.", "Name a file, folder or zip archive of scans.")
         whole = path.resolve()
         if any(folder.name in FOLDERS and is_workspace(folder.parent) for folder in (whole, *whole.parents)):
-            raise LusError(f"{path} is part of a workspace, which holds what lus wrote. Name the original scans.")
+            raise LusError(f"{path} is part of a workspace, which holds what lus wrote.", "Name the original scans.")
         if any(part.name in OWN_NAMES and (part.parent / MARKER).exists() for part in (whole, *whole.parents)):
-            raise LusError(f"{path} was written by `lus predict`. Name the original scans.")
+            raise LusError(f"{path} is among the results of a prediction.", "Name the original scans.")
     if not any(item for path in paths for item in _inputs_at(path, "", set(), ())):
         raise no_files(paths)
 
 
 def no_files(paths: Sequence[Path]) -> LusError:
-    return LusError(f"There are no files in {', '.join(map(str, paths))}. Name a folder of scans.")
+    return LusError(f"There are no files in {', '.join(map(str, paths))}.", "Name a folder of scans.")
 
 
 def find_inputs(
@@ -125,7 +120,7 @@ def _names_in(folder: Path, visited: set[Path]) -> list[str]:
     if (whole := folder.resolve()) in visited:
         return []
     visited.add(whole)
-    names = {entry.name for entry in folder.iterdir()} - {".git"}
+    names = {entry.name for entry in folder.iterdir() if not entry.name.endswith(WORKSPACE_POINTER)} - {".git", LOCK}
     if "pyvenv.cfg" in names:
         return []
     if MARKER in names:

@@ -1,111 +1,315 @@
-"""One job's bookkeeping: receipts in, one change to the workspace out."""
+"""The one way in which files become known to a workspace, for ingest and for prediction.
 
-import json
-from dataclasses import asdict
+`read_files` sends files to the workers, `Intake.accept` records what they found, and `Intake.write` puts it into
+one change.
+"""
 
+import logging
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from lusdata.advice import Command
+from lusdata.disk import StrPath
 from lusdata.identity.key import Key
-from lusdata.identity.pseudonyms import Pseudonyms
-from lusdata.identity.roster import settle_patients
-from lusdata.ingestion import rows
+from lusdata.identity.names import is_placeholder, words
+from lusdata.identity.patients import Link, settle_patients
+from lusdata.identity.pseudonyms import ClipSubject, Pseudonyms, read_subjects
+from lusdata.identity.visits import find_zone
+from lusdata.ingestion import dispatch
+from lusdata.ingestion.index import FileEntry, FileIndex
 from lusdata.ingestion.inputs import Input
-from lusdata.ingestion.ledger import Ledger
-from lusdata.ingestion.provenance import Provenance
-from lusdata.ingestion.receipts import HELD, STAGING, Receipt, StagedFrames, Written
-from lusdata.ingestion.report import Refusal
-from lusdata.manifests.frames import clip_id_of
-from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, SUBJECTS
+from lusdata.ingestion.request import Provenance
+from lusdata.ingestion.tasks import (
+    HELD,
+    HELD_PICTURE,
+    KNOWN_HASHES,
+    RESULT,
+    SCRATCH,
+    FileResult,
+    FileTask,
+    FrameConsumer,
+    PreparedClip,
+    StagedFrames,
+    read_rules,
+)
+from lusdata.manifests.frames import clip_id_of, frame_id_of, frame_path, frames_sha256, maximum_path
+from lusdata.manifests.schemas import (
+    ALIASES,
+    CLIPS,
+    FINGERPRINTS,
+    FORGOTTEN,
+    FRAMES,
+    HOSPITAL,
+    OLDEST_AGE,
+    SUBJECTS,
+    FileStatus,
+    Identity,
+    LinkReason,
+)
 from lusdata.manifests.table import Record
+from lusdata.sources.clip import Header, Subject
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
-from lusdata.workspace.workspace import Change
+from lusdata.workspace.workspace import Change, Workspace
 
-_CLIP_FACTS = ("licence", "site", "probe", "diagnosis")
+_MAX_SCANNER_NAME = 64
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An input that was skipped, held or failed."""
+
+    path: str
+    status: FileStatus
+    reason: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one of a job's inputs."""
+
+    name: str
+    entry: FileEntry
+    refusal: Refusal | None
+
+
+def file_tasks(
+    workspace: Workspace, staging: StrPath, items: Iterable[Input], consumer: FrameConsumer | None = None
+) -> list[FileTask]:
+    """`staging` is taken from the workspace, unless it is absolute."""
+    job, rules = uuid.uuid4().hex, read_rules(workspace.root)
+    return [FileTask(item, workspace.root / staging, job, rules, consumer) for item in items]
+
+
+def read_files(
+    tasks: Sequence[FileTask], workers: dispatch.Workers, *, known_hashes: Iterable[str], description: str
+) -> dict[Input, FileResult]:
+    """Have the workers process the files, apart from those whose content is known."""
+    results = {task.item: FileResult.refusing(task.item.refusal) for task in tasks if task.item.refusal}
+    if tasks := [task for task in tasks if not task.item.refusal]:
+        staging = tasks[0].staging
+        (staging / SCRATCH).mkdir(parents=True, exist_ok=True)
+        (staging / KNOWN_HASHES).write_text("\n".join(known_hashes))
+        results |= {task.item: result for task, result in workers.run(dispatch.process_file, tasks, description)}
+    return results
 
 
 class Intake:
-    """Call `accept` in the inputs' order, never in the order that workers finish, and then `write`."""
+    """The workspace's files, clips and subjects, as one job changes them."""
 
-    def __init__(self, change: Change, key: Key) -> None:
-        self.change, self.key = change, key
-        self.ledger = Ledger(change, key)
+    def __init__(self, change: Change, key: Key, staging: str, *, predicting: bool = False) -> None:
+        self.change, self._key, self._staging, self._predicting = change, key, staging, predicting
+        self.index = FileIndex(change, key)
         self.clips = {clip["clip_id"]: clip for clip in CLIPS.records(change.read(CLIPS))}
         self.staged: dict[str, tuple[str, StagedFrames]] = {}
+        """For each clip with new frames, the folder where they wait."""
         self.reassigned = 0
-        self._subjects = {subject["clip_id"]: subject for subject in SUBJECTS.records(change.read(SUBJECTS))}
+        self._subjects = read_subjects(change)
         self._pseudonyms = Pseudonyms(key, self._subjects.values())
-        self._forgotten = set(change.read(FORGOTTEN)["mark"])
+        self._tombstones = set(change.read(FORGOTTEN)["mark"])
         self._ruled_on = set(change.read(ALIASES)["alias"])
-        self._links: list[Record] = []
+        self._links: list[Link] = []
 
-    def accept(self, item: Input, provenance: Provenance, receipt: Receipt) -> Record:
-        """Returns the file's entry in the ledger."""
-        sha256, header, written = receipt.source_sha256, receipt.header, receipt.written
-        if sha256 is None:
-            return self.ledger.record(item, provenance, receipt, new_clip=False)
-        subject = rows.subject_row(sha256, receipt.subject, provenance)
-        clip_id, folder = subject["clip_id"], f"{STAGING}/{sha256}"
-        if header is not None:
-            self.change.delete(folder)
-        if clip_id in self.clips:
-            return self.ledger.record(item, provenance, Receipt("duplicate", sha256), new_clip=False)
-        if self._pseudonyms.is_forgotten(subject, self._forgotten):
-            return self.ledger.record_forgotten(item)
-        if header and written:
-            self._subjects[clip_id] = subject | {"patient_id": self._pseudonyms.assign(subject)}
-            clip = rows.clip_row(sha256, header, receipt.subject, written, provenance)
-            self.clips[clip_id] = clip | {"patient_id": self._subjects[clip_id]["patient_id"]}
-            self.staged[clip_id] = folder, written.frames
-        elif receipt.status == "held":
-            self.change.move(f"{folder}/held.png", f"{HELD}/{clip_id}.png")
-            self.change.move(f"{folder}/receipt.json", f"{HELD}/{clip_id}.json")
-        return self.ledger.record(item, provenance, receipt, new_clip=written is not None)
+    def accept(self, inputs: Mapping[Input, Provenance], results: Mapping[Input, FileResult]) -> list[Outcome]:
+        """Record the results, in the inputs' order. An input with no result must be unchanged since an earlier job."""
+        earlier = {item: self.index.unchanged(item) for item in inputs if item not in results}
+        outcomes = []
+        for item, provenance in inputs.items():
+            # Without either, another command has changed the index since this one looked.
+            result = results.get(item, FileResult(FileStatus.FAILED, reason="changed while it was being read"))
+            entry = earlier.get(item) or self._record(item, provenance, result)
+            if entry.has_clip:
+                refusal = self._apply_options(entry, provenance)
+            else:
+                detail = f" ({result.detail})" if result.detail else ""
+                refusal = Refusal(item.name, entry.status, f"{entry.reason}{detail}")
+            outcomes.append(Outcome(item.name, entry, refusal))
+        return outcomes
 
-    def revisit(self, entry: Record, provenance: Provenance) -> Refusal | None:
-        """Apply this run's options to a clip that is already here.
-
-        Given for the file that the clip came from, they correct the earlier ones. Given for a copy, they fill gaps.
-        """
-        clip_id = clip_id_of(entry["source_sha256"])
-        clip, subject, own = self.clips[clip_id], self._subjects[clip_id], entry["status"] == "ingested"
-        earlier = json.loads(entry["options"])
-        given = {name: value for name, value in asdict(provenance).items() if value}
-        corrected = {name for name in given if own and given[name] != earlier[name]}
-        for row, column, name in [*((clip, name, name) for name in _CLIP_FACTS), (subject, "visit_name", "visit")]:
-            if name in given and (name in corrected or not row[column]):
-                row[column] = given[name]
-        named = subject | {"source": provenance.source or subject["source"]}
-        if provenance.patient and subject["identity"] != "header":
-            named |= {"real_id": provenance.patient, "identity": provenance.identity, "case": provenance.case}
-        if named != subject:
-            if self._pseudonyms.is_forgotten(named, self._forgotten):
-                advice = f"belongs to a forgotten patient: run `lus patients forget {clip['patient_id']}`"
-                return Refusal(entry["path"], "failed", advice)
-            self._reassign(clip, named, by_correction=bool(corrected & {"patient", "source"}))
-        entry["options"] = json.dumps(earlier | given)
-        return None
-
-    def _reassign(self, clip: Record, named: Record, *, by_correction: bool) -> None:
-        subject, patient_id = self._subjects[clip["clip_id"]], self._pseudonyms.assign(named)
-        was_unknown = subject["identity"] in UNKNOWN_IDENTITIES and named["real_id"]
-        if (by_correction or was_unknown) and subject["patient_id"] not in self._ruled_on:
-            self._subjects[clip["clip_id"]], clip["source"] = named | {"patient_id": patient_id}, named["source"]
-            self.reassigned += 1
-        else:
-            # One recording is filed under two patients, and either could be the right one.
-            link = {"patient_id": clip["patient_id"], "other_patient_id": patient_id}
-            self._links.append(link | {"reason": "same_study"})
-
-    def replace_frames(self, clip_id: str, written: Written) -> None:
-        clip = self.clips[clip_id]
-        self.staged[clip_id] = f"{STAGING}/{clip['source_sha256']}", written.frames
-        clip |= rows.frame_columns(written.frames) | {"masks_xyxy": written.masks}
+    def replace_frames(self, clip_id: str, prepared: PreparedClip, frames: StagedFrames) -> None:
+        self.staged[clip_id] = f"{self._staging}/{prepared.source_sha256}", frames
+        self.clips[clip_id] |= frame_columns(frames) | {"masks_xyxy": prepared.masks}
 
     def write(self) -> None:
-        self.ledger.write(self.change)
+        self.index.write(self.change)
         self.change.write(CLIPS, CLIPS.rows(self.clips.values()))
-        self.change.write(SUBJECTS, SUBJECTS.rows(self._subjects.values()))
-        rows.install_frames(self.change, self.staged)
-        settle_patients(self.change, self.key, self._links)
-        still_held = {clip_id_of(entry["source_sha256"]) for entry in self.ledger.with_status("held")}
+        self.change.write(SUBJECTS, SUBJECTS.rows(map(vars, self._subjects.values())))
+        install_frames(self.change, self.staged)
+        settle_patients(self.change, self._key, self._links)
+        still_held = {entry.clip_id for entry in self.index.with_status(FileStatus.HELD)}
         for path in (self.change.workspace.root / HELD).glob("C*"):
             if path.stem not in still_held:
                 self.change.delete(f"{HELD}/{path.name}")
+
+    def _record(self, item: Input, provenance: Provenance, result: FileResult) -> FileEntry:
+        if (sha256 := result.source_sha256) is None:
+            return self.index.record(item, provenance, result)
+        clip_id, folder = clip_id_of(sha256), f"{self._staging}/{sha256}"
+        subject = self._subjects.get(clip_id) or subject_of(sha256, result.subject, provenance)
+        if result.header and not self._predicting:
+            self.change.delete(folder)
+        if clip_id in self.clips or (result.status == FileStatus.PREDICTED and self.index.has_original(sha256)):
+            return self.index.record(item, provenance, FileResult(FileStatus.DUPLICATE, sha256))
+        if clip_id not in self._subjects:
+            if self._pseudonyms.is_forgotten(subject, self._tombstones):
+                return self.index.record_forgotten(item)
+            if result.status in (FileStatus.INGESTED, FileStatus.PREDICTED):
+                subject = self._subjects[clip_id] = self._pseudonyms.assign(subject)
+        if result.header and result.prepared and result.frames:
+            self.clips[clip_id] = _clip_row(subject, result.header, result.subject, result.prepared, provenance)
+            self._subjects[clip_id] = replace(subject, site=None)
+            self.replace_frames(clip_id, result.prepared, result.frames)
+        elif result.status == FileStatus.HELD:
+            self.change.move(f"{folder}/{HELD_PICTURE}", f"{HELD}/{clip_id}.png")
+            self.change.move(f"{folder}/{RESULT}", f"{HELD}/{clip_id}.json")
+        entry = self.index.record(item, provenance, result)
+        if self._predicting and entry.status == FileStatus.FAILED:
+            entry.stamp = ""  # The detector may be at fault, so the next job tries the file again.
+        return entry
+
+    def _apply_options(self, entry: FileEntry, provenance: Provenance) -> Refusal | None:
+        """Apply this job's options to a clip that is known.
+
+        Given for the file that the clip came from, they correct the earlier ones. Given for a copy, they only fill
+        gaps. So do the options of a prediction, for a clip that was ingested.
+        """
+        subject, clip = self._subjects[entry.clip_id], self.clips.get(entry.clip_id)
+        may_correct = not (self._predicting and clip)
+        given = {name: value for name, value in vars(provenance).items() if value}
+        differing = {name for name, value in given.items() if value != getattr(entry.provenance, name)}
+        corrected = differing if may_correct and entry.is_original else set()
+
+        def settled(name: str, known: str | None) -> str | None:
+            return given[name] if name in given and (name in corrected or not known) else known
+
+        zone = settled("site", clip["site"] if clip else subject.site)
+        subject = replace(subject, visit_name=settled("visit", subject.visit_name) or "", site=None if clip else zone)
+        self._subjects[entry.clip_id] = subject
+        if clip:
+            clip |= {name: settled(name, clip[name]) for name in ("licence", "probe", "diagnosis")} | {"site": zone}
+        named = replace(subject, source=provenance.source or subject.source)
+        if provenance.patient and subject.identity != Identity.HEADER:
+            named = replace(named, real_id=provenance.patient, identity=provenance.identity, case=provenance.case)
+        if named != subject:
+            if self._pseudonyms.is_forgotten(named, self._tombstones):
+                reason = (
+                    f"belongs to a forgotten patient: run `{Command.PATIENTS_FORGET(subject.patient_id).for_shell()}`"
+                )
+                return Refusal(entry.name, FileStatus.FAILED, reason)
+            was_unknown = subject.identity in UNKNOWN_IDENTITIES and named.real_id
+            if (was_unknown or corrected & {"patient", "source"}) and subject.patient_id not in self._ruled_on:
+                self._subjects[entry.clip_id] = self._pseudonyms.assign(named)
+                self.reassigned += 1
+                if clip:
+                    clip["source"] = named.source
+            elif clip and may_correct:
+                # One recording is filed under two patients, and either could be the right one.
+                other = self._pseudonyms.assign(named).patient_id
+                self._links.append(Link(clip["patient_id"], other, LinkReason.SAME_STUDY))
+        if not entry.is_original and self._disagrees(entry, provenance, zone):
+            logging.getLogger(__name__).warning(
+                "%s is a copy of a file of another patient, visit or zone. It counts for that one alone.", entry.name
+            )
+        if may_correct:
+            entry.provenance = replace(entry.provenance, **given)
+        return None
+
+    def _disagrees(self, entry: FileEntry, said: Provenance, zone: str | None) -> bool:
+        subject = self._subjects[entry.clip_id]
+        patient = said.patient if subject.identity != Identity.HEADER else ""
+        pairs = (patient, subject.real_id), (said.visit, subject.visit_name), (said.site, zone)
+        return any(given and given != known for given, known in pairs)
+
+
+def subject_of(source_sha256: str, header: Subject, provenance: Provenance) -> ClipSubject:
+    """The private row, still without its pseudonym."""
+    from_header = not is_placeholder(header.patient_id)
+    subject = ClipSubject(
+        clip_id=clip_id_of(source_sha256),
+        source=provenance.source or HOSPITAL,
+        identity=Identity.HEADER if from_header else provenance.identity,
+        real_id=header.patient_id if from_header else provenance.patient,
+        issuer=header.issuer,
+        name=header.name,
+        birth_date=header.birth_date,
+        sex=header.sex,
+        institution=header.institution,
+        study_uid=header.study_uid,
+        study_date=header.study_date,
+        study_time_s=header.study_time_s,
+        visit_name=provenance.visit or ("" if header.study_uid else provenance.guessed_visit),
+        case=provenance.case,
+        other_identifiers=list(header.other_identifiers),
+        site=provenance.site or find_zone(header.descriptions) or provenance.guessed_site,
+    )
+    return subject if subject.real_id else subject.unidentified()
+
+
+def _clip_row(
+    subject: ClipSubject, header: Header, person: Subject, prepared: PreparedClip, provenance: Provenance
+) -> Record:
+    """The public row, still without its visit and frames. Only what is named here leaves the header."""
+    return {
+        "clip_id": subject.clip_id,
+        "patient_id": subject.patient_id,
+        "source": subject.source,
+        "source_sha256": prepared.source_sha256,
+        "declared_frames": header.declared_frames,
+        "source_width": header.width,
+        "source_height": header.height,
+        "site": subject.site,
+        "age_years": None if person.age_years is None else min(int(person.age_years), OLDEST_AGE),
+        "scanner": _scanner(header, person),
+        "probe": provenance.probe or header.probe,
+        "mode": header.mode,
+        "encoding": header.encoding,
+        "frame_rate_hz": header.frame_rate_hz,
+        "mm_per_pixel": header.mm_per_pixel and header.mm_per_pixel / prepared.placement.scale,
+        "diagnosis": provenance.diagnosis,
+        "licence": provenance.licence,
+        "excluded": False,
+        "area_xyxy": prepared.area,
+        **asdict(prepared.placement),
+    }
+
+
+def _scanner(header: Header, person: Subject) -> str | None:
+    """Manufacturer and model are free text, so one that repeats an identifier is dropped."""
+    personal = {word for word in words(f"{person.name} {person.patient_id}") if len(word) > 2}
+    whole = [" ".join(found) for text in (person.institution, *person.other_identifiers) if (found := words(text))]
+    kept = [
+        " ".join(text.split())
+        for text in (header.manufacturer, header.model)
+        if text.isprintable()
+        and personal.isdisjoint(words(text))
+        and not any(f" {identifier} " in f" {' '.join(words(text))} " for identifier in whole if len(identifier) > 3)
+    ]
+    return " ".join(filter(None, kept))[:_MAX_SCANNER_NAME] or None
+
+
+def frame_columns(frames: StagedFrames) -> Record:
+    """The columns of `clips` that follow from its frames."""
+    return {"n_frames": len(frames.hashes), "frames_sha256": frames_sha256(frames.hashes)}
+
+
+def install_frames(change: Change, staged: Mapping[str, tuple[str, StagedFrames]]) -> None:
+    """Put each clip's frames, from the folder where they were staged, in the place of any that it has."""
+    if not staged:
+        return
+    change.put(
+        FRAMES,
+        (
+            {"frame_id": frame_id_of(clip_id, index), "clip_id": clip_id, "frame_index": index}
+            | {"path": frame_path(clip_id, index), "sha256": sha256, "blank": blank}
+            for clip_id, (_, frames) in staged.items()
+            for index, (sha256, blank) in enumerate(zip(frames.hashes, frames.blank, strict=True))
+        ),
+    )
+    earlier = {row["clip_id"]: row for row in FINGERPRINTS.records(change.read(FINGERPRINTS))}
+    change.put(
+        FINGERPRINTS,
+        (earlier.get(c, {"clip_id": c}) | {"fingerprint": frames.fingerprint} for c, (_, frames) in staged.items()),
+    )
+    for clip_id, (folder, frames) in staged.items():
+        change.move(f"{folder}/frames", f"frames/{clip_id}")
+        change.move(f"{folder}/maximum.png", maximum_path(frames_sha256(frames.hashes)))

@@ -1,24 +1,51 @@
-"""The scans that a user names, with what the options say about them."""
+"""The scans that a user names, with what the options and the paths say about each."""
 
 import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Self
+
+from pydantic import TypeAdapter
 
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
-from lusdata.ingestion.inputs import Input, Place, find_inputs, no_files, require_inputs
-from lusdata.ingestion.provenance import Provenance, compile_pattern, from_path
+from lusdata.identity.visits import find_zone, parse_zone
+from lusdata.ingestion.inputs import Input, Place, find_inputs, no_files, require_inputs, storable
+from lusdata.manifests.schemas import PUBLIC_SOURCES, Identity
 from lusdata.workspace.exports import read_exports
 from lusdata.workspace.workspace import Workspace
 
-POCUS = "pocus"
+_VISIT = re.compile(r"(?<![a-z])(?:visit|session)[ _-]?\d{1,3}(?!\d)", re.IGNORECASE)
+_PATTERN_EXAMPLE = r"Give one such as 'patient_(?P<patient>\d+)_(?P<site>[LR]\d)'."
 
 
 @dataclass(frozen=True)
-class Request:
+class Provenance:
+    """What is known about a file from outside it: options, its path, or a data set's table. Empty where nothing is."""
+
+    source: str = ""
+    licence: str | None = None
+    patient: str = ""
+    """Used where the file's header has no patient id."""
+    identity: Identity = Identity.PATH
+    """Where `patient` came from."""
+    case: str = ""
+    visit: str = ""
+    site: str | None = None
+    guessed_visit: str = ""
+    """Guesses from the path give way to the header; `visit` and `site` do not."""
+    guessed_site: str | None = None
+    probe: str | None = None
+    diagnosis: str | None = None
+
+
+PROVENANCE_JSON = TypeAdapter(Provenance)
+
+
+@dataclass(frozen=True)
+class InputRequest:
     roots: tuple[Path, ...]
     pattern: re.Pattern[str] | None
     source: str
@@ -34,23 +61,51 @@ class Request:
     ) -> Self:
         """Refuses a wrong call before anything is written for it."""
         roots = tuple(map(Path, paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]))
-        pattern = None if patient_pattern is None else compile_pattern(patient_pattern)
-        if source is not None and (source == POCUS or not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", source)):
+        pattern = None if patient_pattern is None else _compiled(patient_pattern)
+        if source is not None and (source in PUBLIC_SOURCES or not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", source)):
             raise LusError(
-                f"A source is a short lower-case name such as `site_b`, and not `{POCUS}`: {source!r} won't do."
+                f"{source!r} cannot name a source.",
+                f"Use a short lower-case name such as `site_b`, and not `{'` or `'.join(sorted(PUBLIC_SOURCES))}`.",
             )
         require_inputs(roots)
         return cls(roots, pattern, source or "", licence)
 
-    def inputs(self, workspace: Workspace | None, known: Collection[Place] = ()) -> list[tuple[Input, Provenance]]:
-        """Every file, apart from what was written from `workspace`."""
-        handouts = read_exports(workspace) if workspace else []
+    def inputs(self, workspace: Workspace, known: Collection[Place]) -> dict[Input, Provenance]:
+        """Every file, in a fixed order, apart from what was written from `workspace`."""
         # Predictions may lie among the scans, so the walk passes over their files and not their folder.
-        own_output = [Path(handout.path) for handout in handouts if handout.kind != "prediction"]
-        items = find_inputs(self.roots, known=known, leave_out=own_output)
-        if not items:
+        exported = [Path(record.path) for record in read_exports(workspace) if record.kind != "prediction"]
+        inputs = {item: self._provenance(item) for item in find_inputs(self.roots, known=known, leave_out=exported)}
+        if not inputs:
             raise no_files(self.roots)
-        inputs = [(item, from_path(item, self.pattern, source=self.source, licence=self.licence)) for item in items]
-        if self.pattern and not any(said.patient or said.site or said.visit for _, said in inputs):
-            logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", items[0].relative)
+        if self.pattern and not any(said.patient or said.site or said.visit for said in inputs.values()):
+            example = next(iter(inputs)).relative
+            logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", example)
         return inputs
+
+    def _provenance(self, item: Input) -> Provenance:
+        """The pattern is searched for in the path from the named folder, then in the whole path."""
+        relative = PurePosixPath(storable(item.relative))
+        match = self.pattern and (self.pattern.search(str(relative)) or self.pattern.search(item.name))
+        groups = {"patient": match[1], **match.groupdict()} if match else {}
+        patient = (groups.get("patient") or "").strip()
+        visit, folder = _VISIT.search(str(relative)), relative.parent.name
+        return Provenance(
+            source=self.source,
+            licence=self.licence,
+            patient=patient,
+            visit=(groups.get("visit") or "").strip(),
+            site=parse_zone(groups.get("site") or ""),
+            guessed_visit=visit[0] if visit else "",
+            guessed_site=find_zone([relative.stem, folder if folder != patient else ""]),
+        )
+
+
+def _compiled(patient_pattern: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(patient_pattern)
+    except re.error as error:
+        raise LusError(f"The patient pattern is not a regular expression ({error}).", _PATTERN_EXAMPLE) from error
+    first_is_taken = 1 in (pattern.groupindex.get("site"), pattern.groupindex.get("visit"))
+    if "patient" not in pattern.groupindex and (not pattern.groups or first_is_taken):
+        raise LusError("The patient pattern has no group for the patient.", _PATTERN_EXAMPLE)
+    return pattern

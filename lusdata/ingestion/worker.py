@@ -1,10 +1,10 @@
-"""The work on one file. Runs in a worker process, on this machine or a cluster's, and imports no manifest code."""
+"""The work on one file: hash, decode and clean it, and hand its frames on. This runs in a worker process."""
 
 import errno
 import hashlib
 import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache, reduce
 from pathlib import Path
 
@@ -12,77 +12,128 @@ import cv2
 import numpy as np
 from pydantic import ValidationError
 
-from lusdata.errors import DamagedFileError, InputRefusedError, LusError, UnsafeClipError
-from lusdata.geometry import Rect
+from lusdata.disk import remove
+from lusdata.errors import DamagedFileError, InputRefusedError, LusError, UnsafeClipError, WorkerSetupError
+from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.inputs import stamp_of, unreadable
-from lusdata.ingestion.receipts import (
-    AREAS_AND_MASKS,
-    AS_INGESTED,
-    INGESTED,
-    RECEIPT,
+from lusdata.ingestion.tasks import (
+    HELD_PICTURE,
+    KNOWN_HASHES,
+    RESULT,
+    RESULT_JSON,
     SCRATCH,
-    STAGING,
-    Receipt,
-    Task,
-    Written,
+    Cleaning,
+    FileResult,
+    FileTask,
+    PreparedClip,
+    StagedFrames,
+    screen_of,
 )
-from lusdata.ingestion.rules import Cleaning, screen_of
-from lusdata.ingestion.writing import write_frames, write_raw_frames
-from lusdata.manifests.frames import clip_id_of
-from lusdata.preprocess.frames import encode_png, erased
+from lusdata.manifests.frames import clip_id_of, frame_path
+from lusdata.manifests.schemas import FileStatus
+from lusdata.preprocess.fingerprint import Fingerprinter
+from lusdata.preprocess.frames import encode_png, erased, is_blank
 from lusdata.preprocess.prepare import prepare
 from lusdata.preprocess.text import ocr
 from lusdata.sources.archives import extract_member
-from lusdata.sources.clip import Clip, Mode
+from lusdata.sources.clip import Clip
 from lusdata.sources.reader import open_clip
 
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
-def process_file(task: Task) -> Receipt:
-    """Hash, decode, clean and stage one input. Raises only for a fault that every input would meet."""
+def process_file(task: FileTask) -> FileResult:
+    """Stage one input's results under its hash. Raises only for a fault that every input would meet."""
     cv2.setNumThreads(1)
     item, sha256 = task.item, None
-    with tempfile.TemporaryDirectory(dir=task.root / SCRATCH) as name:
+    with tempfile.TemporaryDirectory(dir=task.staging / SCRATCH) as name:
         scratch = Path(name)
         try:
             path = extract_member(item.path, item.member, scratch) if item.member else item.path
             with path.open("rb") as file:
                 sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-            if task.release is None and sha256 in _ingested(task.root, task.job):
-                return Receipt("duplicate", sha256)
-            if task.for_model and (earlier := _as_ingested(task.root, task.job).get(sha256)):
-                task = replace(task, release=Cleaning(earlier[0]), erase=earlier[1])
-            staged = task.root / STAGING / sha256
-            with suppress(FileNotFoundError, ValidationError):
-                return RECEIPT.validate_json((staged / "receipt.json").read_bytes())
-            (result := scratch / "result").mkdir()
-            receipt = _stage(task, open_clip(path), sha256, result)
+            if task.release is None and sha256 in _known_hashes(task.staging, task.job):
+                return FileResult(FileStatus.DUPLICATE, sha256)
+            if (staged := task.staging / sha256).exists():
+                with suppress(FileNotFoundError, ValidationError):
+                    return RESULT_JSON.validate_json((staged / RESULT).read_bytes())
+                remove(staged)
+            (folder := scratch / "result").mkdir()
+            result = _process_clip(task, open_clip(path), sha256, folder)
             if not item.member and stamp_of(path.stat()) != item.stamp:
-                return Receipt("failed", reason="changed while it was being read")
-            (result / "receipt.json").write_bytes(RECEIPT.dump_json(receipt))
-            _publish(result, staged)
+                return FileResult(FileStatus.FAILED, reason="changed while it was being read")
+            (folder / RESULT).write_bytes(RESULT_JSON.dump_json(result))
+            _publish(folder, staged)
         except InputRefusedError as refusal:
-            return Receipt.refusing(refusal, sha256)
+            return FileResult.refusing(refusal, sha256)
+        except WorkerSetupError:
+            raise
         except OSError as error:
-            if error.errno in _STORAGE_ERRORS or str(error.filename).startswith(str(task.root / STAGING)):
+            if error.errno in _STORAGE_ERRORS or str(error.filename).startswith(str(task.staging)):
                 raise
             _require_text_model()
-            return Receipt.refusing(unreadable(error))
+            return FileResult.refusing(unreadable(error))
         except Exception as error:
             _require_text_model()
-            return Receipt.refusing(DamagedFileError("could not be processed", repr(error)), sha256)
-    return receipt
+            return FileResult.refusing(DamagedFileError("could not be processed", repr(error)), sha256)
+    return result
+
+
+def _process_clip(task: FileTask, clip: Clip, sha256: str, folder: Path) -> FileResult:
+    header, subject, consumer = clip.header, clip.subject, task.consumer
+    if consumer and not consumer.wants(header):
+        return FileResult(FileStatus.PREDICTED, sha256, header=header, subject=subject)
+    cleaning = task.release or task.rules.get(screen_of(header), Cleaning())
+    try:
+        found = prepare(
+            clip.frames,
+            region=header.region,
+            identifiers=[text for text in (*subject.name.split("^"), subject.patient_id) if text],
+            area=cleaning.area,
+            masks=cleaning.masks,
+            reviewed=task.release is not None,
+        )
+    except UnsafeClipError as unsafe:
+        (folder / HELD_PICTURE).write_bytes(encode_png(reduce(np.maximum, clip.frames())))
+        return FileResult(FileStatus.HELD, sha256, unsafe.reason, unsafe.detail, header, subject)
+
+    def frames() -> Iterator[Grey]:
+        return erased(found.frames(), task.erase)
+
+    masks = tuple(dict.fromkeys((*found.masks, *task.erase)))
+    prepared = PreparedClip(
+        sha256, header.width, header.height, header.frame_rate_hz, found.area, found.placement, masks
+    )
+    if consumer:
+        consumer(prepared, frames, folder)
+        return FileResult(FileStatus.PREDICTED, sha256, header=header, subject=subject, prepared=prepared)
+    written = write_frames(frames(), clip_id_of(sha256), folder)
+    return FileResult(FileStatus.INGESTED, sha256, header=header, subject=subject, prepared=prepared, frames=written)
+
+
+def write_frames(frames: Iterable[Grey], clip_id: str, folder: Path) -> StagedFrames:
+    """Fill `folder`/frames/, and for a cine write the maximum over its frames as `folder`/maximum.png."""
+    (folder / "frames").mkdir()
+    hashes, blank = [], []
+    maximum = np.zeros((FRAME_HEIGHT, FRAME_WIDTH), np.uint8)
+    fingerprinter = Fingerprinter()
+    for index, frame in enumerate(frames):
+        png = encode_png(frame)
+        (folder / "frames" / Path(frame_path(clip_id, index)).name).write_bytes(png)
+        hashes.append(hashlib.sha256(png).hexdigest())
+        blank.append(is_blank(frame))
+        fingerprinter.add(frame, blank=blank[-1])
+        np.maximum(maximum, frame, out=maximum)
+    if not hashes:
+        raise DamagedFileError("holds no frames")
+    if len(hashes) > 1:
+        (folder / "maximum.png").write_bytes(encode_png(maximum))
+    return StagedFrames(tuple(hashes), tuple(blank), fingerprinter.result())
 
 
 @lru_cache(maxsize=1)
-def _ingested(root: Path, job: str) -> frozenset[str]:
-    return frozenset((root / INGESTED).read_text().split())
-
-
-@lru_cache(maxsize=1)
-def _as_ingested(root: Path, job: str) -> dict[str, tuple[Rect, tuple[Rect, ...]]]:
-    return AREAS_AND_MASKS.validate_json((root / AS_INGESTED).read_bytes())
+def _known_hashes(staging: Path, job: str) -> frozenset[str]:
+    return frozenset((staging / KNOWN_HASHES).read_text().split())
 
 
 def _require_text_model() -> None:
@@ -94,39 +145,15 @@ def _require_text_model() -> None:
     except LusError:
         raise
     except Exception as error:
-        raise LusError(
-            f"The text model, which finds burned-in names, cannot be loaded ({error}). Reinstall it: "
-            "pip install --force-reinstall onnxruntime 'rapidocr>=3.10,<3.11'"
+        raise WorkerSetupError(
+            f"The text model, which finds burned-in names, cannot be loaded ({error}).",
+            "Reinstall it: pip install --force-reinstall onnxruntime 'rapidocr>=3.10,<3.11'",
         ) from error
 
 
-def _stage(task: Task, clip: Clip, sha256: str, folder: Path) -> Receipt:
-    cleaning = task.release or task.rules.get(screen_of(clip.header), Cleaning())
-    subject = clip.subject
-    if task.for_model and clip.header.mode != Mode.B_MODE:
-        return Receipt("skipped", sha256, f"not B-mode but {clip.header.mode}", header=clip.header, subject=subject)
+def _publish(folder: Path, staged: Path) -> None:
     try:
-        prepared = prepare(
-            clip.frames,
-            region=clip.header.region,
-            identifiers=[text for text in (*subject.name.split("^"), subject.patient_id) if text],
-            area=cleaning.area,
-            masks=cleaning.masks,
-            reviewed=task.release is not None,
-        )
-        clean = erased(prepared.frames(), task.erase)
-        frames = write_raw_frames(clean, folder) if task.for_model else write_frames(clean, clip_id_of(sha256), folder)
-    except UnsafeClipError as unsafe:
-        (folder / "held.png").write_bytes(encode_png(reduce(np.maximum, clip.frames())))
-        return Receipt("held", sha256, unsafe.reason, unsafe.detail, clip.header, subject)
-    masks = tuple(dict.fromkeys((*prepared.masks, *task.erase)))
-    written = Written(prepared.area, prepared.placement, masks, frames)
-    return Receipt("ingested", sha256, header=clip.header, subject=subject, written=written)
-
-
-def _publish(result: Path, staged: Path) -> None:
-    try:
-        result.rename(staged)
+        folder.rename(staged)
     except OSError as error:
         # Another worker has staged a byte-identical file.
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from lusdata.advice import Command
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 
@@ -52,9 +53,13 @@ def read_frame(path: Path, sha256: str | None = None) -> Grey:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise LusError(f"Cannot read the frame {path}: {error.strerror}. `lus audit` lists what is missing.") from error
+        raise LusError(
+            f"Cannot read the frame {path}: {error.strerror}.", "{} lists what is missing.", Command.AUDIT
+        ) from error
     changed = not data or (sha256 is not None and hashlib.sha256(data).hexdigest() != sha256)
     frame = None if changed else cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE)
     if frame is None or frame.shape != (FRAME_HEIGHT, FRAME_WIDTH):
-        raise LusError(f"The frame {path} is not the one that was ingested. `lus audit` lists what has changed.")
+        raise LusError(
+            f"The frame {path} is not the one that was ingested.", "{} lists what has changed.", Command.AUDIT
+        )
     return np.asarray(frame, np.uint8)

@@ -1,14 +1,16 @@
-"""The names in a folder of predictions."""
+"""The files and tables in a folder of predictions."""
 
 import re
 
 import pyarrow as pa
 
+from lusdata.disk import UNFINISHED
 from lusdata.manifests.schemas import CLIPS, FILES, PATIENTS
 from lusdata.manifests.table import Column, Manifest
 
 MARKER = "lus-predictions.json"
 """Names the model, and tells a folder of predictions from any other."""
+LOCK = ".lus-predictions.lock"
 CLIPS_FILE = "clips.parquet"
 DETECTIONS_FILE = "detections.parquet"
 FILES_FILE = "files.parquet"
@@ -24,10 +26,27 @@ OVERLAY_NAME = re.compile(r"(C[0-9a-f]{16})(_\d{5,}\.png|\.webm)")
 CHART_NAME = re.compile(r"P[0-9a-f]{12}\.png")
 
 OWN_NAMES = frozenset(
-    {MARKER, "private", CLIPS_FILE, DETECTIONS_FILE, FILES_FILE, COCO_RESULTS, COCO_IMAGES, PICTURES, VIDEOS}
+    {
+        MARKER,
+        LOCK,
+        UNFINISHED,
+        "private",
+        CLIPS_FILE,
+        DETECTIONS_FILE,
+        FILES_FILE,
+        COCO_RESULTS,
+        COCO_IMAGES,
+        PICTURES,
+        VIDEOS,
+    }
     | {SCORES_FILE, SCORES_CSV, CHARTS}
 )
-"""All that lus writes there. Anything else is the user's."""
+"""All that lus writes there, with the `private` of format version 1. Anything else is the user's."""
+
+WORKSPACE_POINTER = ".lus-workspace"
+"""Ends the name of a hidden file beside the folder, with the path of the workspace that knows its patients."""
+LOOK_UP_TABLES = "private/predictions"
+"""In that workspace: for each folder of predictions, a table of its clips with their files and real ids."""
 
 
 def _as_in(manifest: Manifest, *names: str) -> list[Column]:
@@ -85,19 +104,4 @@ DETECTIONS = Manifest(
         Column("track_id", pa.int32(), "The same for one line throughout its clip, from 0."),
         Column("lasting", pa.bool_(), "Its track lasts long enough to count."),
     ),
-)
-
-INPUTS = Manifest(
-    "inputs",
-    "input file seen",
-    ("number",),
-    (
-        Column("number", pa.int64(), "The order in which they were first seen."),
-        *SCORED_FILES.columns,
-        Column("path", pa.string(), "Absolute path, with forward slashes."),
-        Column("member", pa.string(), "Its name inside the zip archive at `path`, or empty."),
-        Column("options", pa.string(), "What its path and the options said about it, as JSON."),
-        Column("subject", pa.string(), "Who and when, as its header has it, as JSON."),
-    ),
-    private=True,
 )

@@ -1,17 +1,21 @@
 """How a manifest is described, read and written."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lusdata.errors import LusError
+
+if TYPE_CHECKING:
+    import pandas as pd  # Workers import the schemas, and must start without it.
 
 VERSION_KEY = b"lus_format_version"
 

@@ -1,11 +1,13 @@
-"""Visits and chest sites from a steward's spreadsheet."""
+"""Visits and chest zones from a steward's spreadsheet."""
 
+from dataclasses import replace
 from pathlib import Path
 
+from lusdata.advice import Advice
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
-from lusdata.identity.roster import settle_patients
+from lusdata.identity.patients import settle_patients
 from lusdata.identity.visits import parse_zone
 from lusdata.manifests.schemas import CLIPS, SUBJECTS
 from lusdata.spreadsheets import read_rows, write_rows
@@ -16,22 +18,21 @@ TEMPLATE = "private/clips.csv"
 
 
 def write_clip_template(*, workspace: StrPath = ".") -> Path:
-    """A table of clips whose `visit` and `site` a steward fills in. It names real files, so it lies under private/."""
+    """A table of clips whose `visit` and `site` a steward fills in. It names real files, so it lies under private/.
+
+    >>> lusdata.write_clip_template(workspace="study").name
+    'clips.csv'
+    """
     opened = Workspace.open(workspace)
-    directory = Directory(opened)
-    path = opened.root / TEMPLATE
+    directory, path = Directory(opened), opened.root / TEMPLATE
     if path.exists():
-        raise LusError(f"{path} is already there, perhaps with your work in it. Use it, or delete it for a new one.")
-    rows = []
-    for clip in CLIPS.records(opened.read(CLIPS)):
-        subject = directory.subjects[clip["clip_id"]]
-        file = directory.file_of[clip["clip_id"]]
-        rows.append(
-            (clip["patient_id"], file, clip["clip_id"], subject["study_date"], subject["visit_name"], clip["site"])
-        )
-    write_rows(
-        path, ("patient_id", "file", "clip_id", "study_date", "visit", "site"), sorted(rows, key=lambda row: row[:3])
-    )
+        raise LusError(f"{path} is already there, perhaps with your work in it.", "Use it, or delete it for a new one.")
+    zones = {clip["clip_id"]: clip["site"] for clip in CLIPS.records(opened.read(CLIPS))}
+    rows = [
+        (directory.roster.patient_of[c], directory.file_of[c], c, s.study_date, s.visit_name, zones.get(c, s.site))
+        for c, s in directory.roster.subjects.items()
+    ]
+    write_rows(path, ("patient_id", "file", "clip_id", "study_date", "visit", "site"), sorted(rows))
     return path
 
 
@@ -39,6 +40,9 @@ def describe_clips(table: StrPath, *, workspace: StrPath = ".") -> int:
     """Take `visit` and `site` from a CSV file that names clips by `clip_id` or `file`. Returns how many changed.
 
     An empty cell changes nothing. If any row is wrong, nothing changes.
+
+    >>> lusdata.describe_clips(lusdata.write_clip_template(workspace="study"), workspace="study")
+    0
     """
     rows = read_rows(Path(table), ("clip_id", "file"), ("visit", "site"))
     opened = Workspace.open(workspace)
@@ -53,26 +57,30 @@ def describe_clips(table: StrPath, *, workspace: StrPath = ".") -> int:
                     if given.setdefault(clip_id, {}).setdefault(column, value) != value:
                         raise LusError(f"An earlier line gives {clip_id} another {column}.")
             except LusError as error:
-                problems.append(f"{table}, line {row.line}: {error}")
+                problems.append(Advice("{}, line {}: {}", table, row.line, error.message))
         if problems:
-            raise LusError("\n".join(["Nothing was changed.", *problems]))
-        clips, changed = CLIPS.records(change.read(CLIPS)), 0
-        for clip in clips:
-            subject, values = directory.subjects[clip["clip_id"]], given.get(clip["clip_id"], {})
-            before = clip["site"], subject["visit_name"]
-            clip["site"], subject["visit_name"] = values.get("site", before[0]), values.get("visit", before[1])
-            changed += before != (clip["site"], subject["visit_name"])
-        change.write(CLIPS, CLIPS.rows(clips))
-        change.write(SUBJECTS, SUBJECTS.rows(directory.subjects.values()))
+            raise LusError(Advice.joined(["Nothing was changed.", *problems], "\n"))
+        clips = {clip["clip_id"]: clip for clip in CLIPS.records(change.read(CLIPS))}
+        changed = []
+        for clip_id, values in given.items():
+            subject, clip = directory.roster.subjects[clip_id], clips.get(clip_id)
+            before = subject.visit_name, clip["site"] if clip else subject.site
+            visit, zone = values.get("visit", subject.visit_name), values.get("site", before[1])
+            if (visit, zone) != before:
+                changed.append(replace(subject, visit_name=visit, site=None if clip else zone))
+                if clip:
+                    clip["site"] = zone
+        change.write(CLIPS, CLIPS.rows(clips.values()))
+        change.put(SUBJECTS, map(vars, changed))
         settle_patients(change, key)
-        change.commit(f"clips describe: visit or site of {changed} clips")
-    return changed
+        change.commit(f"clips describe: visit or site of {len(changed)} clips")
+    return len(changed)
 
 
 def _values(cells: dict[str, str]) -> dict[str, str]:
     values = {column: cells[column] for column in ("visit", "site") if cells.get(column)}
     if "site" in values:
-        if not (site := parse_zone(values["site"])):
-            raise LusError(f"{values['site']!r} is not a chest site. Write it as L1, right 4, RUA or 7.")
-        values["site"] = site
+        if not (zone := parse_zone(values["site"])):
+            raise LusError(f"{values['site']!r} is not a chest zone.", "Write it as L1, right 4, RUA or 7.")
+        values["site"] = zone
     return values

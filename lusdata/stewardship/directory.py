@@ -1,15 +1,16 @@
 """Finding patients and clips by whatever a steward has to hand: a pseudonym, a real id, a name or a file."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from lusdata.advice import Command
 from lusdata.disk import StrPath, normalised
 from lusdata.errors import LusError
 from lusdata.identity.names import comparable_id, comparable_name
-from lusdata.manifests.frames import clip_id_of
-from lusdata.manifests.schemas import CLIPS, ORIGINS, SUBJECTS
+from lusdata.identity.patients import Roster
+from lusdata.ingestion.index import read_entries
+from lusdata.manifests.schemas import SUBJECTS
 from lusdata.workspace.workspace import Workspace
 
 
@@ -24,30 +25,30 @@ class Person:
 
 
 class Directory:
+    """Every clip that the workspace knows, those that were only predicted among them."""
+
     def __init__(self, workspace: Workspace) -> None:
         if not (workspace.has_private and (workspace.root / SUBJECTS.path).exists()):
             raise LusError(
-                f"{workspace.root} has no private/ tables that you can read. Ask the steward of the original workspace."
+                f"{workspace.root} has no private/ tables that you can read.",
+                "Ask the steward of the original workspace.",
             )
-        clips = workspace.read(CLIPS, ["clip_id", "patient_id"])
-        self.patient_of: dict[str, str] = dict(zip(clips["clip_id"], clips["patient_id"], strict=True))
-        self.subjects = {subject["clip_id"]: subject for subject in SUBJECTS.records(workspace.read(SUBJECTS))}
-        self.file_of: dict[str, str] = {}
+        self.roster = Roster.read(workspace)
+        self.files = [entry for entry in read_entries(workspace) if entry.source_sha256 and entry.path]
+        self.file_of: dict[str, str] = defaultdict(str)
         self._clips: dict[str, set[str]] = defaultdict(set)
         self._patients: dict[str, set[str]] = defaultdict(set)
-        for origin in ORIGINS.records(workspace.read(ORIGINS).dropna(subset="source_sha256")):
-            clip_id, path = clip_id_of(origin["source_sha256"]), PurePosixPath(origin["path"], origin["member"])
-            self.file_of.setdefault(clip_id, str(path))
-            for name in (
-                clip_id,
-                path.stem,
-                *("/".join(path.parts[-n:]) for n in range(1, len(path.parts))),
-                str(path),
-            ):
-                self._clips[name.casefold()].add(clip_id)
-        for clip_id, subject in self.subjects.items():
-            for name in filter(None, (subject["real_id"], subject["patient_id"], self.patient_of[clip_id])):
-                self._patients[comparable_id(name)].add(self.patient_of[clip_id])
+        for entry in self.files:
+            path = PurePosixPath(entry.name)
+            if entry.is_original or entry.clip_id not in self.file_of:
+                self.file_of[entry.clip_id] = entry.name
+            endings = ("/".join(path.parts[-n:]) for n in range(1, len(path.parts)))
+            for name in (entry.clip_id, path.stem, *endings, str(path)):
+                self._clips[name.casefold()].add(entry.clip_id)
+        for clip_id, patient_id in self.roster.patient_of.items():
+            subject = self.roster.subjects[clip_id]
+            for name in filter(None, (subject.real_id, subject.patient_id, patient_id)):
+                self._patients[comparable_id(name)].add(patient_id)
 
     def clips(self, text: str) -> set[str]:
         """By id, or by the end of the source file's path. Refused files have a clip id too."""
@@ -56,46 +57,48 @@ class Directory:
 
     def patients(self, text: str) -> set[str]:
         """By pseudonym or real id, or else by one of their clips."""
-        by_clip = {self.patient_of[clip_id] for clip_id in self.clips(text) if clip_id in self.patient_of}
+        by_clip = {self.roster.patient_of[clip_id] for clip_id in self.clips(text) if clip_id in self.roster.patient_of}
         return self._patients.get(comparable_id(text)) or by_clip
 
     def clip(self, text: str) -> str:
-        return _only(self.clips(text) & self.patient_of.keys(), text, "clip")
+        return _only(self.clips(text) & self.roster.patient_of.keys(), text, "clip")
 
     def patient(self, text: str) -> str:
         return _only(self.patients(text), text, "patient")
 
-    def clips_of(self, patient_ids: Iterable[str]) -> list[str]:
-        wanted = set(patient_ids)
-        return [clip_id for clip_id, patient_id in self.patient_of.items() if patient_id in wanted]
-
 
 def look_up(text: str, *, workspace: StrPath = ".") -> list[Person]:
-    """The patients with this pseudonym, real id, name, clip or source file. The result identifies people."""
-    directory = Directory(Workspace.open(workspace))
-    name = comparable_name(text)
-    named = {c for c, subject in directory.subjects.items() if name and comparable_name(subject["name"]) == name}
-    found = directory.patients(text) | {directory.patient_of[clip_id] for clip_id in named}
-    if not found:
+    """The patients with this pseudonym, real id, name, clip or source file. The result identifies people.
+
+    >>> pseudonym = lusdata.list_patients(workspace="study")["patient_id"][0]
+    >>> (person,) = lusdata.look_up(pseudonym, workspace="study")
+    >>> lusdata.look_up(person.real_ids[0], workspace="study") == [person]
+    True
+    """
+    directory, name = Directory(Workspace.open(workspace)), comparable_name(text)
+    roster = directory.roster
+    named = {
+        roster.patient_of[c] for c, subject in roster.subjects.items() if name and comparable_name(subject.name) == name
+    }
+    if not (found := directory.patients(text) | named):
         raise _not_found(text, "patient")
     people = []
     for patient_id in sorted(found):
-        clips = directory.clips_of([patient_id])
-        real_ids, names, birth_dates = (
-            tuple(sorted({str(value) for clip_id in clips if (value := directory.subjects[clip_id][column])}))
-            for column in ("real_id", "name", "birth_date")
-        )
-        people.append(Person(patient_id, real_ids, names, birth_dates, {c: directory.file_of[c] for c in clips}))
+        subjects = roster.by_patient[patient_id]
+        columns = zip(*((subject.real_id, subject.name, subject.birth_date) for subject in subjects), strict=True)
+        real_ids, names, birth_dates = (tuple(sorted({str(value) for value in values if value})) for values in columns)
+        files = {subject.clip_id: directory.file_of[subject.clip_id] for subject in subjects}
+        people.append(Person(patient_id, real_ids, names, birth_dates, files))
     return people
 
 
 def _only(found: set[str], text: str, kind: str) -> str:
     if len(found) > 1:
-        raise LusError(f"{text!r} fits {len(found)} {kind}s: {', '.join(sorted(found)[:8])}. Name one by that id.")
+        raise LusError(f"{text!r} fits {len(found)} {kind}s: {', '.join(sorted(found)[:8])}.", "Name one by that id.")
     if not found:
         raise _not_found(text, kind)
     return min(found)
 
 
 def _not_found(text: str, kind: str) -> LusError:
-    return LusError(f"No {kind} here has the id or file {text!r}. `lus patients list` shows who is here.")
+    return LusError(f"No {kind} here has the id or file {text!r}.", "{} shows who is here.", Command.PATIENTS_LIST)

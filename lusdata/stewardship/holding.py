@@ -1,24 +1,31 @@
 """Clips that could not be made safe, and their release."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lusdata.advice import Command, Option
 from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.geometry import Rect
 from lusdata.identity.key import open_key
+from lusdata.ingestion.dispatch import Workers
+from lusdata.ingestion.index import FileEntry
 from lusdata.ingestion.inputs import Input, find_inputs, stored_path
-from lusdata.ingestion.intake import Intake
-from lusdata.ingestion.job import run_job
-from lusdata.ingestion.provenance import Provenance
-from lusdata.ingestion.receipts import HELD, RECEIPT, STAGING, Receipt
-from lusdata.ingestion.report import IngestReport
-from lusdata.ingestion.rules import RULES, Cleaning, encode_rules, read_rules, screen_of
-from lusdata.ingestion.runner import Runner, staging_change
-from lusdata.manifests.frames import clip_id_of
-from lusdata.manifests.table import Record
+from lusdata.ingestion.intake import Intake, file_tasks
+from lusdata.ingestion.job import IngestReport, ingest_inputs, staging_change
+from lusdata.ingestion.tasks import (
+    HELD,
+    RESULT_JSON,
+    RULES,
+    RULES_JSON,
+    STAGING,
+    Cleaning,
+    FileResult,
+    read_rules,
+    screen_of,
+)
+from lusdata.manifests.schemas import FileStatus
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.masking import checked_rects
 from lusdata.workspace.workspace import Workspace
@@ -37,27 +44,24 @@ class HeldClip:
     height: int
 
 
-def held_receipts(workspace: Workspace) -> dict[str, Receipt]:
-    return {
-        path.stem: RECEIPT.validate_json(path.read_bytes()) for path in sorted(workspace.root.glob(f"{HELD}/*.json"))
-    }
+def held_results(workspace: Workspace) -> dict[str, FileResult]:
+    """By clip id."""
+    paths = sorted(workspace.root.glob(f"{HELD}/*.json"))
+    return {path.stem: RESULT_JSON.validate_json(path.read_bytes()) for path in paths}
 
 
 def held_clips(*, workspace: StrPath = ".") -> list[HeldClip]:
+    """The clips that could not be cleared of text automatically, and wait for a steward.
+
+    >>> lusdata.held_clips(workspace="study")
+    []
+    """
     opened = Workspace.open(workspace)
-    files = Directory(opened).file_of
+    files, folder = Directory(opened).file_of, opened.root / HELD
     return [
-        HeldClip(
-            clip_id,
-            receipt.reason or "",
-            files[clip_id],
-            opened.root / HELD / f"{clip_id}.png",
-            screen_of(receipt.header),
-            receipt.header.width,
-            receipt.header.height,
-        )
-        for clip_id, receipt in held_receipts(opened).items()
-        if receipt.header
+        HeldClip(c, result.reason or "", files[c], folder / f"{c}.png", screen_of(header), header.width, header.height)
+        for c, result in held_results(opened).items()
+        if (header := result.header)
     ]
 
 
@@ -73,37 +77,48 @@ def release_clip(
 
     Text found automatically is removed as well. With `save_rule`, the same area and masks apply from now on to
     this scanner model at this picture size, starting with its other held clips.
+
+    >>> lusdata.ingest("screenshot.dcm", workspace="study").files
+    {'held': 1}
+    >>> lusdata.release_clip("screenshot.dcm", area=(0, 240, 154, 360), workspace="study").clips
+    1
     """
     if area is None and not masks:
-        raise LusError("Give the scan area (--area) or what to erase (--mask), as x0,y0,x1,y1 in the held picture.")
+        raise LusError(
+            "A release needs the scan area or something to erase.",
+            "Give {} or {}, as x0,y0,x1,y1 in the held picture.",
+            *(Option("area"), Option("masks")),
+        )
     opened = Workspace.open(workspace)
     with staging_change(opened) as change:
         held = {found.clip_id: found for found in held_clips(workspace=opened)}
         if len(named := Directory(opened).clips(clip) & held.keys()) != 1:
-            raise LusError(f"{clip!r} does not name one held clip. `lus clips held` lists them.")
+            raise LusError(f"{clip!r} does not name one held clip.", "{} lists them.", Command.CLIPS_HELD)
         chosen = held[named.pop()]
         screen = Rect(0, 0, chosen.width, chosen.height)
         cleaning = Cleaning(None if area is None else checked_rects([area], screen)[0], checked_rects(masks, screen))
-        intake, runner = Intake(change, open_key(opened)), Runner(opened)
-        entries = {clip_id_of(entry["source_sha256"]): entry for entry in intake.ledger.with_status("held")}
-        if not (source := _source_of(entries[chosen.clip_id])):
+        intake = Intake(change, open_key(opened), STAGING)
+        entries = {entry.clip_id: entry for entry in intake.index.with_status(FileStatus.HELD)}
+        entry, rules = entries[chosen.clip_id], read_rules(opened.root)
+        if not (source := _source_of(entry)):
             raise LusError(
-                f"{chosen.file} has moved or changed. Run `lus ingest` on it where it is now, then release it."
+                f"{chosen.file} has moved or changed.", "Run {} on it where it is now, then release it.", Command.INGEST
             )
-        inputs, rules = {chosen.clip_id: source}, read_rules(opened.root)
+        inputs = {source: entry.provenance}
         if save_rule:
             rules[chosen.screen] = cleaning
-            change.write_file(RULES, encode_rules(rules))
-            alike = [other.clip_id for other in held.values() if other.screen == chosen.screen]
-            inputs |= {clip_id: found for clip_id in alike if (found := _source_of(entries[clip_id]))}
+            change.write_file(RULES, RULES_JSON.dump_json(rules, indent=2))
+            alike = [entries[other.clip_id] for other in held.values() if other.screen == chosen.screen]
+            inputs |= {item: other.provenance for other in alike if (item := _source_of(other))}
             remove(opened.root / STAGING)  # What an interrupted job staged was cleaned without this rule.
-        remove(opened.root / STAGING / entries[chosen.clip_id]["source_sha256"])
-        first, *others = (replace(task, rules=rules) for task in runner.tasks(item for item, _ in inputs.values()))
-        tasks = [replace(first, release=cleaning), *others]
-        return run_job(intake, runner, list(inputs.values()), "clips release", tasks=tasks)
+        remove(opened.root / STAGING / str(entry.source_sha256))
+        first, *others = (replace(task, rules=rules) for task in file_tasks(opened, STAGING, inputs))
+        return ingest_inputs(
+            intake, Workers(), inputs, "clips release", tasks=[replace(first, release=cleaning), *others]
+        )
 
 
-def _source_of(entry: Record) -> tuple[Input, Provenance] | None:
-    place = entry["path"], entry["member"], entry["stamp"]
-    found = [item for item in find_inputs([stored_path(entry["path"])]) if item.place == place]
-    return (found[0], Provenance(**json.loads(entry["options"]))) if found else None
+def _source_of(entry: FileEntry) -> Input | None:
+    """The file, if it is still where and as it was."""
+    place = entry.path, entry.member, entry.stamp
+    return next((item for item in find_inputs([stored_path(entry.path)]) if item.place == place), None)

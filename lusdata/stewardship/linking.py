@@ -1,24 +1,25 @@
 """A steward's rulings on who is who."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
+from lusdata.advice import Advice, Command
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
 from lusdata.identity.names import is_placeholder
-from lusdata.identity.pseudonyms import Pseudonyms, marks
-from lusdata.identity.roster import settle_patients
-from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, LINKS, PATIENTS, SPLITS, SUBJECTS
+from lusdata.identity.patients import Roster, settle_patients
+from lusdata.identity.pseudonyms import Pseudonyms, tombstones
+from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, LINKS, PATIENTS, SPLITS, SUBJECTS, Identity
 from lusdata.spreadsheets import read_rows
 from lusdata.stewardship.directory import Directory
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES, linked_groups
-from lusdata.workspace.workspace import Change, Workspace
+from lusdata.workspace.workspace import Workspace
 
 PATIENT_COLUMNS = ("patient", "patient_id", "id", "pseudonym", "file", "clip_id")
 SAME_AS_COLUMNS = ("same_as", "other_id", "other_patient_id", "real_id")
@@ -33,24 +34,40 @@ class Linked:
 
 
 def list_patients(*, workspace: StrPath = ".", doubtful: bool = False) -> pd.DataFrame:
-    """`patients` with each one's split, clip count and linked patients; or only the unknown and doubtful ones."""
+    """`patients` with each one's split, clip counts and linked patients; or only the unknown and doubtful ones.
+
+    With private/, it also lists the patients whose clips were only `predicted`.
+
+    >>> lusdata.list_patients(workspace="study", doubtful=True).empty
+    True
+    """
     opened = Workspace.open(workspace)
-    patients = opened.read(PATIENTS).merge(opened.read(SPLITS, ["patient_id", "split"]), on="patient_id", how="left")
+    patients, clips = opened.read(PATIENTS), opened.read(CLIPS, ["clip_id", "patient_id"])
+    roster, ingested = Roster.read(opened) if opened.has_private else Roster((), {}), set(clips["clip_id"])
+    predicted = Counter(patient_id for clip_id, patient_id in roster.patient_of.items() if clip_id not in ingested)
+    patients = pd.concat([patients, PATIENTS.rows(map(vars, roster.patients().values()))]).drop_duplicates("patient_id")
+    patients = patients.merge(opened.read(SPLITS, ["patient_id", "split"]), on="patient_id", how="left")
     linked = defaultdict(set)
     for one, other in opened.read(LINKS, ["patient_id", "other_patient_id"]).itertuples(index=False):
         linked[one].add(other)
         linked[other].add(one)
-    patients["clips"] = patients["patient_id"].map(opened.read(CLIPS, ["patient_id"])["patient_id"].value_counts())
+    patients["clips"] = patients["patient_id"].map(Counter(clips["patient_id"]).__getitem__)
+    patients["predicted"] = patients["patient_id"].map(predicted.__getitem__)
     patients["linked_to"] = [" ".join(sorted(linked[patient_id])) for patient_id in patients["patient_id"]]
     in_doubt = patients["doubt"].notna() | patients["identity"].isin(UNKNOWN_IDENTITIES)
     return patients[in_doubt] if doubtful else patients
 
 
 def confirm_patients(patients: Sequence[str] | None = None, *, workspace: StrPath = ".") -> list[str]:
-    """Rule that unknown patients, by default all of them, are separate people. Returns their pseudonyms."""
+    """Rule that unknown patients, by default all of them, are separate people. Returns their pseudonyms.
+
+    >>> lusdata.confirm_patients(workspace="study")  # Every header has an id here.
+    []
+    """
     opened = Workspace.open(workspace)
     with opened.change() as change:
-        directory, key, unknown = Directory(opened), open_key(opened), _unknown(change)
+        directory, key = Directory(opened), open_key(opened)
+        unknown = directory.roster.unknown_patients()
         confirmed = sorted(unknown if patients is None else unknown & set(map(directory.patient, patients)))
         change.put(ALIASES, ({"alias": patient_id, "patient_id": patient_id} for patient_id in confirmed))
         settle_patients(change, key)
@@ -63,33 +80,37 @@ def link_patients(links: StrPath | Sequence[tuple[str, str]], *, workspace: StrP
 
     Either may be a pseudonym, a real id, a clip id or a source file. For an unknown patient, `same_as` may also be
     a real id that the workspace has not seen. If any pair is wrong, nothing changes.
+
+    >>> one, other, *_ = lusdata.list_patients(workspace="study")["patient_id"]
+    >>> lusdata.link_patients([(one, other)], workspace="study").renamed == {one: other}
+    True
     """
     pairs = _pairs(links)
     opened = Workspace.open(workspace)
     with opened.change() as change:
-        directory, key, unknown = Directory(opened), open_key(opened), _unknown(change)
-        pseudonyms = Pseudonyms(key, directory.subjects.values())
+        directory, key = Directory(opened), open_key(opened)
+        unknown = directory.roster.unknown_patients()
+        pseudonyms = Pseudonyms(key, directory.roster.subjects.values())
         forgotten = set(change.read(FORGOTTEN)["mark"])
-        a_clip_of = {patient_id: clip_id for clip_id, patient_id in directory.patient_of.items()}
         resolved, named, problems = [], [], []
         for place, first, second in pairs:
             try:
                 patient_id = directory.patient(first)
                 if patient_id in unknown and not directory.patients(second) and _could_be_a_real_id(second):
-                    subject = directory.subjects[a_clip_of[patient_id]]
-                    subject = subject | {"real_id": second, "identity": "steward"}
-                    if marks(key, subject) & forgotten:
-                        raise LusError(f"{second!r} was forgotten. Run `lus patients forget {patient_id}`.")
-                    other = pseudonyms.assign(subject)
-                    named.append(subject | {"patient_id": other})
+                    subject = directory.roster.by_patient[patient_id][-1]
+                    subject = replace(subject, real_id=second, identity=Identity.STEWARD)
+                    if tombstones(key, subject) & forgotten:
+                        raise LusError(f"{second!r} was forgotten.", "Run {}.", Command.PATIENTS_FORGET(patient_id))
+                    named.append(pseudonyms.assign(subject))
+                    other = named[-1].patient_id
                 else:
                     other = directory.patient(second)
                 resolved.append((patient_id, other))
             except LusError as error:
-                problems.append(f"{place}: {error}")
+                problems.append(Advice("{}: {}", place, error.message))
         if problems:
-            raise LusError("\n".join(["Nothing was linked.", *problems]))
-        change.put(SUBJECTS, named)
+            raise LusError(Advice.joined(["Nothing was linked.", *problems], "\n"))
+        change.put(SUBJECTS, map(vars, named))
         now_is = _survivors(resolved, unknown)
         aliases = ALIASES.records(change.read(ALIASES))
         earlier = {row["alias"]: now_is.get(row["patient_id"], row["patient_id"]) for row in aliases}
@@ -97,30 +118,34 @@ def link_patients(links: StrPath | Sequence[tuple[str, str]], *, workspace: StrP
         settle_patients(change, key)
         renamed = {old: kept for old, kept in now_is.items() if old != kept}
         change.commit(f"patients link: {len(renamed)} joined to other patients")
-    return Linked(renamed, tuple(sorted({subject["patient_id"] for subject in named})))
+    return Linked(renamed, tuple(sorted({subject.patient_id for subject in named})))
 
 
 def unlink_patient(patient: str, *, workspace: StrPath = ".") -> list[str]:
     """Undo every link and confirmation that made this patient. Returns the patients that they come apart into.
 
     They stay in the split that the patient was in, except those who are unknown again, who leave it.
+
+    >>> one, other, *_ = lusdata.list_patients(workspace="study")["patient_id"]
+    >>> linked = lusdata.link_patients([(one, other)], workspace="study")
+    >>> lusdata.unlink_patient(other, workspace="study") == [one, other]
+    True
     """
     opened = Workspace.open(workspace)
     with opened.change() as change:
         directory, key, aliases = Directory(opened), open_key(opened), change.read(ALIASES)
         patient_id = directory.patient(patient)
-        subjects = [directory.subjects[clip_id] for clip_id in directory.clips_of([patient_id])]
-        for subject in subjects:
-            if subject["identity"] == "steward":
-                subject |= {"real_id": "", "identity": "study" if subject["study_uid"] else "file"}
-                subject["patient_id"] = Pseudonyms(key, ()).assign(subject)
-        change.put(SUBJECTS, subjects)
+        subjects = [
+            Pseudonyms(key, ()).assign(subject.unidentified()) if subject.identity == Identity.STEWARD else subject
+            for subject in directory.roster.by_patient[patient_id]
+        ]
+        change.put(SUBJECTS, map(vars, subjects))
         change.write(ALIASES, aliases[aliases["patient_id"] != patient_id])
         settle_patients(change, key)
         splits = change.read(SPLITS)
-        change.write(SPLITS, splits[~splits["patient_id"].isin(_unknown(change))])
+        change.write(SPLITS, splits[~splits["patient_id"].isin(Roster.read(change).unknown_patients())])
         change.commit("patients unlink: 1 patient")
-    return sorted({subject["patient_id"] for subject in subjects})
+    return sorted({subject.patient_id for subject in subjects})
 
 
 def _pairs(links: StrPath | Sequence[tuple[str, str]]) -> list[tuple[str, str, str]]:
@@ -140,11 +165,6 @@ def _could_be_a_real_id(text: str) -> bool:
     """A remark, a name, a mistyped pseudonym or file, or a number that a spreadsheet rounded must not be a patient."""
     something_else = r"[PC][0-9a-f]{11,17}|[\d.,]+E\+\d+|.*\.[a-z]\w{1,3}|.*\s.*|\D*"
     return not is_placeholder(text) and not re.fullmatch(something_else, text, re.IGNORECASE)
-
-
-def _unknown(change: Change) -> set[str]:
-    patients = change.read(PATIENTS)
-    return set(patients["patient_id"][patients["identity"].isin(UNKNOWN_IDENTITIES)])
 
 
 def _survivors(pairs: Sequence[tuple[str, str]], unknown: set[str]) -> dict[str, str]:

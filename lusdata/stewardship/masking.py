@@ -5,21 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lusdata.advice import Command, Option
 from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME, Rect
-from lusdata.ingestion.receipts import SCRATCH
-from lusdata.ingestion.rows import frame_columns, install_frames
-from lusdata.ingestion.runner import staging_change
-from lusdata.ingestion.writing import write_frames
-from lusdata.manifests.frames import read_frame
+from lusdata.ingestion.intake import frame_columns, install_frames
+from lusdata.ingestion.job import staging_change
+from lusdata.ingestion.tasks import SCRATCH, STAGING
+from lusdata.ingestion.worker import write_frames
+from lusdata.manifests.frames import CLIP_ID, SHARED_MAXIMA, maximum_path, read_frame
 from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS
+from lusdata.manifests.table import Record
 from lusdata.preprocess.frames import erased
 from lusdata.stewardship.directory import Directory
-from lusdata.stewardship.traces import delete_pictures
 from lusdata.workspace.exports import ExportRecord, exports_with
 from lusdata.workspace.runs import runs_using
-from lusdata.workspace.workspace import Workspace
+from lusdata.workspace.workspace import Change, Workspace
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Affected:
 
     clip_ids: tuple[str, ...]
     runs: tuple[str, ...]
-    handouts: tuple[ExportRecord, ...]
+    exports: tuple[ExportRecord, ...]
 
     @classmethod
     def by(cls, workspace: Workspace, clip_ids: Sequence[str]) -> "Affected":
@@ -36,14 +37,24 @@ class Affected:
 
 
 def mask_clips(clips: Sequence[str], masks: Sequence[Sequence[int]], *, workspace: StrPath = ".") -> Affected:
-    """Erase rectangles (x0, y0, x1, y1 in frame pixels) from every frame of these clips. Their labels stay."""
+    """Erase rectangles (x0, y0, x1, y1 in frame pixels) from every frame of these clips. Their labels stay.
+
+    >>> scan = min(Path("dicom").rglob("IM*"))
+    >>> len(lusdata.mask_clips([str(scan)], [(0, 0, 120, 30)], workspace="study").clip_ids)
+    1
+    """
     if not masks:
-        raise LusError("Give what to erase with --mask x0,y0,x1,y1, in the 616x480 frame's pixels.")
+        raise LusError("There is nothing to erase.", "Give {} as x0,y0,x1,y1 in the frame's pixels.", Option("masks"))
     return _erase(Workspace.open(workspace), clips, checked_rects(masks, FRAME), exclude=False)
 
 
 def exclude_clips(clips: Sequence[str], *, workspace: StrPath = ".") -> Affected:
-    """Turn these clips' frames black, and keep them out of training, exports and shares. Their labels stay."""
+    """Turn these clips' frames black, and keep them out of training, exports and shares. Their labels stay.
+
+    >>> scan = min(Path("dicom").rglob("IM*"))
+    >>> len(lusdata.exclude_clips([str(scan)], workspace="study").clip_ids)
+    1
+    """
     return _erase(Workspace.open(workspace), clips, (FRAME,), exclude=True)
 
 
@@ -51,8 +62,8 @@ def checked_rects(corners: Sequence[Sequence[int]], picture: Rect) -> tuple[Rect
     for one in corners:
         if len(one) != 4 or Rect(*one).intersect(picture) != Rect(*one):
             raise LusError(
-                f"{','.join(map(str, one))} is not a rectangle inside the {picture.width}x{picture.height} picture. "
-                "Give x0,y0,x1,y1: its top left corner, then its bottom right."
+                f"{','.join(map(str, one))} is not a rectangle inside the {picture.width}x{picture.height} picture.",
+                "Give x0,y0,x1,y1: its top left corner, then its bottom right.",
             )
     return tuple(Rect(*one) for one in corners)
 
@@ -63,9 +74,15 @@ def _erase(workspace: Workspace, names: Sequence[str], masks: Sequence[Rect], *,
         others = [name for name in names if name not in clips]
         found = map(Directory(workspace).clip, others) if others else ()
         clip_ids = sorted((clips.keys() & names).union(found))
+        if only_predicted := [clip_id for clip_id in clip_ids if clip_id not in clips]:
+            raise LusError(
+                f"{only_predicted[0]} was only predicted, so it has no frames here.",
+                "Run {} on its file first. The next prediction then uses what you erase.",
+                Command.INGEST,
+            )
         frames, staged, outdated = change.read(FRAMES), {}, []
         for clip_id in clip_ids:
-            clip, folder = clips[clip_id], f"{SCRATCH}/{clip_id}"
+            clip, folder = clips[clip_id], f"{STAGING}/{SCRATCH}/{clip_id}"
             pictures = (
                 np.zeros((FRAME.height, FRAME.width), np.uint8)
                 if exclude
@@ -89,3 +106,14 @@ def _erase(workspace: Workspace, names: Sequence[str], masks: Sequence[Rect], *,
         affected = Affected.by(workspace, clip_ids)
         change.commit(f"clips {'exclude' if exclude else 'mask'}: {len(clip_ids)} clips")
     return affected
+
+
+def delete_pictures(change: Change, clips: Sequence[Record]) -> None:
+    """Delete the runs' pictures of these clips, their maxima, and the other caches, which mix all clips."""
+    workspace, clip_ids = change.workspace, {clip["clip_id"] for clip in clips}
+    maxima = [workspace.root / maximum_path(clip["frames_sha256"]) for clip in clips]
+    caches = [path for path in workspace.private.glob("cache/*") if path.name != "maxima"]
+    named = [*workspace.runs.rglob("*C*"), *workspace.root.glob(f"{SHARED_MAXIMA}/*")]
+    pictures = [path for path in named if clip_ids.intersection(CLIP_ID.findall(path.name))]
+    for path in (*maxima, *caches, *pictures):
+        change.delete(path.relative_to(workspace.root).as_posix())

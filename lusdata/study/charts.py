@@ -30,10 +30,10 @@ def write_charts(
     remove_charts(folder)
     paths = []
     for patient_id, group in groupby(visits, lambda visit: visit.patient_id):
-        if len(own := list(group)) >= least_visits:
+        if len(theirs := list(group)) >= least_visits:
             folder.mkdir(exist_ok=True)
             paths.append(folder / f"{quote(patient_id, safe='')}.png")
-            chart(own, sites).savefig(paths[-1], metadata={"Software": None})
+            chart(theirs, sites).savefig(paths[-1], metadata={"Software": None})
     return paths
 
 

@@ -1,15 +1,15 @@
-"""`lus score`: the sum, over a protocol's chest sites, of the B-lines counted at each."""
+"""`lus score`: the sum, over a protocol's chest zones, of the B-lines counted at each."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lusdata.advice import Command, Option, Placeholder
 from lusdata.disk import StrPath, write_durably
 from lusdata.display import Displayed
 from lusdata.errors import LusError
@@ -18,7 +18,7 @@ from lusdata.manifests.predictions import CHARTS, CLIPS_FILE, SCORES_CSV, SCORES
 from lusdata.manifests.table import Column, Manifest, Record
 from lusdata.spreadsheets import write_rows
 from lusdata.study.charts import write_charts
-from lusdata.wording import count
+from lusdata.wording import count, text_table
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 
 EIGHT_SITES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
@@ -34,16 +34,31 @@ class VisitScore:
     day: int | None
     """Days since the patient's first dated visit."""
     score: int
-    """The sum over the sites that were seen. It compares with another visit's only where both are `complete`."""
+    """The sum over the zones that were seen. It compares with another visit's only where both are `complete`."""
     complete: bool
     counts: dict[str, int]
-    """For each site that was seen, the highest count among its clips."""
+    """For each zone that was seen, the highest count among its clips."""
     missing_sites: tuple[str, ...]
     confluent_sites: tuple[str, ...]
-    """Merged lines count as one, so these sites' counts are low."""
+    """Merged lines count as one, so these zones' counts are low."""
     n_clips: int
     doubt: str | None
     """What makes the patient's identity doubtful."""
+
+
+class LeftOutReason(StrEnum):
+    BLANK = auto()
+    UNKNOWN_PATIENT = auto()
+    NO_SITE = auto()
+    OTHER_SITE = auto()
+
+
+_LEFT_OUT = {
+    LeftOutReason.BLANK: "with nothing in any frame",
+    LeftOutReason.UNKNOWN_PATIENT: "whose patient is unknown",
+    LeftOutReason.NO_SITE: "with no chest zone",
+    LeftOutReason.OTHER_SITE: "of zones outside the protocol",
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +69,7 @@ class LeftOut:
     patient_id: str | None
     site: str | None
     b_line_count: int | None
-    reason: str
+    reason: LeftOutReason
 
 
 @dataclass(frozen=True)
@@ -68,7 +83,7 @@ class Scores(Displayed):
     charts: tuple[Path, ...]
 
     def __str__(self) -> str:
-        return "\n".join(describe(self))
+        return "\n".join(_describe(self))
 
     def _as_text(self) -> str:
         return str(self)
@@ -80,9 +95,13 @@ def score_visits(
     """Score each patient and visit from the predictions in `folder`, and chart those who have several visits.
 
     Args:
-        sites: The protocol's chest sites.
+        sites: The protocol's chest zones.
         out: Where the table and charts go, if not into `folder`.
         all_charts: Also chart the patients who have one visit.
+
+    >>> scores = lusdata.score_visits("predictions", sites=["L1", "R1"])
+    >>> all(visit.score == sum(visit.counts.values()) for visit in scores.visits)
+    True
     """
     protocol = _protocol(sites)
     groups: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
@@ -105,8 +124,9 @@ def score_visits(
         charts = write_charts(target / CHARTS, visits, protocol, least_visits=1 if all_charts else 2)
     except OSError as error:
         raise LusError(
-            f"Cannot write {error.filename or target}: {error.strerror}. Close it if it is open in a spreadsheet, "
-            "or name another folder with --out."
+            f"Cannot write {error.filename or target}: {error.strerror}.",
+            "Close it if it is open in a spreadsheet, or name another folder with {}.",
+            Option("out"),
         ) from error
     return Scores(protocol, tuple(visits), tuple(left_out), target / SCORES_CSV, tuple(charts))
 
@@ -114,7 +134,7 @@ def score_visits(
 def _protocol(sites: Iterable[str]) -> tuple[str, ...]:
     named = {text: parse_zone(text) for text in sites}
     if wrong := [text for text, site in named.items() if not site] or not named:
-        raise LusError(f"Name the chest sites as in L1,L2,R1,R2, RUA,LUA or 1,2,3{f', not {wrong}' if named else ''}.")
+        raise LusError(f"Name the chest zones as in L1,L2,R1,R2, RUA,LUA or 1,2,3{f', not {wrong}' if named else ''}.")
     return tuple(dict.fromkeys(filter(None, named.values())))
 
 
@@ -122,36 +142,39 @@ def _read_clips(folder: Path) -> list[Record]:
     """Only the columns that the sum needs must be there, so that a table may be corrected or made elsewhere."""
     path = folder / CLIPS_FILE
     if not path.is_file():
-        out = shlex.quote(str(folder))
-        raise LusError(f"{folder} holds no predictions. Run `lus predict PATH --model RUN_DIR --out {out}` first.")
+        raise LusError(
+            f"{folder} holds no predictions.", "Run {} first.", Command.PREDICT(Placeholder("PATH"), out=folder)
+        )
     try:
         with path.open("rb") as stream, pq.ParquetFile(stream) as file:
             table = file.read()
         if missing := [name for name in _NEEDED if name not in table.column_names]:
-            raise LusError(f"{path} lacks the columns {', '.join(missing)}. Name the --out folder of `lus predict`.")
+            raise LusError(
+                f"{path} lacks the columns {', '.join(missing)}.", "Name a folder that {} wrote.", Command.PREDICT
+            )
         types = dict.fromkeys(_NEEDED[:3], pa.string()) | dict.fromkeys(
             ("b_line_count", "visit_order", "day"), pa.int32()
         )
         schema = pa.schema([(field.name, types.get(field.name, field.type)) for field in table.schema])
         clips: list[Record] = table.cast(schema).to_pylist()
     except (pa.ArrowException, OSError) as error:
-        raise LusError(f"{path} cannot be read ({error}). Run `lus predict` again with --overwrite.") from error
+        raise LusError(f"{path} cannot be read ({error}).", "Run {} again.", Command.PREDICT(overwrite=True)) from error
     return [clip | {"site": clip["site"] and (parse_zone(clip["site"]) or clip["site"])} for clip in clips]
 
 
-def _reason_to_leave_out(clip: Record, protocol: Sequence[str]) -> str | None:
+def _reason_to_leave_out(clip: Record, protocol: Sequence[str]) -> LeftOutReason | None:
     if clip.get("blank") or clip["b_line_count"] is None:
-        return "blank"
+        return LeftOutReason.BLANK
     if not clip["patient_id"] or clip.get("identity") in UNKNOWN_IDENTITIES:
-        return "unknown_patient"
+        return LeftOutReason.UNKNOWN_PATIENT
     if not clip["site"]:
-        return "no_site"
-    return None if clip["site"] in protocol else "other_site"
+        return LeftOutReason.NO_SITE
+    return None if clip["site"] in protocol else LeftOutReason.OTHER_SITE
 
 
 def _visit_score(clips: Sequence[Record], protocol: Sequence[str]) -> VisitScore:
-    at = {site: own for site in protocol if (own := [clip for clip in clips if clip["site"] == site])}
-    counts = {site: max(clip["b_line_count"] for clip in own) for site, own in at.items()}
+    at = {site: at_zone for site in protocol if (at_zone := [clip for clip in clips if clip["site"] == site])}
+    counts = {site: max(clip["b_line_count"] for clip in at_zone) for site, at_zone in at.items()}
     return VisitScore(
         patient_id=clips[0]["patient_id"],
         visit=clips[0]["visit"],
@@ -161,7 +184,7 @@ def _visit_score(clips: Sequence[Record], protocol: Sequence[str]) -> VisitScore
         complete=len(counts) == len(protocol),
         counts=counts,
         missing_sites=tuple(site for site in protocol if site not in counts),
-        confluent_sites=tuple(site for site, own in at.items() if any(clip.get("confluent") for clip in own)),
+        confluent_sites=tuple(site for site, at_zone in at.items() if any(clip.get("confluent") for clip in at_zone)),
         n_clips=len(clips),
         doubt=clips[0].get("doubt"),
     )
@@ -185,46 +208,29 @@ def _write_tables(folder: Path, visits: Sequence[VisitScore], protocol: Sequence
     write_durably(folder / SCORES_FILE, table.encode(table.rows(rows)))
 
 
-if TYPE_CHECKING:
-    pass
-
-_LEFT_OUT = {
-    "blank": "with nothing in any frame",
-    "unknown_patient": "whose patient is unknown",
-    "no_site": "with no chest site",
-    "other_site": "of other sites, which --sites can name",
-}
-
-
-def describe(result: "Scores") -> Iterator[str]:
-    """Line by line."""
-    if result.visits:
-        yield f"Patient        Visit  Score  Sites  {' '.join(f'{site:>3}' for site in result.sites)}  Missing"
-    for visit in result.visits:
-        counts = (
-            f"{visit.counts.get(site, '-')}{'*' * (site in visit.confluent_sites)}".rjust(3) for site in result.sites
-        )
-        seen = f"{len(visit.counts)}/{len(result.sites)}"
-        yield (
-            f"{visit.patient_id:13}  {visit.visit_order or '?':>5}  {visit.score:5}  "
-            f"{seen:>5}  {' '.join(counts)}  {' '.join(visit.missing_sites)}".rstrip()
-        )
-    doubtful = sorted({visit.patient_id for visit in result.visits if visit.doubt})
-    for applies, note in (
-        (
-            any(not v.complete for v in result.visits),
-            "A missing site is not a zero: such a visit's true score may be higher.",
-        ),
-        (any(v.confluent_sites for v in result.visits), "* Confluent lines, which count as one each."),
-        (
-            any(v.visit is None for v in result.visits),
-            "A patient's clips that name no visit are taken as one. A `visit` group in the pattern tells visits apart.",
-        ),
-        (bool(doubtful), f"Doubtful identities: {', '.join(doubtful)}."),
-    ):
-        if applies:
-            yield note
+def _describe(result: Scores) -> Iterator[str]:
+    """The scores in words, for the terminal and for notebooks."""
+    rows = [
+        [
+            *(visit.patient_id, visit.visit_order or "?", visit.score, f"{len(visit.counts)}/{len(result.sites)}"),
+            *(f"{visit.counts.get(zone, '-')}{'*' * (zone in visit.confluent_sites)}" for zone in result.sites),
+            " ".join(visit.missing_sites),
+        ]
+        for visit in result.visits
+    ]
+    if rows:
+        headings = ["Patient", "Visit", "Score", "Sites", *result.sites, "Missing"]
+        yield text_table(headings, rows, f"<{'>' * (len(headings) - 2)}<")
+    if any(not visit.complete for visit in result.visits):
+        yield "A missing zone is not a zero: such a visit's true score may be higher."
+    if any(visit.confluent_sites for visit in result.visits):
+        yield "* Confluent lines, which count as one each."
+    if any(visit.visit is None for visit in result.visits):
+        yield "A patient's clips that name no visit are taken as one. A `visit` group in the pattern tells them apart."
+    if doubtful := sorted({visit.patient_id for visit in result.visits if visit.doubt}):
+        yield f"Doubtful identities: {', '.join(doubtful)}."
+    others = ", ".join(sorted({str(clip.site) for clip in result.left_out if clip.reason == LeftOutReason.OTHER_SITE}))
     for reason, number in Counter(clip.reason for clip in result.left_out).items():
-        others = sorted({clip.site or "" for clip in result.left_out if clip.reason == reason == "other_site"})
-        yield f"Left out: {count(number, 'clip')} {_LEFT_OUT[reason]}{': ' * bool(others)}{', '.join(others)}."
+        which = f": {others}" if reason == LeftOutReason.OTHER_SITE else ""
+        yield f"Left out: {count(number, 'clip')} {_LEFT_OUT[reason]}{which}."
     yield f"Wrote {result.table}, with {count(len(result.visits), 'visit')}, and {count(len(result.charts), 'chart')}."

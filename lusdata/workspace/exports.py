@@ -29,10 +29,10 @@ def record_export(workspace: Workspace, *, kind: Kind, path: StrPath, clip_ids: 
     if not workspace.private.is_dir():
         return
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    handout = ExportRecord(kind, str(normalised(path)), now, sorted(set(clip_ids)))
+    record = ExportRecord(kind, str(normalised(path)), now, sorted(set(clip_ids)))
     try:
         with (workspace.root / EXPORTS_FILE).open("ab") as file:
-            file.write(encode_exports([handout]))
+            file.write(encode_exports([record]))
     except OSError as error:
         logging.getLogger(__name__).warning("This %s is not on the workspace's record: %s.", kind, error.strerror)
 
@@ -42,12 +42,12 @@ def read_exports(workspace: Workspace) -> list[ExportRecord]:
     try:
         return [ExportRecord(**json.loads(line)) for line in path.read_bytes().splitlines()] if path.exists() else []
     except ValueError as error:
-        raise LusError(f"{path} has a damaged line ({error}). Remove that line.") from error
+        raise LusError(f"{path} has a damaged line ({error}).", "Remove that line.") from error
 
 
 def exports_with(workspace: Workspace, clip_ids: Collection[str]) -> list[ExportRecord]:
-    return [handout for handout in read_exports(workspace) if not set(handout.clip_ids).isdisjoint(clip_ids)]
+    return [record for record in read_exports(workspace) if not set(record.clip_ids).isdisjoint(clip_ids)]
 
 
-def encode_exports(handouts: Iterable[ExportRecord]) -> bytes:
-    return "".join(json.dumps(asdict(handout)) + "\n" for handout in handouts).encode()
+def encode_exports(records: Iterable[ExportRecord]) -> bytes:
+    return "".join(json.dumps(asdict(record)) + "\n" for record in records).encode()

@@ -45,5 +45,5 @@ def _inside(root: Path, path: str) -> Path:
     top, *rest = Path(path).parts or ("",)
     folder = root.joinpath(top, *rest[:-1]).resolve()
     if top not in FOLDERS or ".." in rest or not folder.is_relative_to((root / top).resolve()):
-        raise LusError(f"{root / JOURNAL} names {path!r}, which is outside the workspace. Delete that journal.")
+        raise LusError(f"{root / JOURNAL} names {path!r}, which is outside the workspace.", "Delete that journal.")
     return root / path

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lusdata.advice import Command, Option, Placeholder
 from lusdata.disk import StrPath, locked, write_durably
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, ORIGINS, PUBLIC
@@ -33,7 +34,9 @@ class Workspace:
                 pass
         if not any((workspace.root / manifest.path).exists() for manifest in PUBLIC):
             raise LusError(
-                f"{workspace.root} is not a workspace yet. Run `lus ingest PATH` first, or name one with --workspace."
+                f"{workspace.root} is not a workspace yet.",
+                "Run {} first, or name one with {}.",
+                *(Command.INGEST(Placeholder("PATH")), Option("workspace")),
             )
         return workspace
 
@@ -85,7 +88,7 @@ class Workspace:
             (self.root / path).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise LusError(
-                f"Cannot write to {top}: {error.strerror}. Use a workspace that you can write to."
+                f"Cannot write to {top}: {error.strerror}.", "Use a workspace that you can write to."
             ) from error
         return self.root / path
 
@@ -98,7 +101,7 @@ class Workspace:
 
     def require_clips(self) -> None:
         if self.read(CLIPS, ["clip_id"]).empty:
-            raise LusError(f"{self.root} has no clips yet. Run `lus ingest PATH` first.")
+            raise LusError(f"{self.root} has no clips yet.", "Run {} first.", Command.INGEST(Placeholder("PATH")))
 
     @contextmanager
     def change(self) -> Iterator["Change"]:

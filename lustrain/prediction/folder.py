@@ -1,129 +1,198 @@
-"""Claiming a folder for predictions, so that nothing in it is lost and nothing in it is mixed up."""
+"""A folder of predictions: what it holds from earlier runs, and joining a run's results to that."""
 
 import json
-import logging
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock, Timeout
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter, ValidationError
 
-from lusdata.disk import StrPath, remove, write_durably
+from lusdata.advice import Advice, Option
+from lusdata.disk import locked, remove, staged_folder, write_durably
 from lusdata.errors import LusError
-from lusdata.identity.key import KEY_FILE, Key, open_key, read_key, write_key
-from lusdata.ingestion.inputs import is_workspace, storable, stored_path
-from lusdata.ingestion.receipts import SCRATCH, STAGING
-from lusdata.manifests.predictions import CLIPS_FILE, INPUTS, MARKER, OWN_NAMES, SCORED_CLIPS
+from lusdata.ingestion.inputs import is_workspace
+from lusdata.labels.coco_writer import CATEGORIES, image_entry, result_entry, write_coco
+from lusdata.manifests import predictions as names
+from lusdata.manifests.frames import frame_id_of
+from lusdata.manifests.predictions import DETECTIONS, SCORED_CLIPS, SCORED_FILES
 from lusdata.manifests.table import Record
-from lusdata.workspace.workspace import Workspace
-from lustrain.prediction.people import People
+from lusdata.study.charts import remove_charts
+from lustrain.prediction.scorer import DETECTIONS_JSON, SCORED_CLIP, ScoredClip
 
-FORMAT_VERSION = 1
-NOTICE = "For research only. Not a medical device."
-_NAMING = "private/naming.json"
-_ELSEWHERE = "Choose another --out, or pass --overwrite to replace them."
+FORMAT_VERSION = 2
+"""Version 1 kept its patients' identities in a private/ folder of its own."""
+
+START_AFRESH = Advice("Choose another {}, or pass {} to replace them.", Option("out"), Option("overwrite", True))
+_OVERLAYS = {names.PICTURES: "C*.png", names.VIDEOS: "C*.webm"}
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
+class ModelIdentity:
+    """Counts can be summed, or followed over visits, only where all of this is the same."""
+
+    weights_sha256: str
+    threshold: float
+    scoring_version: int
+    precision: str = "float32"
+
+
+@dataclass(frozen=True)
+class Marker:
+    """The contents of lus-predictions.json."""
+
+    format_version: int = FORMAT_VERSION
+    model: ModelIdentity | None = None
+    key: str | None = None
+    """The fingerprint of the key behind the pseudonyms."""
+    notice: str = "For research only. Not a medical device."
+
+
+_MARKER = TypeAdapter(Marker)
+
+
 class PredictionFolder:
-    root: Path
-    adding: bool
-    """There are earlier predictions, and they stay."""
+    """With `overwrite`, or before its first run, it reads as empty."""
 
-    def earlier_clips(self) -> dict[str, Record]:
-        rows = SCORED_CLIPS.records(SCORED_CLIPS.read(self.root / CLIPS_FILE)) if self.adding else []
-        return {row["source_sha256"]: row for row in rows}
+    def __init__(self, root: Path, *, overwrite: bool) -> None:
+        self.root = root
+        self.adding = (root / names.CLIPS_FILE).exists() and not overwrite
+        self.marker = self._read_marker() if self.adding else Marker()
+        rows = SCORED_CLIPS.records(SCORED_CLIPS.read(root / names.CLIPS_FILE)) if self.adding else []
+        self.clips: dict[str, ScoredClip] = {row["clip_id"]: SCORED_CLIP.validate_python(row) for row in rows}
 
-    def earlier_inputs(self) -> list[Record]:
-        return INPUTS.records(INPUTS.read(self.root / INPUTS.path)) if self.adding else []
+    def file_rows(self) -> list[Record]:
+        return SCORED_FILES.records(SCORED_FILES.read(self.root / names.FILES_FILE)) if self.adding else []
 
-    def require_model(self, model: Mapping[str, object]) -> None:
-        """Two models' counts cannot be summed or followed over visits."""
-        if self.adding and self._read(MARKER).get("model") != model:
-            raise LusError(f"{self.root} holds the predictions of another model or way of scoring. {_ELSEWHERE}")
+    def require_model(self, model: ModelIdentity) -> None:
+        if self.adding and self.marker.model != model:
+            raise LusError(f"{self.root} holds the predictions of another model or way of scoring.", START_AFRESH)
 
-    def people(self, workspace: StrPath, key_file: StrPath | None) -> People:
-        """From what is given; else as for the earlier predictions; else from a workspace in the current folder."""
-        naming = self._read(_NAMING) if self.adding else {}
-        opened = None
-        if Path(workspace) != Path():
-            opened = Workspace.open(workspace)
-        elif naming.get("workspace") and is_workspace(earlier := stored_path(naming["workspace"])):
-            opened = Workspace.open(earlier)
-        elif is_workspace(Path()) and key_file is None and (not naming or naming["workspace"]):
-            opened = Workspace.open()
-        if opened and not opened.has_private:
-            logging.getLogger(__name__).warning("%s has no key, so patients get other pseudonyms.", opened.root)
-            opened = None
-        if opened:
-            read_key(opened.root / KEY_FILE)  # Where it is missing, `open_key` might make one.
-            key = open_key(opened)
-            if key_file is not None and read_key(Path(key_file)) != key:
-                raise LusError(f"{key_file} is not the key of {opened.root}. Give --key or --workspace, not both.")
-        else:
-            path = Path(key_file or self.root / KEY_FILE)
-            key = read_key(path) if key_file or path.exists() else Key.new()
-        if naming and naming.get("key") != key.own_mark:
-            origin = f"the key of {naming['workspace']}" if naming.get("workspace") else "another key"
-            raise LusError(
-                f"The pseudonyms in {self.root} were made with {origin}, so one patient would become two. "
-                "Give the same --workspace or --key as before, or choose another --out."
-            )
-        return People(key, opened)
+    def overlays(self, kind: str) -> dict[Path, str]:
+        """The files in `pictures` or `videos`, with the clip that each shows."""
+        paths = (self.root / kind).glob("C*")
+        return {path: name[1] for path in paths if (name := names.OVERLAY_NAME.fullmatch(path.name))}
 
-    def remember(self, people: People, model: Mapping[str, object]) -> None:
-        """A workspace's key stays in the workspace."""
-        if people.workspace is None:
-            write_key(self.root / KEY_FILE, people.key)
-        workspace = people.workspace and storable(str(people.workspace.root))
-        _write(self.root / _NAMING, {"key": people.key.own_mark, "workspace": workspace})
-        _write(self.root / MARKER, {"model": model, "notice": NOTICE})
+    def save(
+        self,
+        marker: Marker,
+        clips: Mapping[str, ScoredClip],
+        clip_rows: Iterable[Record],
+        file_rows: Iterable[Record],
+        staged: Mapping[str, Path],
+        outdated: Collection[str],
+    ) -> None:
+        """Make the folder hold `clips`. New results wait in the `staged` folders; `outdated` clips lose their overlays.
 
-    def _read(self, name: str) -> dict[str, Any]:
+        clips.parquet is replaced last. It decides which clips there are, so whatever a run that was cut short left in
+        the other files is dropped by the next. Scores and charts go once it changes.
+        """
+        if not self.adding:
+            remove(self.root / names.CLIPS_FILE)
+        write_durably(self.root / names.MARKER, _MARKER.dump_json(marker, indent=2) + b"\n")
+        with staged_folder(self.root, last=names.CLIPS_FILE) as aside:
+            self._write_detections(aside / names.DETECTIONS_FILE, clips.keys() - staged.keys(), staged.values())
+            _write_coco(aside, clips)
+            (aside / names.FILES_FILE).write_bytes(SCORED_FILES.encode(SCORED_FILES.rows(file_rows)))
+            (aside / names.CLIPS_FILE).write_bytes(table := SCORED_CLIPS.encode(SCORED_CLIPS.rows(clip_rows)))
+            if not self.adding or (self.root / names.CLIPS_FILE).read_bytes() != table:
+                remove(self.root / names.SCORES_FILE)
+                remove(self.root / names.SCORES_CSV)
+                remove_charts(self.root / names.CHARTS)
+            self._install_overlays((self.clips.keys() & clips.keys()) - set(outdated), staged.values())
+
+    def _read_marker(self) -> Marker:
         try:
-            document = dict(json.loads((self.root / name).read_bytes()))
-        except (OSError, ValueError, TypeError) as error:
-            raise LusError(f"Cannot add to the predictions in {self.root} without its {name}. {_ELSEWHERE}") from error
-        if document.get("format_version", 0) > FORMAT_VERSION:
-            raise LusError(f"{self.root} was written by a newer lus. Upgrade lus to add to it.")
-        return document
+            marker = _MARKER.validate_json((self.root / names.MARKER).read_bytes())
+        except (OSError, ValidationError) as error:
+            problem = f"Cannot add to the predictions in {self.root} without its {names.MARKER}."
+            raise LusError(problem, START_AFRESH) from error
+        if marker.format_version > FORMAT_VERSION:
+            raise LusError(f"{self.root} was written by a newer lus.", "Upgrade lus to add to it.")
+        return marker
+
+    def _write_detections(self, path: Path, kept_clip_ids: Collection[str], staged: Iterable[Path]) -> None:
+        """A batch at a time, so that the table is never in memory."""
+        with path.open("wb") as file, pq.ParquetWriter(file, DETECTIONS.schema, compression="zstd") as writer:
+            if kept_clip_ids:
+                kept = pa.array(list(kept_clip_ids))
+                for batch in _batches(self.root / names.DETECTIONS_FILE):
+                    writer.write_batch(batch.filter(pc.is_in(batch["clip_id"], kept)))
+            for folder in staged:
+                with (folder / DETECTIONS_JSON).open("rb") as lines:
+                    while rows := [json.loads(line) for line in lines.readlines(500 * _ROWS_AT_ONCE)]:
+                        writer.write_table(pa.Table.from_pylist(rows, DETECTIONS.schema))
+
+    def _install_overlays(self, kept_clip_ids: Collection[str], staged: Collection[Path]) -> None:
+        """They are copied, so that a run which is cut short here still finds them staged."""
+        for kind, pattern in _OVERLAYS.items():
+            for path, clip_id in self.overlays(kind).items():
+                if clip_id not in kept_clip_ids:
+                    path.unlink()
+            for path in (path for folder in staged for path in folder.glob(pattern)):
+                (self.root / kind).mkdir(exist_ok=True)
+                shutil.copyfile(path, self.root / kind / path.name)
 
 
 @contextmanager
-def claimed(root: Path, *, overwrite: bool) -> Iterator[PredictionFolder]:
-    """Lock the folder and give it room to stage frames. A first run that ends in an error leaves nothing behind."""
+def open_folder(root: Path, *, overwrite: bool) -> Iterator[PredictionFolder]:
+    """Lock the folder. A first run that ends in an error leaves nothing in it."""
+    elsewhere = Advice("Choose another {}.", Option("out"))
     if is_workspace(root):
-        raise LusError(f"{root} is a workspace. Give --out a folder of its own, such as {root / 'predictions'}.")
-    existed, is_new = root.exists(), not (root / MARKER).exists()
-    if is_new and (in_the_way := sorted(name for name in OWN_NAMES if (root / name).exists())):
-        raise LusError(f"{root} has its own {in_the_way[0]}, a name that predictions need. Choose another --out.")
+        remedy = "Give the predictions a folder of their own, such as {}."
+        raise LusError(f"{root} is a workspace.", remedy, Option("out", root / "predictions"))
+    existed, is_new = root.exists(), not (root / names.MARKER).exists()
+    taken = [name for name in sorted(names.OWN_NAMES) if not name.startswith(".") and (root / name).exists()]
+    if is_new and taken:
+        raise LusError(f"{root} has its own {taken[0]}, a name that predictions need.", elsewhere)
+    busy = LusError(f"Another prediction is writing to {root}.", "Wait for it, or choose another {}.", Option("out"))
     try:
         root.mkdir(parents=True, exist_ok=True)
-        if is_new:
-            _write(root / MARKER, {})
-        with FileLock(Workspace(root).folder("private") / ".lock", timeout=0):
+        with locked(root / names.LOCK, root, if_busy=busy):
             try:
-                remove(root / STAGING)
-                (root / SCRATCH).mkdir(parents=True)
-                yield PredictionFolder(root, adding=(root / CLIPS_FILE).exists() and not overwrite)
+                yield PredictionFolder(root, overwrite=overwrite)
             finally:
-                remove(root / STAGING)
-                if is_new and not (root / _NAMING).exists():
-                    remove(root / "private")
-                    remove(root / MARKER)
-                    if not existed:
-                        with suppress(OSError):
+                if not (root / names.MARKER).exists():
+                    with suppress(OSError):
+                        remove(root / names.LOCK)
+                        if not existed:
                             root.rmdir()
-    except Timeout:
-        raise LusError(f"Another `lus predict` is writing to {root}. Wait for it, or choose another --out.") from None
     except OSError as error:
         raise LusError(
-            f"Cannot use {error.filename or root}: {error.strerror or error}. Make room or allow writing, "
-            "or choose another --out."
+            f"Cannot use {error.filename or root}: {error.strerror or error}.",
+            "Make room or allow writing, and run the same command again. It goes on where it stopped.",
         ) from error
 
 
-def _write(path: Path, document: Mapping[str, object]) -> None:
-    write_durably(path, (json.dumps({"format_version": FORMAT_VERSION, **document}, indent=2) + "\n").encode())
+def _write_coco(folder: Path, clips: Mapping[str, ScoredClip]) -> None:
+    """The detections in frame pixels, and a data set of every frame, since results can only be loaded into one."""
+
+    def result(row: Record) -> Record:
+        placement = clips[row["clip_id"]].placement
+        box = [*placement.to_frame(row["bbox"][:2]), *np.multiply(row["bbox"][2:], placement.scale)]
+        outline = placement.to_frame(np.reshape(row["outline"], (-1, 2)))
+        return result_entry(frame_id_of(row["clip_id"], row["frame_index"]), box, outline, row["score"])
+
+    rows = (row for batch in _batches(folder / names.DETECTIONS_FILE) for row in batch.to_pylist())
+    write_coco(folder / names.COCO_RESULTS, map(result, rows))
+    images = (image_entry(c, index, reviewed=False) for c, clip in clips.items() for index in range(clip.n_frames))
+    info = {"description": "The frames that lus predict scored. Nobody has labelled them."}
+    write_coco(
+        folder / names.COCO_IMAGES, {"info": info, "categories": CATEGORIES, "annotations": [], "images": images}
+    )
+
+
+def _batches(path: Path) -> Iterator[pa.RecordBatch]:
+    try:
+        with path.open("rb") as stream, pq.ParquetFile(stream) as file:
+            for batch in file.iter_batches(_ROWS_AT_ONCE, columns=DETECTIONS.schema.names):
+                yield batch.cast(DETECTIONS.schema)
+    except (ValueError, FileNotFoundError) as error:
+        remedy = Advice("Pass {} to predict afresh.", Option("overwrite", True))
+        raise LusError(f"{path} cannot be read ({error}).", remedy) from error

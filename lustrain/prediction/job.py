@@ -1,33 +1,55 @@
-"""`lus predict`. PyTorch is imported only once the workers have started, since that takes seconds."""
+"""`lus predict`."""
 
+import hashlib
+import logging
+import os
+import tempfile
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
+from typing import Self
 
-from lusdata.disk import StrPath, normalised
-from lusdata.display import Displayed, progress
+from loky import cpu_count
+
+from lusdata.advice import Command, Option, Placeholder
+from lusdata.disk import StrPath, normalised, remove
+from lusdata.display import Displayed
 from lusdata.errors import LusError
-from lusdata.ingestion.inputs import Input, Place
-from lusdata.ingestion.provenance import Provenance
-from lusdata.ingestion.receipts import Receipt, Task
-from lusdata.ingestion.report import Refusal
-from lusdata.ingestion.request import Request
-from lusdata.manifests.predictions import PICTURES, VIDEOS
+from lusdata.geometry import Placement, Rect
+from lusdata.identity.key import Key
+from lusdata.identity.pseudonyms import read_subjects
+from lusdata.ingestion.dispatch import Workers
+from lusdata.ingestion.index import FileEntry, FileIndex, read_entries
+from lusdata.ingestion.inputs import Input
+from lusdata.ingestion.intake import Intake, Outcome, Refusal, file_tasks, read_files
+from lusdata.ingestion.request import InputRequest, Provenance
+from lusdata.ingestion.tasks import FileResult, PreparedClip, read_rules
+from lusdata.manifests.predictions import LOOK_UP_TABLES, PICTURES, VIDEOS
+from lusdata.manifests.schemas import CLIPS, FORGOTTEN, FRAMES, SUBJECTS, FileStatus
 from lusdata.manifests.table import Record
-from lusdata.wording import count
-from lusdata.workspace.workspace import Workspace
-from lustrain.prediction.feed import start_preparing
-from lustrain.prediction.folder import claimed
-from lustrain.prediction.people import People
-from lustrain.prediction.register import Register, subject_of
-from lustrain.prediction.saving import drawn_clips, save
-from lustrain.runs.folder import RunFolder
+from lusdata.sources.clip import Mode
+from lusdata.spreadsheets import write_rows
+from lusdata.wording import count, text_table
+from lusdata.workspace.exports import read_exports, record_export
+from lusdata.workspace.workspace import Change, Workspace
+from lustrain.prediction import patients
+from lustrain.prediction.counting import SCORING_VERSION
+from lustrain.prediction.folder import START_AFRESH, Marker, ModelIdentity, PredictionFolder, open_folder
+from lustrain.prediction.scorer import CLIP_JSON, SCORED_CLIP, IngestedClipTask, Scorer
+from lustrain.prediction.stored_model import find_model, gpu_present
 
-SCORING_VERSION = 1
-"""Goes up whenever the same weights give another count or score, so that no folder mixes the two."""
+SCORED = "scored"
+"""The status in files.parquet of a file that has a row in clips.parquet."""
+
+_MOST_WORKERS_ON_A_GPU = 4
+"""By default. Each holds its own copy of PyTorch and the network in the GPU's memory."""
+_MOST_THREADS = 4
+"""For one worker's network. Its layers are too small to keep more busy."""
 _MOST_ROWS = 50
+_log = logging.getLogger(__name__)
+_LOOK_UP_COLUMNS = ("file", "real_id", "patient_id", "clip_id", "visit_order", "site", "b_line_count", "b_line_score")
 
 
 @dataclass(frozen=True)
@@ -62,6 +84,10 @@ class Predictions(Displayed):
     """How many of `clips` an earlier run had scored."""
     total_clips: int
     """In the folder, from all runs."""
+    workspace: Path
+    """Knows who the patients are."""
+    look_up_table: Path | None
+    """In that workspace's private/: each clip's file, real id and results."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -72,15 +98,16 @@ class Predictions(Displayed):
 
     def table(self, *, paths: bool) -> list[str]:
         """The first clips, as lines of text."""
-        lines = [f"Patient        Site  Frames  Count  Score  {'File' if paths else 'Clip'}"]
+        rows = []
         for clip in self.clips[:_MOST_ROWS]:
-            note = " (blank)" if clip.blank else " (confluent)" if clip.confluent else ""
-            lines.append(
-                f"{clip.patient_id}  {clip.site or '-':4}  {clip.n_frames:6}  {clip.b_line_count:5}  "
-                f"{clip.b_line_score:5.2f}  {clip.file if paths else clip.clip_id}{note}"
+            name = (clip.file if paths else clip.clip_id) + (" (blank)" * clip.blank or " (confluent)" * clip.confluent)
+            rows.append(
+                [clip.patient_id, clip.site or "-", clip.n_frames, clip.b_line_count, f"{clip.b_line_score:.2f}", name]
             )
+        headings = ["Patient", "Site", "Frames", "Count", "Score", "File" if paths else "Clip"]
+        lines = text_table(headings, rows, "<<>>><").splitlines()
         if len(self.clips) > _MOST_ROWS:
-            lines.append(f"... and {len(self.clips) - _MOST_ROWS:,} more, in {self.folder / 'private/clips.csv'}")
+            lines.append(f"... and {len(self.clips) - _MOST_ROWS:,} more, in {self.look_up_table or self.folder}")
         lines.append("Count is the most B-lines in view at once. Score, from 0 to 1, is the evidence for any at all.")
         return lines if self.clips else []
 
@@ -95,11 +122,11 @@ class Predictions(Displayed):
     @property
     def ok(self) -> bool:
         """No input failed or was held."""
-        return all(refusal.status == "skipped" for refusal in self.refusals)
+        return all(refusal.status == FileStatus.SKIPPED for refusal in self.refusals)
 
 
 def predict(
-    paths: StrPath | Sequence[StrPath],
+    paths: StrPath | Sequence[StrPath] | None = None,
     *,
     out: StrPath,
     model: StrPath = "finetune",
@@ -112,85 +139,295 @@ def predict(
     overwrite: bool = False,
     device: str = "auto",
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Predictions:
-    """Find and count the B-lines in the DICOM files, videos, images and zip archives under `paths`.
+    """Find and count the B-lines in the scans under `paths`, or without paths, in the workspace's own clips.
+
+    After an interruption, the same call goes on where it stopped.
 
     Args:
         out: The folder for the results. Earlier predictions in it stay, and their clips are not scored again.
-        model: A fine-tuning run's folder, or its name in the workspace.
-        workspace: Gives its key, patients and steward's rulings. The current folder need not be one.
-        patient_pattern: As for `lusdata.ingest`, and so are `source` and `key_file`.
+        model: A fine-tuning run's folder or its name in the workspace, or an exported detector file.
+        workspace: Gives its key, patients and steward's rulings, and comes to know the new files' patients. If the
+            current folder is not a workspace, one is made beside `out`.
+        patient_pattern: As for `lusdata.ingest`, and so are `source`, `key_file`, `workers` and `scheduler`.
         pictures: Draw the frame of each clip that shows its count best.
         video: Draw every frame, as a WebM video for each clip.
         overwrite: Replace the earlier predictions in `out`.
-        workers: Processes that decode and clean; by default one for each core, up to 16.
-    """
-    request = Request.checked(paths, patient_pattern, source)
-    run = RunFolder.find(Workspace(Path(workspace).absolute()), model)
-    if not run.path.is_dir():
-        raise LusError(f"There is no run {model}. Give --model the folder of a detector that `lus finetune` trained.")
-    if workers is not None and workers < 1:
-        raise LusError(f"The number of workers must be at least 1, not {workers}.")
-    with claimed(normalised(out), overwrite=overwrite) as folder:
-        people, earlier = folder.people(workspace, key_file), folder.earlier_clips()
-        register = Register(folder.earlier_inputs(), earlier, people)
-        inputs = request.inputs(people.workspace)
-        done = {sha256 for sha256 in register.originals if not people.recleaned(earlier[sha256])}
-        for kind in [PICTURES] * pictures + [VIDEOS] * video:
-            drawn = set(drawn_clips(folder.root, kind).values())
-            done = {sha256 for sha256 in done if earlier[sha256]["clip_id"] in drawn}
-        receipts = {item.place: Receipt.refusing(item.refusal) for item, _ in inputs if item.refusal}
-        items = [item for item, _ in inputs if not item.refusal]
-        with closing(start_preparing(items, folder.root, people, done=done, workers=workers)) as results:
-            from lustrain.prediction.detector import load_detector
-            from lustrain.prediction.scoring import Scorer
 
-            detector = load_detector(run.path, device=device)
-            identity = {
-                "weights_sha256": run.weights_sha256(),
-                "threshold": detector.threshold,
-                "scoring_version": SCORING_VERSION,
+    >>> predictions = lustrain.predict(out="counts", workspace="study")
+    >>> all(clip.b_line_count >= 0 for clip in predictions.clips), predictions.ok
+    (True, True)
+    """
+    request = None if paths is None else InputRequest.checked(paths, patient_pattern, source)
+    if request is None and (patient_pattern or source):
+        raise LusError(
+            "A pattern or a source describes files, and no path is given.",
+            "Name the files, or give it to {} for the workspace's own clips.",
+            Command.INGEST,
+        )
+    if request is None:
+        _require_own_clips(Path(workspace))
+    stored = find_model(workspace, model)
+    if not scheduler and device != "cpu" and (device != "auto" or gpu_present()):
+        stored.load(device)  # A device that is not there is a wrong call, which should change nothing.
+        workers = min(cpu_count(), _MOST_WORKERS_ON_A_GPU) if workers is None else workers
+    pool = Workers(workers, scheduler)
+    identity = ModelIdentity(stored.weights_sha256, stored.threshold, SCORING_VERSION, stored.precision)
+    with open_folder(normalised(out), overwrite=overwrite) as folder:
+        folder.require_model(identity)
+        opened, key = patients.open_workspace(folder, workspace, key_file, for_new_files=request is not None)
+        scorer = Scorer(stored, device, 1, pictures, video)
+        with _Job(folder, opened, key, identity, scorer, pool) as job:
+            outcomes = job.read_files(request, key) if request and key else job.own_clips()
+            return job.save(job.score_ingested(outcomes))
+
+
+def _require_own_clips(workspace: Path) -> None:
+    if not (workspace / CLIPS.path).exists() or Workspace.open(workspace).read(CLIPS, ["clip_id"]).empty:
+        raise LusError(
+            f"No scans are named, and {workspace.absolute()} is not a workspace with clips.",
+            "Name them as in {}, or run {} first.",
+            *(Command.PREDICT(Placeholder("PATH"), out=Placeholder("DIR")), Command.INGEST(Placeholder("PATH"))),
+        )
+
+
+class _Job:
+    """One call's work. Each clip's results are staged as it is done, and join the folder together at the end."""
+
+    def __init__(
+        self,
+        folder: PredictionFolder,
+        workspace: Workspace,
+        key: Key | None,
+        model: ModelIdentity,
+        scorer: Scorer,
+        workers: Workers,
+    ) -> None:
+        self._folder, self._workspace, self._key = folder, workspace, key
+        self._model, self._scorer, self._workers = model, scorer, workers
+        self._staged: dict[str, Path] = {}
+        """By clip, the folder of its new results."""
+        self._name = f"{folder.root.name[:64]}-{_digest(str(folder.root))}"
+        self._writable = key is not None and os.access(workspace.private, os.W_OK)
+        self._tables = workspace if self._writable else Change(workspace)
+        """What a workspace cannot record is held in a change that is never committed."""
+        if self._writable:
+            # Staged results name patients, so they lie in a cache, which masking and forgetting clear.
+            home = workspace.private / "cache/predictions" / self._name
+        else:
+            home = Path(tempfile.mkdtemp(prefix="lus-"))
+        rules = read_rules(workspace.root) if key else {}
+        self._staging = home / _digest(repr((model, scorer.pictures, scorer.video, rules)))
+        for other in set(home.glob("*")) - {self._staging}:
+            remove(other)
+        if key and folder.adding and (earlier := patients.version_1_files(folder.root)):
+            self._record(key, {item: said for item, said, _ in earlier}, {item: result for item, _, result in earlier})
+        self._ingested = self._read_ingested()
+        if self._writable:
+            self._require_known_clips()
+        self._outdated = {
+            clip_id
+            for clip_id, scored in folder.clips.items()
+            if clip_id in self._ingested and scored.shows_more_than(_prepared(self._ingested[clip_id]))
+        }
+        self._done = (folder.clips.keys() - self._outdated) & self._known_clips()
+        for kind in [PICTURES] * scorer.pictures + [VIDEOS] * scorer.video:
+            self._done &= set(folder.overlays(kind).values())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        """After an interruption the staged results stay for the next call, unless they lie in a temporary folder."""
+        if error is None or not self._writable:
+            remove(self._staging.parent)
+
+    def own_clips(self) -> list[Outcome]:
+        entries = [entry for entry in read_entries(self._tables) if entry.status == FileStatus.INGESTED]
+        return [Outcome(e.name or e.clip_id, e, None) for e in sorted(entries, key=lambda e: (e.name, e.clip_id))]
+
+    def read_files(self, request: InputRequest, key: Key) -> list[Outcome]:
+        """Score the files that are new to the folder and not ingested, and make all of them known to the workspace."""
+        if not self._writable:
+            _log.warning("%s is read-only, so it will not know of these files and patients.", self._workspace.root)
+        index = FileIndex(self._tables, key)
+        inputs = request.inputs(self._workspace, index.places)
+        known = {c: self._folder.clips[c].source_sha256 for c in self._done}
+        known |= {clip_id: clip["source_sha256"] for clip_id, clip in self._ingested.items()}
+        new = [i for i in inputs if not (e := index.unchanged(i)) or (e.has_clip and e.clip_id not in known)]
+        tasks = file_tasks(self._workspace, self._staging, new, self._scorer_for(len(new)))
+        results = read_files(tasks, self._workers, known_hashes=known.values(), description="Predicting")
+        outcomes = self._record(key, inputs, results, map(normalised, request.roots))
+        self._ingested = self._read_ingested()
+        for number, (item, outcome) in enumerate(zip(inputs, outcomes, strict=True)):
+            result = results.get(item)
+            if result and result.header and not outcome.refusal and outcome.entry.clip_id not in self._ingested:
+                if result.prepared:
+                    self._staged[outcome.entry.clip_id] = self._staging / result.prepared.source_sha256
+                else:
+                    outcomes[number] = _refused(outcome, FileStatus.SKIPPED, f"not B-mode but {result.header.mode}")
+        return outcomes
+
+    def score_ingested(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """Score those of the clips that the workspace has frames of. Returns the outcomes, with those it refused."""
+        clip_ids = {outcome.entry.clip_id for outcome in outcomes if not outcome.refusal} & self._ingested.keys()
+        refused = {c: (FileStatus.SKIPPED, why) for c in clip_ids if (why := _objection(self._ingested[c]))}
+        # The frames' hash is in the name, so a result that was staged before a clip was masked is not used.
+        folders = {
+            clip_id: self._staging / f"{clip_id}-{self._ingested[clip_id]['frames_sha256'][:16]}"
+            for clip_id in sorted(clip_ids - refused.keys() - self._done)
+        }
+        if waiting := [clip_id for clip_id, folder in folders.items() if not folder.exists()]:
+            self._staging.mkdir(parents=True, exist_ok=True)
+            frames, scorer = self._workspace.read(FRAMES), self._scorer_for(len(waiting))
+            hashes = frames.sort_values("frame_index").groupby("clip_id")["sha256"].agg(tuple)
+            tasks = {
+                IngestedClipTask(_prepared(self._ingested[c]), self._workspace.root, hashes[c], scorer, folders[c]): c
+                for c in waiting
             }
-            folder.require_model(identity)
-            with closing(_clips_to_score(results, inputs, people, receipts)) as clips:
-                scored = Scorer(detector, folder.root, pictures, video).score(clips)
-                new = {clip["source_sha256"]: clip for clip in scored}
-        entries = [register.record(item, provenance, receipts[item.place]) for item, provenance in inputs]
-        saved = save(folder, register, people, identity, earlier, new)
-    own = [saved[sha256] for sha256 in dict.fromkeys(entry["source_sha256"] for entry in entries) if sha256 in saved]
-    return Predictions(
-        folder=folder.root,
-        clips=tuple(PredictedClip(**{field.name: clip[field.name] for field in fields(PredictedClip)}) for clip in own),
-        files=dict(Counter(entry["status"] for entry in entries)),
-        refusals=tuple(_refusals([item for item, _ in inputs], entries, receipts)),
-        reused=sum(clip["source_sha256"] not in new for clip in own),
-        total_clips=len(saved),
+            for task, result in self._workers.run(IngestedClipTask.run, list(tasks), "Predicting"):
+                if result.reason:
+                    refused[tasks[task]] = result.status, result.reason
+        self._staged |= {clip_id: folder for clip_id, folder in folders.items() if clip_id not in refused}
+        return [_refused(o, *refused[o.entry.clip_id]) if o.entry.clip_id in refused else o for o in outcomes]
+
+    def save(self, outcomes: Sequence[Outcome]) -> Predictions:
+        """Join the staged results to the earlier ones, under the patients, visits and zones as they are now."""
+        self._require_known_clips()
+        folder, identities = self._folder, patients.clip_identities(self._tables, self._key)
+        fresh = {c: SCORED_CLIP.validate_json((path / CLIP_JSON).read_bytes()) for c, path in self._staged.items()}
+        clips = {
+            clip_id: clip
+            for clip_id, clip in sorted((folder.clips | fresh).items())
+            if clip_id in identities and not (clip_id in self._ingested and _objection(self._ingested[clip_id]))
+        }
+        entries = {entry.file_id: entry for entry in read_entries(self._tables)}
+        files = {entry.clip_id: entry.name for entry in entries.values() if entry.is_original}
+        rows = {c: vars(clip) | vars(identities[c]) | {"file": files.get(c) or c} for c, clip in clips.items()}
+        file_rows = _file_rows(folder.file_rows(), outcomes, entries, clips)
+        look_up_table = self._record_in_workspace(rows) if self._writable else None
+        marker = Marker(model=self._model, key=self._key.fingerprint if self._key else folder.marker.key)
+        staged = {clip_id: self._staged[clip_id] for clip_id in clips if clip_id in fresh}
+        folder.save(marker, clips, rows.values(), file_rows.values(), staged, self._outdated)
+        patients.remember_workspace(folder.root, self._workspace)
+        if self._writable or not folder.adding:
+            patients.discard_version_1(folder.root)
+        named = [rows[c] for c in dict.fromkeys(outcome.entry.clip_id for outcome in outcomes) if c in rows]
+        return Predictions(
+            folder=folder.root,
+            clips=tuple(PredictedClip(**{f.name: row[f.name] for f in fields(PredictedClip)}) for row in named),
+            files=dict(Counter(str(file_rows[outcome.entry.file_id]["status"]) for outcome in outcomes)),
+            refusals=tuple(outcome.refusal for outcome in outcomes if outcome.refusal),
+            reused=sum(row["clip_id"] not in fresh for row in named),
+            total_clips=len(clips),
+            workspace=self._workspace.root,
+            look_up_table=look_up_table,
+        )
+
+    def _record(
+        self,
+        key: Key,
+        inputs: Mapping[Input, Provenance],
+        results: Mapping[Input, FileResult],
+        roots: Iterable[Path] = (),
+    ) -> list[Outcome]:
+        """The workspace is locked only for this, so other commands can change it while clips are scored."""
+        with nullcontext(self._tables) if isinstance(self._tables, Change) else self._workspace.change() as change:
+            staging = self._staging.relative_to(self._workspace.root).as_posix() if self._writable else ""
+            intake = Intake(change, key, staging, predicting=True)
+            outcomes = intake.accept(inputs, results)
+            intake.index.drop_vanished(roots)
+            intake.write()
+            if self._writable:
+                change.commit(f"predict: read {len(results)} files")
+        return outcomes
+
+    def _read_ingested(self) -> dict[str, Record]:
+        return {clip["clip_id"]: clip for clip in CLIPS.records(self._tables.read(CLIPS))}
+
+    def _known_clips(self) -> set[str]:
+        return set(self._tables.read(SUBJECTS)["clip_id"] if self._key else self._ingested)
+
+    def _require_known_clips(self) -> None:
+        """An earlier clip may leave the folder only because its patient was forgotten."""
+        unknown = self._folder.clips.keys() - self._known_clips() if self._folder.clips else set()
+        if unknown and (key := self._key):
+            tombstones = set(self._tables.read(FORGOTTEN)["mark"])
+            unknown = {clip_id for clip_id in unknown if key.clip_tombstone(clip_id) not in tombstones}
+        if unknown:
+            raise LusError(
+                f"{self._workspace.root} does not know {count(len(unknown), 'clip')} in {self._folder.root}.",
+                "Name the workspace of those predictions with {}, or if it is read-only, name their files again. {}",
+                *(Option("workspace"), START_AFRESH),
+            )
+
+    def _scorer_for(self, clips: int) -> Scorer:
+        """Cores that no worker takes go to the networks of those that run."""
+        processes = max(1, min(self._workers.count or cpu_count(), clips))
+        threads = 1 if self._workers.scheduler else min(max(1, cpu_count() // processes), _MOST_THREADS)
+        return replace(self._scorer, threads=threads)
+
+    def _record_in_workspace(self, rows: Mapping[str, Record]) -> Path:
+        """Note the folder, so that forgetting a patient names it, and write the table that ties its clips to files."""
+        workspace, root = self._workspace, self._folder.root
+        on_record = {c for export in read_exports(workspace) if export.path == str(root) for c in export.clip_ids}
+        if new := rows.keys() - on_record:
+            record_export(workspace, kind="prediction", path=root, clip_ids=new)
+        subjects, path = read_subjects(workspace), workspace.folder(LOOK_UP_TABLES) / f"{self._name}.csv"
+        named = (row | {"real_id": subjects[clip_id].real_id} for clip_id, row in rows.items())
+        write_rows(path, _LOOK_UP_COLUMNS, sorted([row[name] for name in _LOOK_UP_COLUMNS] for row in named))
+        return path
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
+
+
+def _prepared(clip: Record) -> PreparedClip:
+    """From a row of the workspace's `clips`."""
+    return PreparedClip(
+        *(clip["source_sha256"], clip["source_width"], clip["source_height"], clip["frame_rate_hz"]),
+        Rect(*clip["area_xyxy"]),
+        Placement(clip["scale"], clip["offset_x"], clip["offset_y"]),
+        tuple(Rect(*mask) for mask in clip["masks_xyxy"]),
     )
 
 
-def _clips_to_score(
-    results: Iterable[tuple[Task, Receipt]],
-    inputs: Sequence[tuple[Input, Provenance]],
-    people: People,
-    receipts: dict[Place, Receipt],
-) -> Generator[Receipt]:
-    """Each new clip once. Every input's receipt goes into `receipts`, without what it says of each frame."""
-    provenances = {item.place: provenance for item, provenance in inputs}
-    seen = set()
-    with progress("Predicting", sum(item.effort for item, _ in inputs if not item.refusal)) as advance:
-        for task, receipt in results:
-            receipts[task.item.place] = replace(receipt, written=None)
-            if (sha256 := receipt.source_sha256) and receipt.written and sha256 not in seen:
-                subject = subject_of(sha256, receipt.subject, provenances[task.item.place])
-                if not people.objection(subject):
-                    seen.add(sha256)
-                    yield receipt
-            advance(task.item.effort)
+def _objection(clip: Record) -> str | None:
+    """Why an ingested clip is not scored."""
+    if clip["excluded"]:
+        return "a steward excluded it"
+    return None if clip["mode"] == Mode.B_MODE else f"not B-mode but {clip['mode']}"
 
 
-def _refusals(
-    items: Sequence[Input], entries: Sequence[Record], receipts: Mapping[Place, Receipt]
-) -> Iterator[Refusal]:
-    for item, entry in zip(items, entries, strict=True):
-        if entry["status"] not in ("scored", "duplicate"):
-            yield Refusal.of(item.name, entry["status"], entry["reason"], receipts[item.place].detail)
+def _refused(outcome: Outcome, status: FileStatus, reason: str) -> Outcome:
+    return replace(outcome, refusal=Refusal(outcome.name, status, reason))
+
+
+def _file_rows(
+    earlier: Sequence[Record],
+    outcomes: Sequence[Outcome],
+    entries: Mapping[str, FileEntry],
+    clips: Collection[str],
+) -> dict[str, Record]:
+    """Rows of files.parquet by file id: this run's inputs, and earlier ones that the workspace still has."""
+    rows = {
+        row["file_id"]: row
+        for row in earlier
+        if (entry := entries.get(row["file_id"])) and entry.source_sha256 == row["source_sha256"]
+        if row["status"] not in (SCORED, FileStatus.DUPLICATE) or entry.clip_id in clips
+    }
+    scored = {row["source_sha256"]: file_id for file_id, row in rows.items() if row["status"] == SCORED}
+    for outcome in sorted(outcomes, key=lambda outcome: not outcome.entry.is_original):
+        entry = outcome.entry
+        row = rows[entry.file_id] = {"file_id": entry.file_id, "source_sha256": entry.source_sha256}
+        if outcome.refusal:
+            # The entry's reason is without the details, which may quote the file.
+            reason = outcome.refusal.reason if entry.has_clip else entry.reason
+            row |= {"status": outcome.refusal.status, "reason": reason}
+        elif scored.setdefault(entry.source_sha256, entry.file_id) == entry.file_id:
+            row["status"] = SCORED
+        else:
+            row |= {"status": FileStatus.DUPLICATE, "reason": "byte-identical to a scored file"}
+    return rows

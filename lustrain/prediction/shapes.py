@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lusdata.geometry import Grey
+from lusdata.labels.outlines import main_outline
 
 CONFLUENT_SHARE = 0.2
 """A line is confluent when its mean width is at least this share of the scan area's: twice a typical line's."""
@@ -46,15 +47,11 @@ def shape_of(box_xyxy: NDArray[np.float64], mask: NDArray[np.float32] | None, fr
 
 def _around_mask(mask: NDArray[np.float32]) -> Points | None:
     """The largest piece, in sides of the box."""
-    inside = (cv2.resize(mask, (_GRID, _GRID)) > 0.5).astype(np.uint8)
-    contours = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    if not contours:
-        return None
-    corners = cv2.approxPolyDP(max(contours, key=cv2.contourArea), 1.0, closed=True)
+    corners = main_outline(mask, (_GRID, _GRID), tolerance=1.0)
     # A scrap of a mask says less about the line than the picture does.
-    if cv2.contourArea(corners) < 0.05 * _GRID**2:
+    if len(corners) < 3 or cv2.contourArea(corners) < 0.05 * _GRID**2:
         return None
-    return np.asarray(corners[:, 0] / (_GRID - 1), np.float64)
+    return np.asarray(corners / (_GRID - 1), np.float64)
 
 
 def _around_bright_band(frame: Grey, box_xyxy: NDArray[np.float64]) -> Points:

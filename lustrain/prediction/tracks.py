@@ -4,14 +4,14 @@ A clip is taken as a loop, its first frame following its last, and every rule lo
 the frame at which the loop starts nor the number of times that it is repeated can change the count.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lustrain.metrics.matching import overlaps
+from lusdata.labels.boxes import box_iou, match_greedily
 from lustrain.prediction.clip_score import working_rate_hz
 
 Boxes = NDArray[np.float64]
@@ -26,7 +26,7 @@ class Linking:
     gap_s: float = 0.12
     """A line may go unseen for this long, and always for one frame."""
     window_s: float = 0.3
-    """A line is persistent if it is seen in more than half the frames of some stretch this long, and of at least four."""
+    """A line is persistent if it is seen in most frames of some stretch this long, and of at least four frames."""
 
 
 @dataclass(frozen=True)
@@ -77,18 +77,9 @@ def _successors(
             later = (frame + lag) % len(boxes)
             ends = [row for row in range(starts[frame], starts[frame + 1]) if following[row] < 0]
             if ends and (free := [row for row in range(starts[later], starts[later + 1]) if not taken[row]]):
-                for end, start in _pairs(widened[ends], widened[free], rules.min_iou):
+                for end, start in match_greedily(box_iou(widened[ends], widened[free]), rules.min_iou):
                     following[ends[end]], lags[ends[end]], taken[free[start]] = free[start], lag, True
     return following, lags
-
-
-def _pairs(one: Boxes, other: Boxes, min_iou: float) -> Iterator[tuple[int, int]]:
-    """One to one, the closest first."""
-    iou = overlaps(one, other)
-    while iou.max() >= min_iou:
-        row, column = divmod(int(iou.argmax()), len(other))
-        iou[row], iou[:, column] = -1, -1
-        yield row, column
 
 
 def _track_ids(following: NDArray[np.intp]) -> NDArray[np.intp]:

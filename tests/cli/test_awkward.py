@@ -15,7 +15,7 @@ import typer
 
 import lusdata
 from luscli.main import app
-from lusdata.ingestion import pool
+from lusdata.ingestion import dispatch
 from lusdata.manifests import schemas
 from lusdata.workspace.workspace import Workspace
 from tests.exports import all_text, scan, table
@@ -113,7 +113,7 @@ def top():
     folder = Path(tempfile.mkdtemp(suffix=" l'étude"))
     folder.chmod(0o755)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pool, "run_locally", lambda tasks, workers: ((task, pool.process(task)) for task in tasks))
+        patch.setattr(dispatch, "run_locally", lambda work, tasks, count: ((task, work(task)) for task in tasks))
         patch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
         patch.setattr(typer.main, "get_command", lambda _: ROOT)  # Building it takes longer than most of the calls.
         yield folder

@@ -3,7 +3,7 @@ import typer
 
 import lusdata
 from luscli.main import app
-from lusdata.ingestion import pool
+from lusdata.ingestion import dispatch
 from lusdata.simulate import cohort
 from tests.lustrain.stripes import TINY
 
@@ -29,7 +29,7 @@ def tiny():
         for module in (lusdata, cohort):
             patch.setattr(module, "simulate_cohort", small_cohort)
         patch.setattr(Settings, "resolve", classmethod(small_settings))
-        patch.setattr(pool, "run_locally", lambda tasks, workers: ((task, pool.process(task)) for task in tasks))
+        patch.setattr(dispatch, "run_locally", lambda work, tasks, count: ((task, work(task)) for task in tasks))
         patch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
         patch.setattr(typer.main, "get_command", lambda _: command)
         yield

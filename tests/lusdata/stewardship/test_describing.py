@@ -23,5 +23,5 @@ def test_a_filled_template_gives_visits_and_sites(ws, export):
 
 def test_wrong_rows_are_named(ws, tmp_path):
     (tmp_path / "sites.csv").write_text("file,site\nb1,Bodufe\nb9,L1\nb2,L1\nb2,L2\n")
-    with pytest.raises(LusError, match=r"(?s)line 2: .* not a chest site.*line 3: No clip.*line 5: An earlier line"):
+    with pytest.raises(LusError, match=r"(?s)line 2: .* not a chest zone.*line 3: No clip.*line 5: An earlier line"):
         describe_clips(tmp_path / "sites.csv", workspace=ws)

@@ -5,8 +5,7 @@ import pytest
 
 from lusdata.study.charts import chart
 from lusdata.study.score import EIGHT_SITES, score_visits
-from tests.lustrain.prediction.clips import cine, table
-from tests.test_notebook import shown
+from tests.lustrain.prediction.clips import table
 
 PATIENT = "P0123456789ab"
 
@@ -63,30 +62,3 @@ def test_a_folder_without_predictions_is_a_wrong_call(tmp_path, lus, content):
         (tmp_path / "clips.parquet").write_bytes(content)
     result = lus("score", tmp_path)
     assert (result.code, "lus predict" in result.err) == (2, True)
-
-
-def test_from_scans_to_a_score(detector, lus, scans, out):
-    scans.mkdir()
-    (scans / "notes.txt").write_text("no clips yet")
-    assert lus("predict", scans, "--model", "model", "--out", out).code == 0
-    assert "0 visits" in lus("score", out).out
-    for number, site in enumerate(["L1", "L1", "R4"]):
-        cine(scans / f"IM{number}", number + 1, site=site)
-    assert "Next: `lus score" in lus("predict", scans, "--model", "model", "--out", out).out
-    (visit,) = json.loads(lus("score", out, "--json").out)["visits"]
-    assert (visit["score"], visit["counts"]) == (5, {"L1": 2, "R4": 3})
-
-
-def test_clips_with_no_site_are_told_both_ways_to_get_one(detector, lus, scans, out):
-    cine(scans / "a.dcm")
-    for result in (lus("predict", scans, "--out", out, "--model", "model"), lus("score", out)):
-        assert "--patient-pattern" in result.out
-        assert "`lus clips template`" in result.out
-
-
-def test_a_notebook_shows_tables_without_paths(predict, scans):
-    cine(scans / "Bodufe/x", 2, site="L1")
-    predicted = predict()
-    assert predicted.clips[0].clip_id in shown(predicted)
-    assert "Bodufe" not in shown(predicted) + repr(predicted)
-    assert shown(score_visits(predicted)).splitlines()[1].split()[2:5] == ["2", "1/8", "2"]

@@ -1,13 +1,13 @@
 """Clips whose B-lines are bright bars, and a detector that finds exactly those."""
 
 import zlib
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from lustrain.detections import Detections
-from lustrain.prediction.clip_score import thumbnail
 from tests.dicoms import write_dicom
 from tests.exports import tissue
 
@@ -41,18 +41,30 @@ def contents(folder):
 
 
 class BarFinder:
-    """Each frame also has one detection that is below the threshold."""
+    """Each frame's best detection has a confidence of at least 0.1, which is below the threshold."""
 
     threshold = 0.5
-    model = torch.nn.Linear(1, 1)
 
     def __init__(self):
         self.seen = []
 
-    def detect(self, frames, *, min_score, masks):
+    def detect(self, frames, *, masks):
         for frame in frames:
             self.seen.append(frame)
             edges = np.flatnonzero(np.diff(frame[300] > 150, prepend=False, append=False)).reshape(-1, 2)
             boxes = [[x0, 4 * (TOP - REGION[1]), x1, 4 * (BOTTOM - REGION[1])] for x0, x1 in edges]
-            scores = np.array([0.9] * len(boxes) + [0.1])
-            yield Detections(np.array([*boxes, [0, 0, 9, 9]], float), scores, thumbnail=thumbnail(frame))
+            yield Detections(np.reshape(boxes, (-1, 4)).astype(float), np.full(len(boxes), 0.9), best_confidence=0.1)
+
+
+@dataclass(frozen=True)
+class BarModel:
+    """Stands in for a `StoredModel`."""
+
+    path: Path
+    weights_sha256: str
+    finder: BarFinder
+    threshold: float = 0.5
+    precision: str = "float32"
+
+    def load(self, device, threads=None):
+        return self.finder

@@ -1,7 +1,12 @@
+from pathlib import Path
+
 import pytest
 
+from lusdata.errors import LusError
+from lusdata.workspace.workspace import Workspace
 from lustrain.prediction.job import predict as predict_with
-from tests.lustrain.prediction.clips import BarFinder
+from lustrain.runs.folder import RunFolder
+from tests.lustrain.prediction.clips import BarFinder, BarModel
 
 
 @pytest.fixture
@@ -11,7 +16,14 @@ def detector(monkeypatch, tmp_path, in_process):
     (tmp_path / "model").mkdir()
     (tmp_path / "model/weights.safetensors").write_bytes(b"weights")
     finder = BarFinder()
-    monkeypatch.setattr("lustrain.prediction.detector.load_detector", lambda run, device: finder)
+
+    def find_model(workspace, name):
+        run = RunFolder.find(Workspace(Path(workspace).absolute()), name)
+        if not run.finished:
+            raise LusError(f"{run.path} holds no finished detector.")
+        return BarModel(run.path, run.weights_sha256(), finder)
+
+    monkeypatch.setattr("lustrain.prediction.job.find_model", find_model)
     return finder
 
 

@@ -1,7 +1,4 @@
 import json
-import shutil
-import subprocess
-import sys
 import zipfile
 
 import cv2
@@ -10,24 +7,23 @@ import pytest
 from pycocotools.coco import COCO
 
 import lusdata
-import lustrain
 from lusdata.errors import LusError
 from lusdata.ingestion.job import ingest
 from lusdata.manifests.frames import frame_id_of
 from lusdata.preprocess.text import ocr
-from lustrain.prediction.clip_score import clip_score
+from lustrain.prediction.counting import count_lines
 from tests.dicoms import region_item, write_dicom
 from tests.exports import all_text
 from tests.lusdata.stewardship.test_holding import report_screen
-from tests.lustrain import stripes
-from tests.lustrain.prediction.clips import BOTTOM, REGION, TOP, WIDTH, cine, contents, screens, table
+from tests.lustrain.prediction.clips import BOTTOM, REGION, TOP, WIDTH, BarModel, cine, contents, screens, table
+from tests.test_notebook import shown
 
 
 def test_detections_are_in_source_pixels_and_a_flicker_is_listed_but_not_counted(predict, detector, scans, out):
     cine(scans / "a", lines=[[40], [40, 120], [40], [], [40], [40]], site="R2")
     (clip,) = predict().clips
     assert (clip.site, clip.n_frames, clip.b_line_count, clip.confluent) == ("R2", 6, 1, False)
-    assert clip.b_line_score == clip_score(list(detector.detect(detector.seen[:], min_score=0, masks=False)), 25)
+    assert clip.b_line_score == count_lines(detector, detector.seen[:], frame_rate_hz=25, scan_width_px=616).probability
     found = table(out, "detections")
     assert found["frame_index"].tolist() == [0, 1, 1, 2, 4, 5]
     assert found["track_id"].tolist() == [0, 0, 1, 0, 0, 0]
@@ -68,18 +64,23 @@ def test_bad_inputs_get_a_reason_and_the_others_go_on(detector, lus, scans, out)
     files = table(out, "files")
     assert (files["reason"].notna() == (files["status"] != "scored")).all()
     assert (len(table(out)), len(table(out, "detections")), len(detector.seen)) == (1, 4, 4)
-    assert not list(out.glob("private/staging"))
+    assert not list(out.parent.glob("*/private/cache/predictions/*"))
 
 
-def test_nothing_identifies_outside_private(predict, scans, out, tmp_path):
+def test_the_results_identify_nobody_and_a_workspace_beside_them_does(predict, scans, out, tmp_path):
     cine(scans / "Bodufe/x", patient="H7654321", PatientName="Bodufe^Kalira", StudyDate="20200317")
-    (clip,) = predict(pictures=True, video=True).clips
-    public = all_text(out, private=False)
-    assert [word for word in ("Bodufe", "H7654321", "20200317", "2020-03", str(tmp_path)) if word in public] == []
-    assert "H7654321" in (out / "private/clips.csv").read_text()
-    assert (out / "private").stat().st_mode & 0o777 == 0o700
+    result = predict(pictures=True, video=True)
+    (clip,), key = result.clips, result.workspace / "private/key"
+    secrets = ("Bodufe", "H7654321", "20200317", "2020-03", str(tmp_path), key.read_text().strip())
+    for public in (all_text(out, private=True), all_text(result.workspace, private=False)):
+        assert [word for word in secrets if word in public] == []
+    assert result.workspace == tmp_path / f"{out.name}-workspace"
+    assert "H7654321" in result.look_up_table.read_text()
+    assert result.look_up_table.is_relative_to(key.parent)
+    assert key.parent.stat().st_mode & 0o777 == 0o700
+    assert lusdata.look_up("H7654321", workspace=result.workspace)[0].patient_id == clip.patient_id
     assert predict(out=tmp_path / "other").clips[0].patient_id != clip.patient_id
-    assert predict(out=tmp_path / "same", key_file=out / "private/key").clips[0].patient_id == clip.patient_id
+    assert predict(out=tmp_path / "same", key_file=key).clips[0].patient_id == clip.patient_id
 
 
 def test_the_video_decodes_and_shows_the_lines(predict, scans, out):
@@ -165,7 +166,7 @@ def test_the_users_files_stay_and_the_output_is_never_walked(predict, scans, tmp
     for _ in range(2):
         assert predict(out=scans, pictures=True).files == {"scored": 1}
     assert ingest(scans, workspace=tmp_path / "ws").files == {"ingested": 1}
-    with pytest.raises(LusError, match="written by `lus predict`"):
+    with pytest.raises(LusError, match="results of a prediction"):
         predict(scans / "pictures")
     for taken, message in ((tmp_path / "ws", "is a workspace"), (tmp_path / "ws/data_manifests", "its own clips")):
         with pytest.raises(LusError, match=message):
@@ -192,20 +193,56 @@ def test_a_broken_text_model_stops_the_job_and_blames_no_file(predict, scans, tm
     assert table(tmp_path / "ws/data_manifests", "files").empty
 
 
-def test_a_real_detector_and_real_workers_give_a_looped_clip_the_same_result(tmp_path, monkeypatch):
-    monkeypatch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
-    workspace = stripes.make_workspace(tmp_path / "ws")
-    run = stripes.train("finetune", workspace, steps=2, settings={"threshold": 0.05, "reviews": 1})
-    model = shutil.copytree(run.folder, tmp_path / "model")
-    frames = screens([[40], [44, 120], [48], [], [120]])
-    for times in (1, 2, 10):
-        write_dicom(tmp_path / f"scans/{times}", np.roll(np.concatenate([frames] * times), times, 0), region=REGION)
-    clips = lustrain.predict(tmp_path / "scans", model=model, out=tmp_path / "out", device="cpu", workers=1).clips
-    assert len({clip.b_line_count for clip in clips}) == 1
-    assert [clip.b_line_score for clip in clips] == pytest.approx([clips[0].b_line_score] * 3, abs=1e-5)
-    assert len(table(tmp_path / "out", "detections"))
+@pytest.mark.parametrize("ingested", [False, True])
+def test_an_interrupted_run_goes_on_where_it_stopped(predict, detector, scans, out, tmp_path, ingested):
+    for number in range(3):
+        cine(scans / f"IM{number}", number + 1)
+    lusdata.ingest(scans if ingested else cine(tmp_path / "other"), workspace=tmp_path)
+    detect = detector.detect
+
+    def until_ctrl_c(frames, masks):
+        if len(detector.seen) == 8:
+            raise KeyboardInterrupt
+        return detect(frames, masks=masks)
+
+    detector.detect = until_ctrl_c
+    with pytest.raises(KeyboardInterrupt):
+        predict(pictures=True)
+    detector.detect = detect
+    assert [clip.b_line_count for clip in predict(pictures=True).clips] == [1, 2, 3]
+    assert (len(detector.seen), len(list(out.glob("pictures/*")))) == (12, 3)
 
 
-def test_the_workers_can_start_before_torch_is_imported():
-    code = "import sys, lustrain, lusdata; lustrain.predict, lusdata.score_visits; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_a_detector_that_cannot_load_stops_the_job_and_blames_no_file(predict, scans, tmp_path, monkeypatch):
+    monkeypatch.setattr(BarModel, "load", lambda *_: 1 / 0)
+    lusdata.ingest(cine(tmp_path / "other"), workspace=tmp_path)
+    with pytest.raises(LusError, match="cannot be loaded"):
+        predict(cine(scans / "a"))
+    assert table(tmp_path / "data_manifests", "files")["status"].tolist() == ["ingested"]
+
+
+def test_from_scans_to_a_score(detector, lus, scans, out):
+    scans.mkdir()
+    (scans / "notes.txt").write_text("no clips yet")
+    assert lus("predict", scans, "--model", "model", "--out", out).code == 0
+    assert "0 visits" in lus("score", out).out
+    for number, site in enumerate(["L1", "L1", "R4"]):
+        cine(scans / f"IM{number}", number + 1, site=site)
+    assert "Next: `lus score" in lus("predict", scans, "--model", "model", "--out", out).out
+    (visit,) = json.loads(lus("score", out, "--json").out)["visits"]
+    assert (visit["score"], visit["counts"]) == (5, {"L1": 2, "R4": 3})
+
+
+def test_clips_with_no_site_are_told_both_ways_to_get_one(detector, lus, scans, out):
+    cine(scans / "a.dcm")
+    for result in (lus("predict", scans, "--out", out, "--model", "model"), lus("score", out)):
+        assert "--patient-pattern" in result.out
+        assert "`lus clips template" in result.out
+
+
+def test_a_notebook_shows_tables_without_paths(predict, scans):
+    cine(scans / "Bodufe/x", 2, site="L1")
+    predicted = predict()
+    assert predicted.clips[0].clip_id in shown(predicted)
+    assert "Bodufe" not in shown(predicted) + repr(predicted)
+    assert shown(lusdata.score_visits(predicted)).splitlines()[1].split()[2:5] == ["2", "1/8", "2"]

@@ -3,7 +3,6 @@
 import errno
 import os
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -11,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from lusdata.errors import LusError
-from lusdata.ingestion import pool, worker
+from lusdata.ingestion import dispatch, worker
 from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.job import ingest
-from lusdata.ingestion.receipts import Receipt, Task
+from lusdata.ingestion.tasks import FileResult, FileTask
 from tests.exports import keyed, public_bytes, scan, table
+from tests.processes import start_command
 
 
 @pytest.fixture(scope="module")
@@ -35,11 +35,11 @@ def expected(export, tmp_path_factory):
 
 def start(export, workspace, *options):
     command = [sys.executable, "-m", "luscli", "ingest", export, "-w", workspace, *options]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    return start_command(command)
 
 
 def wait_for_a_staged_file(workspace, job):
-    while not any(workspace.glob("private/staging/*/receipt.json")):
+    while not any(workspace.glob("private/staging/*/result.json")):
         assert job.poll() is None, job.communicate()
         time.sleep(0.002)
 
@@ -51,7 +51,7 @@ def test_a_stopped_job_is_finished_by_the_next(export, expected, tmp_path, in_pr
     (os.kill if stop == signal.SIGKILL else os.killpg)(job.pid, stop)
     assert "Traceback" not in job.communicate(timeout=60)[1]  # Returns once the workers have gone too.
     assert table(tmp_path, "clips").empty
-    finished = len(list(tmp_path.glob("private/staging/*/receipt.json")))
+    finished = len(list(tmp_path.glob("private/staging/*/result.json")))
     ingest(export, workspace=tmp_path)
     assert len(in_process) == 12 - finished
     assert public_bytes(tmp_path) == expected
@@ -84,7 +84,7 @@ def test_a_full_disk_stops_the_job_and_loses_nothing(export, expected, tmp_path,
 
 
 def tasks_named(folder, *names):
-    return [Task(Input(folder / name, "", "", 0, name), folder, "job") for name in names]
+    return [FileTask(Input(folder / name, "", "", 0, name), folder, "job", {}) for name in names]
 
 
 def misbehaving():
@@ -94,21 +94,21 @@ def misbehaving():
             task.item.path.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(600 if name == "hangs" else 0)
-        return Receipt("skipped", reason=name)
+        return FileResult("skipped", reason=name)
 
     return work
 
 
 def test_a_decoder_that_kills_its_process_fails_one_file(tmp_path):
-    results = pool.run_locally(tasks_named(tmp_path, "a", "crashes", "unlucky", "b"), 2, misbehaving())
-    reasons = {task.item.relative: receipt.reason for task, receipt in results}
+    results = dispatch.run_locally(misbehaving(), tasks_named(tmp_path, "a", "crashes", "unlucky", "b"), 2)
+    reasons = {task.item.relative: result.reason for task, result in results}
     assert reasons == {"a": "a", "crashes": "crashed its decoder", "unlucky": "unlucky", "b": "b"}
 
 
 def test_a_decoder_that_hangs_fails_its_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "BASE_TIMEOUT_S", 0)
-    assert [receipt for _, receipt in pool.run_locally(tasks_named(tmp_path, "hangs"), 1, misbehaving())] == [
-        pool.TIMED_OUT
+    monkeypatch.setattr(dispatch, "BASE_TIMEOUT_S", 0)
+    assert [result for _, result in dispatch.run_locally(misbehaving(), tasks_named(tmp_path, "hangs"), 1)] == [
+        dispatch.TIMED_OUT
     ]
 
 
@@ -123,7 +123,7 @@ def test_a_dask_cluster_gives_the_same_bytes_though_a_worker_is_killed(export, e
         job = start(export, keyed(tmp_path), "--scheduler", cluster.scheduler_address)
         wait_for_a_staged_file(tmp_path, job)
         os.kill(victim, signal.SIGKILL)
-        assert len(list(tmp_path.glob("private/staging/*/receipt.json"))) < 12
+        assert len(list(tmp_path.glob("private/staging/*/result.json"))) < 12
         output = job.communicate()
     assert job.returncode == 0, output
     assert public_bytes(tmp_path) == expected

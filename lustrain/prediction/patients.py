@@ -1,0 +1,177 @@
+"""The workspace that knows a folder's patients, so that the folder itself can be handed on whole."""
+
+import json
+import logging
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from lusdata.advice import Option
+from lusdata.disk import StrPath, remove
+from lusdata.errors import LusError
+from lusdata.identity.key import KEY_FILE, Key, open_key, read_key
+from lusdata.identity.patients import Roster
+from lusdata.ingestion.inputs import Input, is_workspace, storable, stored_path
+from lusdata.ingestion.request import PROVENANCE_JSON, Provenance
+from lusdata.ingestion.tasks import FileResult
+from lusdata.manifests.predictions import SCORED_FILES, WORKSPACE_POINTER
+from lusdata.manifests.schemas import CLIPS, PATIENTS, FileStatus
+from lusdata.manifests.table import Column, Manifest
+from lusdata.sources.clip import Subject
+from lusdata.workspace.workspace import Change, Workspace
+from lustrain.prediction.folder import PredictionFolder
+
+# Format version 1 kept these inside the folder.
+_V1_NAMING = "private/naming.json"
+_SUBJECT = TypeAdapter(Subject)
+_V1_INPUTS = Manifest(
+    "inputs",
+    "input file seen",
+    ("number",),
+    (*SCORED_FILES.columns, *(Column(name, pa.string(), "") for name in ("path", "member", "options", "subject"))),
+    private=True,
+)
+
+
+@dataclass(frozen=True)
+class ClipIdentity:
+    """The columns of clips.parquet that say whose clip it is, and of which visit and zone."""
+
+    patient_id: str
+    identity: str
+    doubt: str | None
+    visit: str | None
+    visit_order: int | None
+    day: int | None
+    site: str | None
+
+
+def own_workspace_of(folder: Path) -> Path:
+    """Where predictions that are made with no workspace get one."""
+    return folder.with_name(f"{folder.name}-workspace")
+
+
+def open_workspace(
+    folder: PredictionFolder, named: StrPath, key_file: StrPath | None, *, for_new_files: bool
+) -> tuple[Workspace, Key | None]:
+    """The one that is named; else that of the earlier predictions; else the current folder; else one beside them.
+
+    A shared copy has no key, and so can only score its own clips.
+    """
+    naming = _v1_naming(folder.root)
+    earlier_key, own = (
+        (folder.marker.key or naming.get("key")) if folder.adding else None,
+        own_workspace_of(folder.root),
+    )
+    if Path(named) != Path():
+        path = Path(named)
+    elif folder.adding and (earlier := _earlier_workspace(folder.root, naming.get("workspace"))):
+        path = earlier
+    elif not for_new_files or (is_workspace(Path()) and key_file is None and naming.get("workspace", True)):
+        path = Path()
+    else:
+        path = own
+    workspace = None if path == own and not is_workspace(own) else Workspace.open(path)
+    if workspace and not workspace.has_private:
+        if not for_new_files:
+            return workspace, None
+        logging.getLogger(__name__).warning("%s has no key, so patients get other pseudonyms.", workspace.root)
+        workspace = Workspace.open(own) if is_workspace(own) else None
+    key_files = [*([workspace.root / KEY_FILE] if workspace else []), *([Path(key_file)] if key_file else [])]
+    keys = [read_key(path) for path in key_files or folder.root.glob(KEY_FILE)]
+    if workspace and len(set(keys)) > 1:
+        raise LusError(f"{key_file} is another key than that of {workspace.root}.", "Leave {} out.", Option("key_file"))
+    if earlier_key and earlier_key not in (key.fingerprint for key in keys):
+        raise LusError(
+            f"The pseudonyms in {folder.root} were made with another key, so one patient would become two.",
+            "Give the same {} as before, or choose another {}.",
+            *(Option("workspace"), Option("out")),
+        )
+    if workspace:
+        return workspace, open_key(workspace)
+    if own.exists() and any(own.iterdir()) and not (own / "data_manifests").exists():
+        raise LusError(
+            f"{own} is taken, and the patients' identities would go there.", "Choose another {}.", Option("out")
+        )
+    workspace = Workspace.create(own)
+    return workspace, open_key(workspace, key_file or next(folder.root.glob(KEY_FILE), None))
+
+
+def remember_workspace(folder: Path, workspace: Workspace) -> None:
+    """For the next run. The path lies beside the folder and not in it, since it could name a person or a place."""
+    with suppress(OSError):
+        if workspace.root == own_workspace_of(folder):
+            remove(_pointer(folder))
+        else:
+            _pointer(folder).write_text(storable(str(workspace.root)), encoding="utf-8")
+
+
+def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, ClipIdentity]:
+    """For every clip that the workspace knows. Visits are ordered among ingested and predicted clips together."""
+    clips = {clip["clip_id"]: clip for clip in CLIPS.records(tables.read(CLIPS))}
+    patients = {row["patient_id"]: row for row in PATIENTS.records(tables.read(PATIENTS))}
+    if key:
+        roster = Roster.read(tables)
+        patients = {patient_id: vars(patient) for patient_id, patient in roster.patients().items()}
+        clips = {
+            c: clips.get(c, {"site": roster.subjects[c].site}) | vars(visit) | {"patient_id": roster.patient_of[c]}
+            for c, visit in roster.visits(key).items()
+        }
+    first_date: dict[str, date] = defaultdict(lambda: date.max)
+    for clip in clips.values():
+        first_date[clip["patient_id"]] = min(first_date[clip["patient_id"]], clip["shifted_date"] or date.max)
+    return {
+        clip_id: ClipIdentity(
+            patient_id=clip["patient_id"],
+            identity=patients[clip["patient_id"]]["identity"],
+            doubt=patients[clip["patient_id"]]["doubt"],
+            visit=clip["visit"],
+            visit_order=clip["visit_order"],
+            day=(clip["shifted_date"] - first_date[clip["patient_id"]]).days if clip["shifted_date"] else None,
+            site=clip["site"],
+        )
+        for clip_id, clip in clips.items()
+    }
+
+
+def version_1_files(folder: Path) -> list[tuple[Input, Provenance, FileResult]]:
+    """The files and patients in the private/ of a folder of format version 1, for its workspace to take over."""
+    path, files = folder / _V1_INPUTS.path, []
+    for row in _V1_INPUTS.records(_V1_INPUTS.read(path)) if path.exists() else ():
+        # A held file's picture was not kept, so that file is left to be read again.
+        if row["status"] != FileStatus.HELD:
+            status = FileStatus.PREDICTED if row["status"] in ("scored", "duplicate") else FileStatus(row["status"])
+            result = FileResult(
+                status, row["source_sha256"], row["reason"], subject=_SUBJECT.validate_json(row["subject"])
+            )
+            item = Input(stored_path(row["path"]), row["member"], "", 0, row["file_id"])
+            files.append((item, PROVENANCE_JSON.validate_json(row["options"]), result))
+    return files
+
+
+def discard_version_1(folder: Path) -> None:
+    if (folder / _V1_NAMING).exists():
+        remove(folder / "private")
+
+
+def _v1_naming(folder: Path) -> Mapping[str, str | None]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / _V1_NAMING).read_bytes()))
+    return {}
+
+
+def _pointer(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}{WORKSPACE_POINTER}")
+
+
+def _earlier_workspace(folder: Path, named_by_version_1: str | None) -> Path | None:
+    pointer = _pointer(folder)
+    named = pointer.read_text(encoding="utf-8") if pointer.exists() else named_by_version_1
+    path = stored_path(named) if named else own_workspace_of(folder)
+    return path if is_workspace(path) else None

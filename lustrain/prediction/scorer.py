@@ -1,0 +1,176 @@
+"""What a worker does with one clip: count its lines, and write the results into the clip's staging folder."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import TypeAdapter
+
+from lusdata.errors import LusError, WorkerSetupError
+from lusdata.geometry import Grey, Placement, Rect
+from lusdata.ingestion.tasks import FileResult, PreparedClip
+from lusdata.manifests.frames import clip_id_of, frame_path, read_frame
+from lusdata.manifests.schemas import FileStatus
+from lusdata.sources.clip import Header, Mode
+from lustrain.prediction.counting import ClipResult, count_lines
+from lustrain.prediction.detector import TrainedDetector
+from lustrain.prediction.overlays import Overlays
+from lustrain.prediction.stored_model import StoredModel
+
+CLIP_JSON = "clip.json"
+DETECTIONS_JSON = "detections.jsonl"
+
+
+@dataclass(frozen=True)
+class ScoredClip:
+    """The columns of clips.parquet that follow from the pixels."""
+
+    clip_id: str
+    source_sha256: str
+    n_frames: int
+    b_line_count: int
+    b_line_score: float
+    confluent: bool
+    blank: bool
+    key_frame_index: int
+    frame_rate_hz: float | None
+    source_width: int
+    source_height: int
+    scale: float
+    offset_x: float
+    offset_y: float
+    area_xyxy: Rect
+    masks_xyxy: tuple[Rect, ...]
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(self.scale, self.offset_x, self.offset_y)
+
+    def shows_more_than(self, clip: PreparedClip) -> bool:
+        """Whether `clip` hides some of what the frames showed when they were scored."""
+        return clip.area != self.area_xyxy or not set(clip.masks) <= set(self.masks_xyxy)
+
+
+SCORED_CLIP = TypeAdapter(ScoredClip)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """The `FrameConsumer` of prediction."""
+
+    model: StoredModel
+    device: str
+    threads: int
+    pictures: bool
+    video: bool
+
+    def wants(self, header: Header) -> bool:
+        return header.mode == Mode.B_MODE
+
+    def __call__(self, clip: PreparedClip, frames: Callable[[], Iterator[Grey]], folder: Path) -> None:
+        detector, clip_id = _loaded(self.model, self.device, self.threads), clip_id_of(clip.source_sha256)
+        scan_width_px = clip.area.width * clip.placement.scale
+        result = count_lines(detector, frames(), frame_rate_hz=clip.frame_rate_hz, scan_width_px=scan_width_px)
+        scored = ScoredClip(
+            clip_id=clip_id,
+            source_sha256=clip.source_sha256,
+            n_frames=len(result.frames),
+            b_line_count=result.count,
+            b_line_score=result.probability,
+            confluent=result.confluent,
+            blank=all(frame.blank for frame in result.frames),
+            key_frame_index=result.key_frame_index,
+            frame_rate_hz=clip.frame_rate_hz,
+            source_width=clip.source_width,
+            source_height=clip.source_height,
+            **vars(clip.placement),
+            area_xyxy=clip.area,
+            masks_xyxy=clip.masks,
+        )
+        (folder / CLIP_JSON).write_bytes(SCORED_CLIP.dump_json(scored))
+        with (folder / DETECTIONS_JSON).open("w", encoding="ascii") as file:
+            file.writelines(json.dumps(row) + "\n" for row in _detection_rows(scored, result))
+        if self.pictures:
+            name = Path(frame_path(clip_id, scored.key_frame_index)).name
+            Overlays(result, clip.frame_rate_hz).write_picture(folder / name, frames())
+        if self.video:
+            Overlays(result, clip.frame_rate_hz).write_video(folder / f"{clip_id}.webm", frames())
+
+
+@dataclass(frozen=True)
+class IngestedClipTask:
+    """Scoring a clip from the frames that the workspace holds, so with all that a steward has erased."""
+
+    clip: PreparedClip
+    root: Path
+    frame_hashes: tuple[str, ...]
+    scorer: Scorer
+    folder: Path
+    """Gets the results."""
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.frame_hashes) * 100_000
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.root, self.folder.parent
+
+    def run(self) -> FileResult:
+        cv2.setNumThreads(1)
+        try:
+            with tempfile.TemporaryDirectory(dir=self.folder.parent) as scratch:
+                (results := Path(scratch, "results")).mkdir()
+                self.scorer(self.clip, self._frames, results)
+                results.rename(self.folder)
+        except WorkerSetupError:
+            raise
+        except LusError as error:
+            return FileResult(FileStatus.FAILED, reason="its frames are missing or changed", detail=str(error.problem))
+        return FileResult(FileStatus.PREDICTED)
+
+    def _frames(self) -> Iterator[Grey]:
+        for index, sha256 in enumerate(self.frame_hashes):
+            yield read_frame(self.root / frame_path(clip_id_of(self.clip.source_sha256), index), sha256)
+
+
+@lru_cache(maxsize=1)
+def _loaded(model: StoredModel, device: str, threads: int) -> TrainedDetector:
+    try:
+        return model.load(device, threads)
+    except LusError as error:
+        raise WorkerSetupError(error.problem, error.remedy) from error
+    except Exception as error:
+        raise WorkerSetupError(f"The detector {model.path} cannot be loaded ({error}).") from error
+
+
+def _detection_rows(clip: ScoredClip, result: ClipResult) -> Iterator[dict[str, object]]:
+    """Rows of detections.parquet."""
+
+    def on_source(points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A box may reach into the frame's padding, which the source does not have."""
+        return clip.placement.to_source(points).clip(0, (clip.source_width, clip.source_height)).round(2)
+
+    for index, (frame, track_ids) in enumerate(zip(result.frames, result.tracks.ids, strict=True)):
+        for rank, shape in enumerate(frame.shapes):
+            corner, opposite = on_source(frame.found.boxes_xyxy[rank].reshape(2, 2))
+            yield {
+                "source_sha256": clip.source_sha256,
+                "clip_id": clip.clip_id,
+                "frame_index": index,
+                "rank": rank,
+                "bbox": [*corner, *(opposite - corner).round(2)],
+                "score": float(frame.found.scores[rank]),
+                "outline": on_source(shape.outline).ravel().tolist(),
+                "centre_line": on_source(shape.centre_line).ravel().tolist(),
+                "width": round(shape.width / clip.scale, 2),
+                "confluent": shape.confluent,
+                "track_id": int(track_ids[rank]),
+                "lasting": bool(result.tracks.persistent[track_ids[rank]]),
+            }

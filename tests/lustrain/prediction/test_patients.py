@@ -1,0 +1,182 @@
+"""Predicting with a workspace."""
+
+import os
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+
+import lusdata
+from lusdata.errors import LusError
+from tests.dicoms import region_item, write_dicom
+from tests.exports import all_text
+from tests.lusdata.stewardship.test_holding import report_screen
+from tests.lustrain.prediction.clips import REGION, cine, contents, screens, table
+
+IDENTITY = ["clip_id", "patient_id", "visit", "visit_order", "site", "n_frames", "scale", "offset_x", "offset_y"]
+
+
+@pytest.fixture
+def ws(tmp_path, detector):
+    cine(tmp_path / "old/a", patient="H1", StudyDate="20200101")
+    cine(tmp_path / "old/b", patient="H2", StudyDate="20200105")
+    lusdata.ingest(tmp_path / "old", workspace=tmp_path / "ws")
+    return tmp_path / "ws"
+
+
+def test_frames_patients_and_visits_are_those_that_ingest_would_give(predict, detector, ws, scans, out):
+    lusdata.link_patients([("H1", "H2")], workspace=ws)
+    cine(scans / "c", patient="h2 ", study=2, site="L3", StudyDate="20200201")
+    before = contents(ws)
+    (clip,) = predict(workspace=ws).clips
+    changed = {name for name, data in contents(ws).items() if before.get(name) != data}
+    assert {name for name in changed if not name.startswith(("private/", "history/"))} == {
+        "data_manifests/files.parquet"
+    }
+    assert not (out / "private").exists()
+    lusdata.ingest(scans, workspace=ws)
+    ingested = table(ws / "data_manifests").query("clip_id == @clip.clip_id")
+    assert table(out)[IDENTITY].to_dict("records") == ingested[IDENTITY].to_dict("records")
+    assert ingested["visit_order"].tolist() == [3]
+    assert np.array_equal(detector.seen, [cv2.imread(str(p), 0) for p in sorted(ws.glob(f"frames/{clip.clip_id}/*"))])
+
+
+def test_the_folder_remembers_its_workspace(predict, ws, scans):
+    first = predict(cine(scans / "c", patient="H1"), workspace=ws).clips[0]
+    assert predict(cine(scans / "d", patient="H1")).clips[0].patient_id == first.patient_id
+
+
+def test_a_workspace_in_the_current_folder_is_used(predict, ws, scans, monkeypatch):
+    monkeypatch.chdir(ws)
+    assert predict(cine(scans / "c", patient="H1")).clips[0].patient_id == lusdata.look_up("H1")[0].patient_id
+
+
+def test_a_stewards_later_rulings_reach_earlier_predictions(predict, detector, ws, tmp_path, out):
+    old = tmp_path / "old"
+    predict(old, workspace=ws, pictures=True)
+    (tmp_path / "sites.csv").write_text("file,site\na,R4\n")
+    lusdata.describe_clips(tmp_path / "sites.csv", workspace=ws)
+    lusdata.mask_clips(["a"], [(300, 0, 600, 200)], workspace=ws)
+    lusdata.exclude_clips(["b"], workspace=ws)
+    result = predict(old, pictures=True)
+    assert ([clip.site for clip in result.clips], result.files) == (["R4"], {"scored": 1, "skipped": 1})
+    (picture,) = out.glob("pictures/*")
+    assert not cv2.imread(str(picture))[:200, 300:600].any()
+
+
+def test_a_released_clip_and_a_saved_rule_apply(predict, ws, scans):
+    report_screen(scans / "one", 1)
+    lusdata.ingest(scans, workspace=ws)
+    lusdata.release_clip("one", workspace=ws, area=(0, 240, 154, 360), save_rule=True)
+    report_screen(scans / "two", 2)
+    assert predict(workspace=ws).files == {"scored": 2}
+
+
+def test_forgetting_names_the_folder_and_the_next_run_clears_it(predict, ws, scans, out):
+    cine(scans / "Bodufe", patient="H1", study=2, site="L1")
+    cine(scans / "Zemuta", patient="H2", study=2, site="L1")
+    gone, kept = predict(workspace=ws, pictures=True).clips
+    lusdata.score_visits(out)
+    assert [handout.path for handout in lusdata.forget_patients(["H1"], workspace=ws).affected.exports] == [str(out)]
+    assert predict().clips == (kept,)
+    everything = all_text(out, private=True)
+    assert [word for word in ("Bodufe", gone.patient_id, gone.clip_id[1:]) if word in everything] == []
+
+
+def test_a_patient_who_was_only_predicted_is_known_but_joins_no_data_set(predict, ws, scans, out, tmp_path):
+    (clip,) = predict(cine(scans / "Bodufe", patient="H9"), workspace=ws).clips
+    assert lusdata.look_up("H9", workspace=ws)[0].files == {clip.clip_id: str(scans / "Bodufe")}
+    listed = lusdata.list_patients(workspace=ws).set_index("patient_id")
+    assert listed.loc[clip.patient_id, ["clips", "predicted"]].tolist() == [0, 1]
+    assert lusdata.audit_workspace(workspace=ws).ok
+    lusdata.share_workspace(tmp_path / "copy", workspace=ws)
+    shared = all_text(tmp_path / "copy", private=True)
+    assert [word for word in (clip.patient_id, clip.clip_id[1:]) if word in shared] == []
+    with pytest.raises(LusError, match="only predicted"):
+        lusdata.mask_clips([clip.clip_id], [(0, 0, 9, 9)], workspace=ws)
+
+
+def test_a_patient_who_was_only_predicted_can_be_forgotten(predict, ws, scans, out):
+    (clip,) = predict(cine(scans / "Bodufe", patient="H7654321"), workspace=ws, pictures=True).clips
+    assert [export.path for export in lusdata.forget_patients(["H7654321"], workspace=ws).affected.exports] == [
+        str(out)
+    ]
+    cine(scans / "later", patient="H7654321", study=2)
+    assert (predict().files, lusdata.ingest(scans, workspace=ws).clips) == ({"skipped": 2}, 0)
+    everything = all_text(ws, private=True) + all_text(out, private=True)
+    assert [word for word in ("Bodufe", "H7654321", clip.patient_id, clip.clip_id[1:]) if word in everything] == []
+
+
+def test_a_steward_describes_and_links_predicted_clips_and_ingest_keeps_that(predict, detector, ws, scans, tmp_path):
+    predict(cine(scans / "video", patient=""), workspace=ws)
+    (tmp_path / "zones.csv").write_text("file,site,visit\nvideo,R4,post\n")
+    assert lusdata.describe_clips(tmp_path / "zones.csv", workspace=ws) == 1
+    lusdata.link_patients([("video", "H1")], workspace=ws)
+    (clip,) = predict().clips
+    assert (clip.patient_id, clip.site) == (lusdata.look_up("H1", workspace=ws)[0].patient_id, "R4")
+    assert len(detector.seen) == 4
+    assert lusdata.ingest(scans, workspace=ws).files == {"ingested": 1}
+    ingested = table(ws / "data_manifests").set_index("clip_id").loc[clip.clip_id]
+    assert ingested[["patient_id", "site", "visit"]].tolist() == [clip.patient_id, "R4", clip.visit]
+
+
+def test_what_prediction_passes_over_is_still_ingested(predict, detector, ws, scans, monkeypatch):
+    write_dicom(scans / "doppler", screens([[40]]), SequenceOfUltrasoundRegions=[region_item(REGION, data_type=2)])
+    shutil.copy(cine(scans / "good"), scans / "good copy")
+    cine(scans / "unlucky", lines=[[50]])
+    detect = detector.detect
+    monkeypatch.setattr(
+        detector, "detect", lambda frames, masks: 1 / 0 if detector.seen else detect(frames, masks=masks)
+    )
+    assert predict(workspace=ws).files == {"skipped": 1, "scored": 1, "duplicate": 1, "failed": 1}
+    assert lusdata.ingest(scans, workspace=ws).files == {"ingested": 3, "duplicate": 1}
+
+
+def test_a_pattern_for_predicting_moves_no_ingested_clip_to_another_patient(predict, ws, scans):
+    cine(scans / "p1_L2", patient="")
+    lusdata.ingest(scans, workspace=ws, patient_pattern=r"(p\d)")
+    before = table(ws / "data_manifests", "patients")
+    (clip,) = predict(workspace=ws, patient_pattern=r"_(L\d)", source="other").clips
+    assert clip.patient_id == lusdata.look_up("p1", workspace=ws)[0].patient_id
+    assert table(ws / "data_manifests", "patients").equals(before)
+
+
+def test_with_no_path_the_workspaces_clips_are_scored_from_their_frames(predict, ws, out, tmp_path):
+    predict(tmp_path / "old", workspace=ws, out=tmp_path / "from files")
+    shutil.rmtree(tmp_path / "old")
+    lusdata.share_workspace(tmp_path / "copy", workspace=ws)
+    assert predict(None, workspace=ws).files == {"scored": 2}
+    predict(None, workspace=tmp_path / "copy", out=tmp_path / "from the copy")
+    for other in ("from files", "from the copy"):
+        assert table(out).to_csv() == table(tmp_path / other).to_csv()
+    next(ws.glob("frames/*/*.png")).write_bytes(b"scribble")
+    assert predict(None, workspace=ws, overwrite=True).files == {"scored": 1, "failed": 1}
+
+
+def test_no_path_and_no_workspace_is_a_wrong_call(detector, lus, out):
+    result = lus("predict", "--model", "model", "--out", out)
+    assert (result.code, "`lus predict PATH --out DIR`" in result.err, out.exists()) == (2, True, False)
+
+
+def test_predictions_are_never_dropped_for_want_of_their_workspace(predict, scans, out, tmp_path):
+    first = predict(cine(scans / "a"))
+    moved = first.workspace.rename(tmp_path / "moved")
+    with pytest.raises(LusError, match="another key"):
+        predict(cine(scans / "b"))
+    with pytest.raises(LusError, match="does not know 1 clip"):
+        predict(scans / "b", key_file=moved / "private/key")
+    assert predict(scans / "b", workspace=moved).total_clips == 2
+
+
+def test_a_read_only_workspace_gives_its_rulings_and_stays_as_it_is(predict, ws, scans, monkeypatch):
+    lusdata.link_patients([("H1", "H2")], workspace=ws)
+    before, access = contents(ws), os.access
+    monkeypatch.setattr(
+        os, "access", lambda path, mode: access(path, mode) and (mode, path) != (os.W_OK, ws / "private")
+    )
+    for study in (2, 3):
+        cine(scans / f"IM{study}", patient="H1", study=study)
+        result = predict(workspace=ws)
+    assert [clip.patient_id for clip in result.clips] == [lusdata.look_up("H2", workspace=ws)[0].patient_id] * 2
+    assert contents(ws) == before
