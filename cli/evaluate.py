@@ -1,11 +1,11 @@
 """lus evaluate."""
 
-import shlex
 from typing import Annotated
 
 import typer
 
 import lustrain
+from lusdata.advice import Command, Placeholder
 
 from .options import HERE, DeviceOption, FoldOption, JsonOption, WorkspaceOption, next_step, print_json
 
@@ -39,4 +39,4 @@ def evaluate(
         return
     typer.echo(result)
     model = result.run if result.folder.parent.name == result.run else run
-    next_step(f"`lus predict PATH --model {shlex.quote(str(model))} --out predictions`")
+    next_step("{}", Command.PREDICT(Placeholder("PATH"), model=model, out="predictions"))

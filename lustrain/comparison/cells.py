@@ -1,4 +1,4 @@
-"""One arm at one seed, fold and number of labels, and what is stored of it."""
+"""A cell of a comparison, which is one arm at one seed, fold and number of labels, and its stored result."""
 
 import json
 from dataclasses import dataclass, field
@@ -36,17 +36,18 @@ class Cell:
 
 @dataclass(frozen=True)
 class Scores:
-    """Frames and clips go by their place in the test set, so a forgotten patient leaves no id behind here."""
+    """A cell's result. Frames and clips are known by their place in the test set, so it holds no id to forget."""
 
     threshold: float
     found: list[Detections]
     """For each labelled test frame, also those below the threshold."""
     clip_scores: list[float]
-    fitted: dict[str, Any] = field(default_factory=dict)
+    """For each rated test clip, its mean confidence."""
+    fitted: dict[str, float] = field(default_factory=dict)
     """What the model-based method took from the training frames."""
 
     def to_json(self) -> dict[str, Any]:
-        frames = [{"boxes_xyxy": own.boxes_xyxy.tolist(), "scores": own.scores.tolist()} for own in self.found]
+        frames = [{"boxes_xyxy": found.boxes_xyxy.tolist(), "scores": found.scores.tolist()} for found in self.found]
         return {"threshold": self.threshold, "fitted": self.fitted, "clip_scores": self.clip_scores, "frames": frames}
 
     @classmethod
@@ -54,9 +55,9 @@ class Scores:
         try:
             stored = json.loads(path.read_bytes())
             found = [
-                Detections(np.array(own["boxes_xyxy"], float).reshape(-1, 4), np.array(own["scores"], float))
-                for own in stored["frames"]
+                Detections(np.array(frame["boxes_xyxy"], float).reshape(-1, 4), np.array(frame["scores"], float))
+                for frame in stored["frames"]
             ]
             return cls(stored["threshold"], found, stored["clip_scores"], stored["fitted"])
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise LusError(f"Cannot read {path} ({error}). Delete it, and that cell is scored again.") from error
+            raise LusError(f"Cannot read {path} ({error}).", "Delete it, and that cell is scored again.") from error

@@ -1,22 +1,22 @@
-"""The table as a figure: each seed's score, and the paired differences."""
+"""A comparison as a figure: each arm's mean and seeds above, and the paired differences below."""
 
 import io
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lusdata.display import BLUE, GREEN, ORANGE, PURPLE, SKY_BLUE, VERMILION
-from lustrain.comparison.arms import ARMS
+from lustrain.comparison.arms import ARMS, Question
 from lustrain.comparison.table import Comparison
 
-# A shape for each, so that the budgets stay apart without colour.
+# Each number of labelled frames has a marker as well as a colour, for readers who cannot tell colours apart.
 _STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY_BLUE, "P"))
 
 
 def headline_metrics(result: Comparison) -> dict[str, str]:
-    clips = {"clip_auc": "Clip AUC"} if result.table["clip_auc"].notna().any() else {}
+    """The titles of the metrics that are drawn, and shown with their spread and differences."""
+    clips = {"clip_auc": "Confidence AUC"} if result.table["clip_auc"].notna().any() else {}
     return {"f1": "F1", "f1_75": "F1 at IoU 0.75"} | clips
 
 
@@ -29,7 +29,7 @@ def draw(result: Comparison) -> bytes:
     metrics, budgets = headline_metrics(result), result.table["labels"].unique().tolist()
     arms = result.table["arm"].unique().tolist()
     # The reference's differences can be read off the upper panels, and would dwarf those that answer a question.
-    asked = result.differences[result.differences["question"] != "reference"]
+    asked = result.differences[result.differences["question"] != Question.REFERENCE]
     asked = asked if len(asked) else result.differences
     pairs = list(dict.fromkeys(zip(asked["arm"], asked["against"], strict=True)))
     heights = [len(arms) + 1, *([len(pairs) + 1] if pairs else [])]
@@ -37,8 +37,8 @@ def draw(result: Comparison) -> bytes:
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.subplots(len(heights), len(metrics), sharey="row", squeeze=False, height_ratios=heights)
     for column, (metric, title) in enumerate(metrics.items()):
-        above = grid[0, column]
-        _label(above, [ARMS[arm].title for arm in arms], "mean, and each seed")
+        above, below = grid[0, column], grid[-1, column]
+        _label_rows(above, [ARMS[arm].title for arm in arms], "mean, and each seed")
         above.set_title(title)
         for place, labels in enumerate(budgets):
             colour, marker = _STYLES[place % len(_STYLES)]
@@ -47,12 +47,14 @@ def draw(result: Comparison) -> bytes:
             above.plot(seeds[metric], seeds["arm"].map(arms.index) + shift, "|", color=colour, alpha=0.6, markersize=9)
             above.plot(means[metric], np.arange(len(arms)) + shift, marker, color=colour, label=budget_title(labels))
             if pairs:
-                own = asked[(asked["labels"] == labels) & (asked["metric"] == metric)]
-                _intervals(grid[1, column], own, shift, colour, marker)
+                differences = asked[(asked["labels"] == labels) & (asked["metric"] == metric)]
+                places = np.arange(len(pairs)) + shift
+                below.hlines(places, differences["low"], differences["high"], color=colour)
+                below.plot(differences["difference"], places, marker, color=colour)
         if pairs:
             names = [f"{ARMS[arm].title} vs {ARMS[against].title}" for arm, against in pairs]
-            _label(grid[1, column], names, "difference, 95% interval")
-            grid[1, column].axvline(0, color="0.3", linewidth=0.8, zorder=1)
+            _label_rows(below, names, "difference, 95% interval")
+            below.axvline(0, color="0.3", linewidth=0.8, zorder=1)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=4, frameon=False)
     if result.model_labelled:
         figure.supxlabel("Scored against model-labelled data: not clinical evidence.", fontsize="small", color="0.35")
@@ -61,13 +63,7 @@ def draw(result: Comparison) -> bytes:
     return picture.getvalue()
 
 
-def _intervals(axes: Axes, rows: pd.DataFrame, shift: float, colour: str, marker: str) -> None:
-    places = np.arange(len(rows)) + shift
-    axes.hlines(places, rows["low"], rows["high"], color=colour)
-    axes.plot(rows["difference"], places, marker, color=colour)
-
-
-def _label(axes: Axes, rows: list[str], meaning: str) -> None:
+def _label_rows(axes: Axes, rows: list[str], meaning: str) -> None:
     axes.set_yticks(range(len(rows)), rows)
     axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=meaning)
     axes.tick_params(axis="y", length=0)

@@ -1,47 +1,54 @@
-"""The table as Markdown, whose columns line up on a terminal too, and the files of a report."""
+"""A comparison's report: Markdown whose columns line up on a terminal too, and the files beside it."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import starmap
 from typing import Any
 
 import pandas as pd
 
-from lusdata.spreadsheets import write_rows
-from lusdata.wording import count
-from lustrain.comparison.arms import ARMS
+from lusdata.manifests.schemas import LabellerKind
+from lusdata.wording import count, markdown_table
+from lustrain.comparison.arms import ARMS, Question
 from lustrain.comparison.figure import budget_title, draw, headline_metrics
 from lustrain.comparison.table import Comparison
+from lustrain.evaluation.output import write_table
 from lustrain.runs.folder import RunFolder
 
-_QUESTIONS = {"reference": "Against the reference", "pretraining": "Does pretraining help?", "loss": "Does EIoU help?"}
+_QUESTIONS = {
+    Question.REFERENCE: "Against the reference",
+    Question.PRETRAINING: "Does pretraining help?",
+    Question.LOSS: "Does EIoU help?",
+}
 
 
 def write_report(folder: RunFolder, result: Comparison) -> None:
     folder.write("table.md", f"{markdown(result)}\n".encode())
     for name, table in (("table", result.table), ("differences", result.differences), ("by_seed", result.by_seed)):
-        cells = table.astype(object).where(table.notna(), "")
-        write_rows(folder.path / f"{name}.csv", list(table.columns), cells.itertuples(index=False))
+        write_table(folder.path / f"{name}.csv", table)
     folder.write("figure.png", draw(result))
     folder.write_json("table.json", result.to_json())
 
 
 def markdown(result: Comparison) -> str:
-    parts = [textwrap.fill(_setting(result), 120)]
+    parts = [textwrap.fill(_what_was_run(result), 120)]
     for labels, rows in result.table.groupby("labels", sort=False):
-        parts += [f"### {budget_title(labels)}", _table(list(_means(result, rows)))]
-        if len(differences := result.differences[result.differences["labels"] == labels]):
-            parts.append(_table(list(_differences(result, differences))))
+        parts += [f"### {budget_title(labels)}", _table_of_means(result, rows)]
+        by_question = result.differences[result.differences["labels"] == labels].groupby("question", sort=False)
+        parts += [_table_of_differences(result, Question(str(question)), rows) for question, rows in by_question]
     return "\n\n".join([*parts, textwrap.fill(" ".join(_notes(result)), 120)])
 
 
-def _setting(result: Comparison) -> str:
+def _what_was_run(result: Comparison) -> str:
     pretrain, finetune = result.settings["pretrain"], result.settings["finetune"]
 
     def length(stage: dict[str, Any]) -> str:
         return count(stage["steps"], "step") if "steps" in stage else count(stage["epochs"], "epoch")
 
     start = "ImageNet" if pretrain["backbone"] == "imagenet" else "random"
-    frames = count(result.frames, "model-labelled frame" if set(result.frame_labels) == {"model"} else "frame")
+    frames = count(
+        result.frames, "model-labelled frame" if set(result.frame_labels) == {LabellerKind.MODEL} else "frame"
+    )
     clips = f" and {count(result.clips, 'rated clip')}" if result.clips else ""
     return (
         f"Preset {finetune['preset']} ({finetune['architecture']}), fine-tuned for {length(finetune)}; LUS is "
@@ -51,31 +58,30 @@ def _setting(result: Comparison) -> str:
     )
 
 
-def _means(result: Comparison, rows: pd.DataFrame) -> Iterator[list[str]]:
-    plain = {"precision": "Prec.", "recall": "Recall", "accuracy": "Acc.", "ap": "AP"}
-    spread = headline_metrics(result)
-    yield ["Arm", "TP", "FP", "FN", *plain.values(), *spread.values()]
-    for row in rows.to_dict("records"):
-        yield [
+def _table_of_means(result: Comparison, means: pd.DataFrame) -> str:
+    plain, spread = {"precision": "Prec.", "recall": "Recall", "accuracy": "Acc.", "ap": "AP"}, headline_metrics(result)
+    rows = [
+        [
             ARMS[row["arm"]].title,
             *(_number(row[name], ".1f" if result.seeds > 1 else ".0f") for name in ("tp", "fp", "fn")),
             *(_number(row[name]) for name in plain),
             *(_number(row[name]) + (f" ± {_number(row[f'{name}_sd'])}" if result.seeds > 1 else "") for name in spread),
         ]
+        for row in means.to_dict("records")
+    ]
+    return markdown_table(["Arm", "TP", "FP", "FN", *plain.values(), *spread.values()], rows)
 
 
-def _differences(result: Comparison, rows: pd.DataFrame) -> Iterator[list[str]]:
-    metrics = headline_metrics(result)
-    yield ["Difference [95% interval]", *metrics.values()]
-    for question, asked in rows.groupby("question", sort=False):
-        yield [f"*{_QUESTIONS[str(question)]}*", *[""] * len(metrics)]
-        for (arm, against), own in asked.groupby(["arm", "against"], sort=False):
-            shown = own.set_index("metric").loc[list(metrics), ["difference", "low", "high"]]
-            yield [f"{ARMS[str(arm)].title} vs {ARMS[str(against)].title}", *(_interval(*row) for row in shown.values)]
+def _table_of_differences(result: Comparison, question: Question, differences: pd.DataFrame) -> str:
+    metrics, rows = headline_metrics(result), []
+    for (arm, against), pair in differences.groupby(["arm", "against"], sort=False):
+        shown = pair.set_index("metric").loc[list(metrics), ["difference", "low", "high"]]
+        rows.append([f"{ARMS[str(arm)].title} vs {ARMS[str(against)].title}", *starmap(_difference, shown.values)])
+    return markdown_table([_QUESTIONS[question], *metrics.values()], rows)
 
 
-def _interval(difference: float, low: float, high: float) -> str:
-    return _number(difference, "+.3f") + ("" if pd.isna(low) else f" [{low:+.3f}, {high:+.3f}]")
+def _difference(difference: float, low: float, high: float) -> str:
+    return _number(difference, "+.3f") + ("" if pd.isna(low) else f" ({low:+.3f}, {high:+.3f})")
 
 
 def _notes(result: Comparison) -> Iterator[str]:
@@ -84,24 +90,18 @@ def _notes(result: Comparison) -> Iterator[str]:
         yield "Values are means over seeds, ± their standard deviation. Intervals cover patients and seeds."
     else:
         yield "With one seed, the intervals cover patients alone and leave out the chance in training."
-    yield "An interval that holds 0 does not show which arm is better."
+    yield "Each difference has its 95% interval. One that holds 0 does not show which arm is better."
     if result.differences.loc[result.differences["metric"].isin(headline_metrics(result)), "low"].isna().any():
         yield "There is none with under three patients, or where two arms agree on every patient."
     if "clip_auc" in headline_metrics(result):
-        frames = f"at most {result.clip_frames} evenly spaced frames" if result.clip_frames else "all of its frames"
-        yield f"A clip is scored on {frames}."
+        frames = f"at most {result.clip_frames} evenly spaced frames" if result.clip_frames else "all of their frames"
+        yield f"Confidence AUC ranks clips by the mean confidence of the best detection in {frames}."
     elif result.clips:
-        yield "Clip AUC needs rated test clips both with and without B-lines."
+        yield "Confidence AUC needs rated test clips both with and without B-lines."
     for kinds, what in ((result.frame_labels, "frames"), (result.clip_labels, "clips")):
-        if "model" in kinds:
-            yield f"{kinds['model']} of the test {what} are model-labelled: this is not clinical evidence."
+        if number := kinds.get(LabellerKind.MODEL):
+            yield f"{number} of the test {what} are model-labelled: this is not clinical evidence."
 
 
 def _number(value: float, form: str = ".3f") -> str:
     return "n/a" if pd.isna(value) else format(value, form)
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in ruled)

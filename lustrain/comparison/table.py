@@ -1,8 +1,9 @@
 """From the cells' detections to means over seeds and paired intervals."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lustrain.comparison.arms import Arm, contrasts
+from lusdata.manifests.schemas import LabellerKind
+from lustrain.comparison.arms import contrasts
 from lustrain.comparison.cells import Cell, Scores
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import FORMAT_VERSION
 from lustrain.comparison.settings import Shared
-from lustrain.data.labelled import by_labeller_kind
-from lustrain.metrics.bootstrap import Bootstrap, auc
-from lustrain.metrics.detection import measure, overall, ratios, tally
+from lustrain.data.labelled import Labelled, by_labeller_kind
+from lustrain.metrics.bootstrap import Bootstrap, Values, auc
+from lustrain.metrics.detection import STRICT_IOU, Counts, Matches
 
 _RATIOS = ["precision", "recall", "accuracy", "f1", "f1_75"]
-_METRICS = ["tp", "fp", "fn", *_RATIOS, "ap", "clip_auc"]
+_DIFFERENCE_COLUMNS = ["labels", "question", "arm", "against", "metric", "difference", "low", "high"]
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """In the tables, `labels` is the number of labelled training frames, 0 for all, and NaN is an undefined value."""
+    """A comparison's results. In the tables, `labels` is the number of labelled training frames, with 0 for all.
+
+    NaN is an undefined value. The metric `clip_auc` is the confidence AUC, which ranks clips by their mean confidence.
+    """
 
     folder: Path
     table: pd.DataFrame
@@ -50,52 +55,49 @@ class Comparison:
 
     @property
     def model_labelled(self) -> bool:
-        return "model" in self.frame_labels or "model" in self.clip_labels
+        return LabellerKind.MODEL in self.frame_labels | self.clip_labels
 
     def to_json(self) -> dict[str, Any]:
-        """What table.json holds: no path, since runs/ lies outside private/."""
-        values = {own.name: getattr(self, own.name) for own in fields(self) if own.name != "folder"}
-        tables = {name: own for name, own in values.items() if isinstance(own, pd.DataFrame)}
-        values |= {name: json.loads(own.to_json(orient="records")) for name, own in tables.items()}
+        """What table.json holds. It has no path, which could name a patient outside private/."""
+        values = {
+            name: json.loads(value.to_json(orient="records")) if isinstance(value, pd.DataFrame) else value
+            for name, value in vars(self).items()
+            if name != "folder"
+        }
         return {"format_version": FORMAT_VERSION, "model_labelled": self.model_labelled, **values}
 
 
 def tabulate(
     folder: Path, scores: Mapping[Cell, Scores], cohort: Cohort, links: pd.DataFrame, shared: Shared, clip_frames: int
 ) -> Comparison:
-    """Folds are pooled first, each at its own threshold. Then come the means over seeds."""
+    """Pool the folds of each arm and seed, then take means and paired differences over the seeds."""
     arms, budgets = list(dict.fromkeys(c.arm for c in scores)), list(dict.fromkeys(c.labels for c in scores))
-    seeds, judge = len({cell.seed for cell in scores}), _Judge(cohort, links)
-    rows: list[dict[str, Any]] = []
-    differences: list[dict[str, Any]] = []
+    seeds, test, clips = range(len({cell.seed for cell in scores})), cohort.test, cohort.clips
+    # Every arm is measured on the same resamples of patients, which pairs their differences.
+    bootstraps = dict.fromkeys(_RATIOS, Bootstrap(test.frames["patient_id"], links))
+    if clips["has_b_lines"].nunique() == 2:
+        bootstraps["clip_auc"] = Bootstrap(clips["patient_id"], links)
+    rows, differences = [], []
     for labels in budgets:
-        measured: dict[Arm, list[dict[str, float]]] = {arm: [] for arm in arms}
-        resampled: dict[Arm, list[pd.DataFrame]] = {arm: [] for arm in arms}
-        for arm, seed in product(arms, range(seeds)):
-            metrics, resamples = judge.measure([scores[Cell(seed, fold, labels, arm)] for fold in cohort.folds])
-            measured[arm].append(metrics)
-            resampled[arm].append(resamples)
-            rows.append({"labels": labels, "arm": arm.name, "seed": seed, **metrics})
-        for (question, arm, against), (metric, bootstrap) in product(contrasts(arms), judge.bootstraps.items()):
-            gaps = [a[metric] - b[metric] for a, b in zip(measured[arm], measured[against], strict=True)]
-            drawn = [a[metric] - b[metric] for a, b in zip(resampled[arm], resampled[against], strict=True)]
-            low, high = np.clip(bootstrap.seeds_interval(gaps, np.mean(drawn, axis=0)) or (np.nan, np.nan), -1, 1)
-            differences.append(
-                {"labels": labels, "question": question, "arm": arm.name, "against": against.name, "metric": metric}
-                | {"difference": np.mean(gaps), "low": low, "high": high}
-            )
+        values, resampled = {}, {}
+        for arm, seed in product(arms, seeds):
+            by_fold = [scores[Cell(seed, fold, labels, arm)] for fold in cohort.folds]
+            values[arm, seed], resampled[arm, seed] = _measure(by_fold, test, clips, bootstraps)
+            rows.append({"labels": labels, "arm": arm.name, "seed": seed, **values[arm, seed]})
+        for (question, arm, against), (metric, bootstrap) in product(contrasts(arms), bootstraps.items()):
+            gaps = np.array([values[arm, seed][metric] - values[against, seed][metric] for seed in seeds])
+            drawn = np.mean([resampled[arm, seed][metric] - resampled[against, seed][metric] for seed in seeds], axis=0)
+            low, high = np.clip(bootstrap.seeds_interval(gaps, drawn) or (np.nan, np.nan), -1, 1)
+            differences.append((labels, question.value, arm.name, against.name, metric, gaps.mean(), low, high))
     by_seed = pd.DataFrame(rows)
-    groups = by_seed.groupby(["labels", "arm"], sort=False)[_METRICS]
-    test, clips = judge.test, judge.clips
+    groups = by_seed.drop(columns="seed").groupby(["labels", "arm"], sort=False)
     return Comparison(
         folder,
         table=groups.mean().join(groups.std().add_suffix("_sd")).reset_index(),
-        differences=pd.DataFrame(
-            differences, columns=["labels", "question", "arm", "against", "metric", "difference", "low", "high"]
-        ),
+        differences=pd.DataFrame(differences, columns=_DIFFERENCE_COLUMNS),
         by_seed=by_seed,
         settings=shared.layers(),
-        seeds=seeds,
+        seeds=len(seeds),
         folds=0 if None in cohort.folds else len(cohort.folds),
         patients=len({*test.frames["patient_id"], *clips["patient_id"]}),
         frames=len(test.frames),
@@ -107,27 +109,21 @@ def tabulate(
     )
 
 
-class _Judge:
-    """Measures every arm on the same resamples of patients, which pairs their differences."""
+def _measure(
+    by_fold: Sequence[Scores], test: Labelled, clips: pd.DataFrame, bootstraps: Mapping[str, Bootstrap]
+) -> tuple[dict[str, float], dict[str, Values]]:
+    """One arm and seed's metrics, with each fold at its own threshold, and the metrics' values in each resample."""
+    matches = Matches([found for fold in by_fold for found in fold.found], test.lines)
+    thresholds = [fold.threshold for fold in by_fold for _ in fold.found]
+    counts, strict = matches.counts(thresholds), matches.counts(thresholds, STRICT_IOU)
+    clip_auc = partial(auc, [score for fold in by_fold for score in fold.clip_scores], clips["has_b_lines"])
 
-    def __init__(self, cohort: Cohort, links: pd.DataFrame) -> None:
-        self.test, self.clips = cohort.test, cohort.clips
-        self.bootstraps = dict.fromkeys(_RATIOS, Bootstrap(self.test.frames["patient_id"], links))
-        if self.clips["has_b_lines"].nunique() == 2:
-            self.bootstraps["clip_auc"] = Bootstrap(self.clips["patient_id"], links)
+    def ratios(add_up: Callable[[Values], Values]) -> dict[str, Values]:
+        return Counts(*map(add_up, counts)).ratios() | {"f1_75": Counts(*map(add_up, strict)).ratios()["f1"]}
 
-    def measure(self, by_fold: Sequence[Scores]) -> tuple[dict[str, float], pd.DataFrame]:
-        """The metrics, and those with an interval in each resample."""
-        # Each fold has its own threshold, so it is applied before the folds are joined.
-        kept = [own.at_least(scores.threshold) for scores in by_fold for own in scores.found]
-        tallies = tally(kept, self.test.lines, 0, self.test.frames["patient_id"])
-        ap = measure([own for scores in by_fold for own in scores.found], self.test.lines, 1).ap
-        metrics: dict[str, float] = {name: int(tallies[name].sum()) for name in ("tp", "fp", "fn")}
-        metrics.update(zip(_RATIOS, overall(tallies)[_RATIOS], strict=True))
-        resamples = ratios(self.bootstraps["f1"].totals(tallies))
-        clip_auc = np.nan
-        if bootstrap := self.bootstraps.get("clip_auc"):
-            rated = np.concatenate([scores.clip_scores for scores in by_fold]), self.clips["has_b_lines"]
-            clip_auc = float(auc(*rated))
-            resamples["clip_auc"] = bootstrap.resample(lambda weights: auc(*rated, weights), self.clips["patient_id"])
-        return metrics | {"ap": ap or 0.0, "clip_auc": clip_auc}, resamples
+    values = counts.total()._asdict() | {name: float(ratio) for name, ratio in ratios(np.sum).items()}
+    values |= {"ap": matches.metrics(thresholds).ap or 0.0, "clip_auc": float(clip_auc())}
+    resampled = ratios(bootstraps["f1"].totals)
+    if "clip_auc" in bootstraps:
+        resampled["clip_auc"] = bootstraps["clip_auc"].resample(clip_auc)
+    return values, resampled

@@ -1,4 +1,4 @@
-"""Reviewed frames with their B-lines."""
+"""Labelled frames with their B-lines."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lusdata.advice import Command, Placeholder
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.labels.shapes import BLine
-from lusdata.manifests.frames import read_frame
+from lusdata.manifests.schemas import REVIEWS
 from lusdata.workspace.labels import chosen_labels
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.roles import split_frames
+from lustrain.data.roles import read_pictures, split_frames
+
+IMPORT_LABELS = Command.LABELS_IMPORT(Placeholder("PATH"))
 
 
 @dataclass(frozen=True)
@@ -21,47 +24,57 @@ class Labelled:
     frames: pd.DataFrame
     """Usable frames, with `labeller_kind` and `labels_sha256`."""
     lines: list[list[BLine]]
-    """For each frame; none means reviewed and free of B-lines."""
+    """For each frame. An empty list means that the labeller found no B-line."""
+
+    @classmethod
+    def among(cls, workspace: Workspace, frames: pd.DataFrame) -> "Labelled":
+        """Those of these frames that are labelled."""
+        labels = chosen_labels(workspace)
+        frames = frames.merge(labels.reviews[["frame_id", "labeller_kind"]], on="frame_id")
+        lines: dict[int, list[BLine]] = {}
+        columns = labels.annotations[["image_id", "bbox", "segmentation", "iscrowd"]]
+        for frame_id, bbox, polygons, crowd in columns.itertuples(index=False):
+            outline = [polygon for polygon in polygons if len(polygon) >= 6]
+            lines.setdefault(frame_id, []).append(BLine.stored(bbox, outline, bool(crowd)))
+        return cls(
+            frames.assign(labels_sha256=frames["frame_id"].map(labels.sha256_by_frame())),
+            [sorted(lines.get(frame_id, []), key=lambda line: line.box_xyxy) for frame_id in frames["frame_id"]],
+        )
 
     @property
     def line_count(self) -> int:
         return sum(not line.crowd for lines in self.lines for line in lines)
 
     def within(self, splits: Collection[str]) -> "Labelled":
-        return self._rows(np.flatnonzero(self.frames["split"].isin(splits)))
+        return self.take(np.flatnonzero(self.frames["split"].isin(splits)))
 
     def subset(self, count: int, seed: int) -> "Labelled":
-        """`count` of the frames, or all for 0, with and without lines in proportion. Smaller ones lie in larger."""
+        """A random `count` of the frames, or all for 0, with and without lines in proportion.
+
+        For one seed, a smaller subset lies within a larger one.
+        """
         if count > len(self.frames):
             raise LusError(f"{count} labelled frames are asked for, but the training patients have {len(self.frames)}.")
         order = np.random.default_rng(seed).permutation(len(self.frames))
-        clear = pd.Series([not self.lines[row] for row in order], dtype=bool)
-        place = clear.groupby(clear).cumcount() / clear.groupby(clear).transform("size")
-        return self._rows(np.sort(order[np.lexsort((clear, place))][: count or None]))
+        negative = pd.Series([not self.lines[row] for row in order], dtype=bool)
+        place_in_class = negative.groupby(negative).cumcount() / negative.groupby(negative).transform("size")
+        return self.take(np.sort(order[np.lexsort((negative, place_in_class))][: count or None]))
 
-    def _rows(self, rows: NDArray[np.intp]) -> "Labelled":
+    def take(self, rows: NDArray[np.intp]) -> "Labelled":
         return Labelled(self.frames.iloc[rows], [self.lines[row] for row in rows])
 
     def pictures(self, workspace: Workspace) -> Iterator[Grey]:
-        for path, sha256 in zip(self.frames["path"], self.frames["sha256"], strict=True):
-            yield read_frame(workspace.root / path, sha256)
-
-
-def by_labeller_kind(rows: pd.DataFrame) -> dict[str, int]:
-    return {str(kind): len(own) for kind, own in rows.groupby("labeller_kind")}
+        return read_pictures(workspace, self.frames)
 
 
 def labelled_frames(workspace: Workspace, fold: int | None) -> Labelled:
-    frames, labels = split_frames(workspace, fold), chosen_labels(workspace)
-    if labels.reviews.empty:
-        raise LusError("No frame is labelled yet. Run `lus labels import PATH` first.")
-    frames = frames.merge(labels.reviews[["frame_id", "labeller_kind"]], on="frame_id")
-    lines: dict[int, list[BLine]] = {}
-    columns = labels.annotations[["image_id", "bbox", "segmentation", "iscrowd"]]
-    for frame_id, bbox, polygons, crowd in columns.itertuples(index=False):
-        outline = [polygon for polygon in polygons if len(polygon) >= 6]
-        lines.setdefault(frame_id, []).append(BLine.stored(bbox, outline, bool(crowd)))
-    return Labelled(
-        frames.assign(labels_sha256=frames["frame_id"].map(labels.sha256_by_frame())),
-        [sorted(lines.get(frame_id, []), key=lambda line: line.box_xyxy) for frame_id in frames["frame_id"]],
-    )
+    """The labelled frames of a workspace that has a split and labels."""
+    frames = split_frames(workspace, fold)
+    if workspace.read(REVIEWS).empty:
+        raise LusError("No frame is labelled yet.", "Run {} first.", IMPORT_LABELS)
+    return Labelled.among(workspace, frames)
+
+
+def by_labeller_kind(rows: pd.DataFrame) -> dict[str, int]:
+    """How many of these frames or clips each kind of labeller has labelled."""
+    return {str(kind): len(group) for kind, group in rows.groupby("labeller_kind")}

@@ -1,36 +1,48 @@
-"""Which patients a run learns from, validates on and is tested on."""
+"""Which frames a run learns from, validates on and is tested on, and its record of them."""
 
 import hashlib
+from collections.abc import Iterator
 
 import pandas as pd
 
+from lusdata.advice import Command, Placeholder
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import RUN_DATA, SPLITS
-from lusdata.workspace import cohort
+from lusdata.geometry import Grey
+from lusdata.manifests.frames import read_frame
+from lusdata.manifests.schemas import RUN_DATA, SPLITS, Split
+from lusdata.workspace.cohort import require_sound_split, usable_frames
 from lusdata.workspace.workspace import Workspace
+
+TRAINING_SPLITS = (Split.PRETRAIN, Split.TRAIN)
+"""The patients who are learnt from."""
 
 
 def patient_splits(workspace: Workspace, fold: int | None) -> "pd.Series[str]":
     """Each patient's split. With a `fold`, that fold is `test`, and the other test patients are `unused`."""
-    cohort.require_sound_split(workspace)
+    require_sound_split(workspace)
     splits = workspace.read(SPLITS).set_index("patient_id")
     if fold is None:
         return splits["split"]
     in_fold = (splits["fold"] == fold).fillna(False).astype(bool)
     if not in_fold.any():
-        raise LusError(f"No patient is in fold {fold}. Make folds, counted from 0, with `lus split --folds K`.")
+        remedy = "Make folds, counted from 0, with {}."
+        raise LusError(f"No patient is in fold {fold}.", remedy, Command.SPLIT(folds=Placeholder("K")))
     return splits["split"].replace("test", "unused").mask(in_fold, "test")
+
+
+def all_frames(workspace: Workspace) -> pd.DataFrame:
+    """The usable frames in clip order, whether or not the patients have been split."""
+    return usable_frames(workspace).sort_values(["clip_id", "frame_index"], ignore_index=True)
 
 
 def split_frames(workspace: Workspace, fold: int | None) -> pd.DataFrame:
     """The usable frames in clip order, with `split` as `patient_splits` gives it."""
-    splits = patient_splits(workspace, fold)
-    frames = cohort.usable_frames(workspace).sort_values(["clip_id", "frame_index"], ignore_index=True)
+    splits, frames = patient_splits(workspace, fold), all_frames(workspace)
     return frames.assign(split=frames["patient_id"].map(splits))
 
 
 def evenly_spaced(frames: pd.DataFrame, per_clip: int) -> pd.DataFrame:
-    """At most `per_clip` of each clip's frames, which come in order; 0 keeps them all."""
+    """At most `per_clip` of each clip's frames, which must be in order; 0 keeps them all."""
     if not per_clip:
         return frames
     clips = frames.groupby("clip_id")["frame_index"]
@@ -38,10 +50,15 @@ def evenly_spaced(frames: pd.DataFrame, per_clip: int) -> pd.DataFrame:
     return frames[~frames.assign(stretch=stretch).duplicated(["clip_id", "stretch"])]
 
 
+def read_pictures(workspace: Workspace, frames: pd.DataFrame) -> Iterator[Grey]:
+    """Decode these frames one at a time, checking each against its hash."""
+    for path, sha256 in zip(frames["path"], frames["sha256"], strict=True):
+        yield read_frame(workspace.root / path, sha256)
+
+
 def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
     """Frames as rows of a run's data record."""
-    rows = frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))
-    return rows[[column.name for column in RUN_DATA.columns]]
+    return frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))[RUN_DATA.schema.names]
 
 
 def data_sha256(data: pd.DataFrame) -> str:

@@ -1,79 +1,35 @@
-"""`lus evaluate`."""
+"""Evaluating a detector: choosing the patients, making sure that it has not seen them, and scoring it."""
 
-import json
 import os
-from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-from lusdata.disk import StrPath, remove
-from lusdata.display import Displayed, progress
+import pandas as pd
+
+from lusdata.advice import Option
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import REVIEWS, SPLITS
+from lusdata.labels.boxes import MATCH_IOU
+from lusdata.manifests.schemas import LINKS, PATIENTS, SPLITS, Split
+from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.labelled import Labelled, by_labeller_kind, labelled_frames
-from lustrain.data.rated import rated_clips
-from lustrain.data.roles import data_rows, data_sha256, patient_splits, split_frames
+from lustrain.data.labelled import IMPORT_LABELS, Labelled, by_labeller_kind
+from lustrain.data.rated import Rated
+from lustrain.data.roles import TRAINING_SPLITS, all_frames, data_rows, data_sha256, patient_splits, split_frames
 from lustrain.data.seen import refuse_any_seen, refuse_seen
-from lustrain.detections import MIN_SCORE, Detections
-from lustrain.evaluation import output
-from lustrain.evaluation.clips import deciding_ratings, score_and_count
-from lustrain.evaluation.patients import AllHeldOut, resampling_links, unidentified
-from lustrain.evaluation.scores import Findings, Scores
+from lustrain.detections import MIN_SCORE
+from lustrain.evaluation.clips import count_clips, pictures_by_clip
+from lustrain.evaluation.findings import Findings
+from lustrain.evaluation.output import write_evaluation
 from lustrain.metrics.bootstrap import Bootstrap
-from lustrain.metrics.detection import curve, rank
-from lustrain.metrics.matching import MATCH_IOU
-from lustrain.metrics.summary import METRICS, cautions, folder_name, report
-from lustrain.prediction.detector import TrainedDetector, load_detector
+from lustrain.metrics.summary import ALL_PATIENTS, folder_name
+from lustrain.metrics.summary import Evaluation as Evaluation
+from lustrain.prediction.onnx_network import OnnxNetwork
+from lustrain.prediction.stored_model import StoredModel, find_model
 from lustrain.runs.card import CARD, refresh_card
-from lustrain.runs.folder import FORMAT_VERSION, RunFolder, default_name
-from lustrain.runs.lineage import backbone_unchecked
+from lustrain.runs.folder import RunFolder, default_name
 
-_SPLITS = {"test": ["test"], "val": ["val"], "train": ["pretrain", "train"], "all": ["test"]}
-
-
-@dataclass(frozen=True)
-class Evaluation(Scores, Displayed):
-    """The metrics, and what they were measured on."""
-
-    run: str
-    split: str
-    fold: int | None
-    threshold: float
-    iou: float
-    labels: dict[str, int]
-    """Frames by who labelled them: `human`, `model` or `unknown`."""
-    ratings: dict[str, int]
-    """Clips by who rated them, likewise."""
-    raters: list[str]
-    independent_patients: int
-    """All who were scored, with linked ones as one."""
-    unidentified_patients: int
-    """Files or studies with no known patient, which only the split `all` takes."""
-    backbone_unchecked: bool
-    """It came with no record of its training data."""
-    data_sha256: str
-    weights_sha256: str
-    by_source: dict[str, Scores]
-    by_scanner: dict[str, Scores]
-    folder: Path
-    """Holds metrics.json, the precision-recall curve, pictures/ and clips/."""
-
-    @property
-    def model_labelled(self) -> bool:
-        return "model" in self.labels
-
-    def __str__(self) -> str:
-        return f"{report(self.to_json())}\nFigures and pictures: {self.folder}"
-
-    def _as_text(self) -> str:
-        return str(self)
-
-    def to_json(self) -> dict[str, Any]:
-        """What metrics.json holds: no path, since runs/ lies outside private/."""
-        fields = json.loads(json.dumps({name: value for name, value in asdict(self).items() if name != "folder"}))
-        derived = {"model_labelled": self.model_labelled, "cautions": cautions(fields)}
-        return {"format_version": FORMAT_VERSION, **fields, **derived}
+_CHOICES = (Split.TEST, Split.VAL, Split.TRAIN, ALL_PATIENTS)
 
 
 def evaluate(
@@ -87,95 +43,101 @@ def evaluate(
 ) -> Evaluation:
     """Score a detector on a split's labelled frames and rated clips, at the threshold fixed when it was trained.
 
-    `run` is a run's name, `finetune` by default, or the path of a run folder. `split` is `test`, `val`, `train` or
-    `all`; by default `test`, or `all` in a workspace that was never split. `fold` is the run's own by default.
-    `clips=False` leaves the rated clips out. The results go to runs/NAME/evaluation, or to evaluation-SPLIT beside it.
+    `run` is a run's name, `finetune` by default, or the path of a run folder or an exported detector. `split` is
+    `test`, `val`, `train` or `all`; by default `test`, or `all` in a workspace that was never split. `fold` is the
+    run's own by default. `clips=False` leaves the rated clips out. The results go to runs/NAME/evaluation, or to
+    evaluation-SPLIT beside it.
+
+    >>> result = lustrain.evaluate(workspace="study", clips=False)
+    >>> result.split, result.folder.name, result.frames > 0
+    ('test', 'evaluation', True)
     """
     opened = Workspace.open(workspace)
-    folder = RunFolder.find(opened, default_name("finetune", fold) if run is None else run)
-    if split is None:
-        split = "all" if fold is None and folder.finished and opened.read(SPLITS).empty else "test"
-    if split not in _SPLITS:
-        raise LusError(f"There is no split {split!r} to evaluate on. Choose one of {', '.join(_SPLITS)}.")
-    if split == "all":
-        if fold is not None:
-            raise LusError("Pass either --split all or --fold.")
-        opened = AllHeldOut(opened.root)
-    patient_splits(opened, fold)
-    detector = load_detector(folder.path, device=device)
-    fold = detector.model.settings.fold if fold is None and split != "all" else fold
-    labelled = _labelled(opened, fold).within(_SPLITS[split])
-    rated = rated_clips(opened, fold).within(_SPLITS[split] if clips else [])
-    if not (scored := {*labelled.frames["patient_id"], *rated.frames["patient_id"]}):
-        raise LusError(
-            f"No {'' if split == 'all' else f'{split} '}patient has a labelled frame{' or a rated clip' * clips}. "
-            "Label some, and run `lus labels import PATH`."
-        )
-    who = f"The run {folder.path.name}"
-    if split == "all":
-        refuse_any_seen(opened, folder.data(), scored, who=who)
+    run = default_name("finetune", fold) if run is None else run
+    split = _choose_split(opened, run, split, fold)
+    model = find_model(opened.root, run)
+    if split == ALL_PATIENTS:
+        frames = all_frames(opened)
     else:
-        refuse_seen(opened, folder.data(), fold=fold, who=who)
-    home = _home(opened, folder)
+        fold = model.fold if fold is None else fold
+        frames = split_frames(opened, fold)
+        frames = frames[frames["split"].isin(TRAINING_SPLITS if split == Split.TRAIN else [split])]
+    labelled, rated = Labelled.among(opened, frames), Rated.among(opened, frames if clips else frames[:0])
+    if not (patients := {*labelled.frames["patient_id"], *rated.frames["patient_id"]}):
+        patient = "patient" if split == ALL_PATIENTS else f"{split} patient"
+        problem = f"No {patient} has a labelled frame{' or a rated clip' if clips else ''}."
+        raise LusError(problem, "Label some, and run {}.", IMPORT_LABELS)
+    if split == ALL_PATIENTS:
+        refuse_any_seen(opened, model.seen(), patients, who=f"The run {model.name}")
+    else:
+        refuse_seen(opened, model.seen(), fold=fold, who=f"The run {model.name}")
+    detector, home = model.load(device), _results_home(opened, model)
 
-    found, ratings = _detect(opened, detector, labelled), deciding_ratings(opened, rated)
-    table = score_and_count(opened, detector, rated, ratings)
-    links = resampling_links(opened)
-    findings = Findings(labelled, found, rank(found, labelled.lines), detector.threshold, table, links)
-    result = Evaluation(
-        **vars(findings.scores()),
-        run=folder.path.name,
-        split=split,
+    found = [
+        detections
+        for pictures in pictures_by_clip(opened, labelled.frames, "Evaluating")
+        for detections in detector.detect(pictures, min_score=MIN_SCORE, masks=True)
+    ]
+    unidentified, links = _unidentified_and_links(opened)
+    findings = Findings(labelled, found, detector.threshold, count_clips(opened, detector, rated), links)
+    evaluation = Evaluation(
+        **vars(findings.metrics()),
+        run=model.name,
+        split=str(split),
         fold=fold,
         threshold=detector.threshold,
         iou=MATCH_IOU,
         labels=by_labeller_kind(labelled.frames),
-        ratings=by_labeller_kind(table),
-        raters=sorted(set(ratings["labeller"])),
-        independent_patients=Bootstrap(scored, links).patients,
-        unidentified_patients=len(scored.intersection(unidentified(opened))),
-        backbone_unchecked=backbone_unchecked(folder),
+        ratings=by_labeller_kind(rated.clips),
+        raters=sorted(set(rated.clips["raters"].explode())),
+        independent_patients=Bootstrap(patients, links).patients,
+        unidentified_patients=len(patients.intersection(unidentified)),
+        backbone_unchecked=model.backbone_unchecked,
         data_sha256=data_sha256(data_rows(labelled.frames, split)),
-        weights_sha256=folder.weights_sha256(),
-        by_source=findings.scores_by("source"),
-        by_scanner=findings.scores_by("scanner"),
+        weights_sha256=model.weights_sha256,
+        by_source=findings.metrics_by("source"),
+        by_scanner=findings.metrics_by("scanner"),
         folder=home / folder_name(split),
+        network_dtype=model.precision.value if isinstance(detector.network, OnnxNetwork) else "float32",
     )
-    results = RunFolder(result.folder)
-    remove(results.path)
-    output.write_pictures(opened, results, findings)
-    output.write_clips(results, table)
-    if labelled.line_count:
-        output.write_curve(results, curve(findings.ranked), detector.threshold)
-    results.write_json(METRICS, result.to_json())
-    refresh_card(folder, home)
-    return result
+    write_evaluation(opened, evaluation, findings)
+    refresh_card(RunFolder(model.path), home)
+    return evaluation
 
 
-def _labelled(workspace: Workspace, fold: int | None) -> Labelled:
-    if workspace.read(REVIEWS).empty:
-        return Labelled(split_frames(workspace, fold).iloc[:0].assign(labeller_kind=""), [])
-    return labelled_frames(workspace, fold)
+def _choose_split(workspace: Workspace, run: StrPath, split: str | None, fold: int | None) -> str:
+    """Check the split or find the default. With neither a split nor a detector, the advice is to split first."""
+    if split is None:
+        only_validates = fold is None and workspace.read(SPLITS).empty and RunFolder.find(workspace, run).path.exists()
+        split = ALL_PATIENTS if only_validates else Split.TEST
+    if split not in _CHOICES:
+        raise LusError(f"There is no split {split!r} to evaluate on.", f"Choose one of {', '.join(_CHOICES)}.")
+    if split != ALL_PATIENTS:
+        patient_splits(workspace, fold)
+    elif fold is not None:
+        raise LusError("", "Pass either {} or {}.", Option("split", ALL_PATIENTS), Option("fold"))
+    else:
+        workspace.require_clips()
+    return split
 
 
-def _home(workspace: Workspace, run: RunFolder) -> Path:
-    """Always inside this workspace, where forgetting a patient can find what was made from their frames."""
-    name = run.path.name
-    if (workspace.runs / name).resolve() != run.path.resolve():
-        name, sha256 = f"{name}-external", run.weights_sha256()
-        # Every site's detector is called `finetune`, and one's results must not replace another's.
-        if (card := workspace.runs / name / CARD).exists() and sha256.encode() not in card.read_bytes():
-            name += f"-{sha256[:8]}"
+def _unidentified_and_links(workspace: Workspace) -> tuple[list[str], pd.DataFrame]:
+    """The patients of unknown identity, and the links with a chain through them, since they may all be one person."""
+    patients = workspace.read(PATIENTS)
+    unidentified = patients.loc[patients["identity"].isin(UNKNOWN_IDENTITIES), "patient_id"].tolist()
+    chain = pd.DataFrame(list(pairwise(unidentified)), columns=["patient_id", "other_patient_id"])
+    return unidentified, pd.concat([workspace.read(LINKS, list(chain.columns)), chain])
+
+
+def _results_home(workspace: Workspace, model: StoredModel) -> Path:
+    """A folder in this workspace's runs/, where forgetting a patient can find what was made from their frames."""
+    name = model.name
+    if (workspace.runs / name).resolve() != model.path.resolve():
+        name += "-external"
+        # Every hospital's detector is called `finetune`, and one's results must not replace another's.
+        if (card := workspace.runs / name / CARD).exists() and model.weights_sha256.encode() not in card.read_bytes():
+            name += f"-{model.weights_sha256[:8]}"
     home = workspace.folder(f"runs/{name}")
     if not os.access(home, os.W_OK):
-        raise LusError(f"Cannot write the results to {home}. Use a workspace that you can write to.")
+        raise LusError(f"Cannot write the results to {home}.", "Use a workspace that you can write to.")
     return home
-
-
-def _detect(workspace: Workspace, detector: TrainedDetector, labelled: Labelled) -> list[Detections]:
-    found = []
-    with progress("Evaluating", len(labelled.frames)) as advance:
-        for own in detector.detect(labelled.pictures(workspace), min_score=MIN_SCORE, masks=True):
-            found.append(own)
-            advance(1)
-    return found

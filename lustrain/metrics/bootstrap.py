@@ -1,6 +1,5 @@
-"""95% intervals by drawing patients with replacement. A patient's frames are alike, so frames are never drawn."""
+"""95% intervals from resampling patients. One patient's frames and clips are alike, so they are never drawn singly."""
 
-import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -15,109 +14,117 @@ Values = NDArray[np.float64]
 
 RESAMPLES = 2000
 FEWEST_PATIENTS = 3
-_WEIGHTS_AT_ONCE = 2**21
+"""With fewer there is no interval."""
+_WEIGHTS_AT_ONCE = 2**18
+"""Bounds the memory that a statistic needs."""
 
 
 class Bootstrap:
-    """One seeded set of resamples. Patients who are linked are drawn as one.
+    """Seeded resamples of a table's rows, such as frames or clips. `patient_ids` says whose each row is.
 
-    Resample two models' results with the same Bootstrap, and their difference is paired.
+    Linked patients are drawn and counted as one. The difference between two models is paired if both are resampled
+    with the same `Bootstrap`.
     """
 
-    def __init__(self, patient_ids: Iterable[str], links: pd.DataFrame, *, seed: int = 0) -> None:
-        groups = linked_groups(links)
-        own = {patient: groups.get(patient, patient) for patient in patient_ids}
-        columns = {group: column for column, group in enumerate(sorted(set(own.values())))}
-        self._columns = {patient: columns[group] for patient, group in own.items()}
-        self.patients = n = len(columns)
-        """Linked patients count as one."""
-        self._times_drawn = np.random.default_rng(seed).multinomial(n, np.full(n, 1 / n), RESAMPLES)
+    def __init__(self, patient_ids: Iterable[str], links: pd.DataFrame) -> None:
+        linked = linked_groups(links)
+        groups, self._group_of_row = np.unique([linked.get(name, name) for name in patient_ids], return_inverse=True)
+        self.patients = len(groups)
+        n = max(1, self.patients)
+        self._times_drawn = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), RESAMPLES)
 
-    def count(self, patient_ids: Iterable[str]) -> int:
-        """How many patients these are, with linked ones as one."""
-        return len({self._columns[patient] for patient in patient_ids})
+    def patients_with(self, rows: ArrayLike) -> int:
+        """How many patients have a row that is true, or not zero."""
+        return len(set(self._group_of_row[np.asarray(rows, bool)]))
 
-    def resample(self, statistic: Callable[[Values], Values], patient_ids: Iterable[str]) -> Values:
-        """A statistic of some rows, in each resample. `patient_ids` says whose each row is.
+    def resample(self, statistic: Callable[[Values], Values]) -> Values:
+        """The statistic in each resample. It gets weights of shape (resamples, rows): how often each row is drawn."""
+        parts = min(RESAMPLES, 1 + RESAMPLES * len(self._group_of_row) // _WEIGHTS_AT_ONCE)
+        weights = (part[:, self._group_of_row].astype(np.float64) for part in np.array_split(self._times_drawn, parts))
+        return np.concatenate([statistic(part) for part in weights])
 
-        `statistic` gets weights of shape (resamples, rows): how often each row's patient was drawn.
-        """
-        columns = [self._columns[patient] for patient in patient_ids]
-        parts = np.array_split(self._times_drawn, min(RESAMPLES, 1 + RESAMPLES * len(columns) // _WEIGHTS_AT_ONCE))
-        return np.concatenate([statistic(part[:, columns].astype(np.float64)) for part in parts])
+    def totals(self, values: ArrayLike) -> Values:
+        """The sum of the rows' values in each resample."""
+        return self.resample(lambda weights: weights @ np.asarray(values, np.float64))
 
-    def totals(self, table: pd.DataFrame) -> pd.DataFrame:
-        """For each resample, the column sums of a table that is indexed by patient."""
-        sums = self.resample(lambda weights: weights @ table.to_numpy(np.float64), table.index)
-        return pd.DataFrame(sums, columns=table.columns)
-
-    def interval(self, resampled: ArrayLike) -> Interval | None:
+    def interval(self, resampled: Values) -> Interval | None:
         """Hesterberg's expanded percentile interval, which is wider than the plain one where patients are few.
 
-        None where the resamples say nothing: with under three patients, or when all have one value. Resamples in which
-        the statistic is undefined (NaN) are left out.
+        It is None where the patients are too few, or all resamples agree. Undefined values (NaN) are left out.
         """
-        values = np.asarray(resampled, np.float64)
-        values = values[~np.isnan(values)]
+        values = resampled[~np.isnan(resampled)]
         if (n := self.patients) < FEWEST_PATIENTS or not len(values):
             return None
         tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
         low, high = np.quantile(values, [tail, 1 - tail]).tolist()
         return (low, high) if high - low > 1e-9 else None
 
-    def seeds_interval(self, by_seed: ArrayLike, resampled: ArrayLike) -> Interval | None:
-        """For a mean over seeds, given that mean in each resample: Welch's t interval, from both kinds of chance.
+    def mean_interval(self, values: ArrayLike) -> Interval | None:
+        """The interval of the mean over rows."""
+        return self.interval(divide(self.totals(values), self.totals(np.ones_like(values))))
 
-        Drawing the seeds too would not do: three of them cannot be drawn into the tails that their mean has.
+    def share_interval(self, successes: Values, trials: Values) -> Interval | None:
+        """The interval of a share such as recall, given each row's numbers of successes and of trials."""
+        resampled = divide(self.totals(successes), self.totals(trials))
+        return self._widened(resampled, divide(successes.sum(), trials.sum()), trials.sum(), self.patients_with(trials))
+
+    def auc_interval(self, scores: ArrayLike, positive: NDArray[np.bool_]) -> Interval | None:
+        """An AUC varies no more than a share of as many trials as the rarer class has patients (Birnbaum and Klose)."""
+        resampled = self.resample(lambda weights: auc(scores, positive, weights))
+        patients = min(self.patients_with(positive), self.patients_with(~positive))
+        return self._widened(resampled, auc(scores, positive), positive.sum() * (~positive).sum(), patients)
+
+    def seeds_interval(self, by_seed: Values, resampled: Values) -> Interval | None:
+        """Welch's t interval of a mean over training seeds, given that mean in each resample.
+
+        It adds the variances over seeds and over patients. Seeds are too few to be resampled themselves.
         """
-        seeds, values = np.asarray(by_seed, np.float64), np.asarray(resampled, np.float64)
-        values = values[~np.isnan(values)]
+        values = resampled[~np.isnan(resampled)]
         if (n := self.patients) < FEWEST_PATIENTS or not len(values):
             return None
-        freedom = np.array([n - 1, max(1, len(seeds) - 1)])
-        variances = np.array([values.var() * n, seeds.var()]) / freedom
+        freedom = np.array([n - 1, max(1, len(by_seed) - 1)])
+        variances = np.array([values.var() * n, by_seed.var()]) / freedom
         if not (total := variances.sum()) > 1e-18:
             return None
         reach = stdtrit(total**2 / (variances**2 / freedom).sum(), 0.975) * np.sqrt(total)
-        return float(seeds.mean() - reach), float(seeds.mean() + reach)
+        return float(by_seed.mean() - reach), float(by_seed.mean() + reach)
 
-    def share_interval(self, share: float, resampled: ArrayLike, *, trials: int, patients: int) -> Interval | None:
-        """For a share of `trials` that come from so many `patients`: never narrower than if all were independent.
+    def _widened(self, resampled: Values, share: Values, trials: float, patients: int) -> Interval | None:
+        """A share's interval, never narrower than if its trials, which come from so many patients, were independent.
 
-        Where resampling says nothing, as when no mistake was made, each of the patients counts as one trial.
+        Where resampling says nothing, as when no mistake was made, each of those patients counts as one trial.
         """
         if self.patients < FEWEST_PATIENTS or not patients:
             return None
         if patients < FEWEST_PATIENTS or not (drawn := self.interval(resampled)):
-            return _wilson(share, patients)
-        least = _wilson(share, trials)
-        return min(drawn[0], least[0]), max(drawn[1], least[1])
+            return _wilson_interval(float(share), patients)
+        independent = _wilson_interval(float(share), trials)
+        return min(drawn[0], independent[0]), max(drawn[1], independent[1])
 
 
-def _wilson(share: float, trials: int) -> Interval:
+def _wilson_interval(share: float, trials: float) -> Interval:
     pull = 1.96**2 / trials
-    centre, reach = share + pull / 2, math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    centre, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
     # Rounding must not leave a share of 0 or 1 outside.
-    return float(np.clip((centre - reach) / (1 + pull), 0, share)), float(
-        np.clip((centre + reach) / (1 + pull), share, 1)
-    )
+    return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 
 
 def divide(part: ArrayLike, whole: ArrayLike) -> Values:
-    """NaN where there is nothing to divide by."""
+    """`part / whole`, and NaN where `whole` is 0."""
     return np.asarray(np.divide(part, np.where(np.greater(whole, 0), whole, np.nan)), np.float64)
 
 
 def auc(scores: ArrayLike, positive: ArrayLike, weights: Values | None = None) -> Values:
-    """The chance that a positive outscores a negative, a tie counting half. NaN unless there are both.
+    """The chance that a positive row outscores a negative one, a tie counting half. NaN unless there are both.
 
     With `weights` of shape (resamples, rows) there is one area for each resample, and without them a single number.
     """
     scores, positive = np.asarray(scores, np.float64), np.asarray(positive, bool)
     weights = np.ones(len(scores)) if weights is None else weights
     negatives = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
-    lowest = np.insert(weights[..., negatives].cumsum(axis=-1), 0, 0, axis=-1)
-    below = lowest[..., scores[negatives].searchsorted(scores[positive], "left")]
-    up_to = lowest[..., scores[negatives].searchsorted(scores[positive], "right")]
-    own = weights[..., positive]
-    return divide((own * (below + up_to) / 2).sum(axis=-1), own.sum(axis=-1) * lowest[..., -1])
+    running = np.insert(weights[..., negatives].cumsum(axis=-1), 0, 0, axis=-1)
+    below = running[..., scores[negatives].searchsorted(scores[positive], "left")]
+    up_to = running[..., scores[negatives].searchsorted(scores[positive], "right")]
+    positives = weights[..., positive]
+    return divide((positives * (below + up_to) / 2).sum(axis=-1), positives.sum(axis=-1) * running[..., -1])

@@ -1,25 +1,73 @@
-"""Counts, the paper's four ratios, and COCO's average precision."""
+"""Detections set against labelled B-lines: hits and misses, their ratios, average precision and the threshold."""
 
-import contextlib
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from numpy.typing import ArrayLike, NDArray
 
+from lusdata.labels.boxes import MATCH_IOU, box_iou, match_greedily
 from lusdata.labels.shapes import BLine
 from lustrain.detections import MIN_SCORE, Detections
 from lustrain.metrics.bootstrap import Values, divide
-from lustrain.metrics.matching import MATCH_IOU, match, xywh
+
+STRICT_IOU = 0.75
+DEFAULT_THRESHOLD = 0.5
+THRESHOLDS = np.arange(round(100 * MIN_SCORE), 100) / 100
+"""The confidences among which the operating threshold is chosen, and at which the precision-recall curve is drawn."""
+
+_COCO_IOUS: list[float] = np.linspace(0.5, 0.95, 10).tolist()
+_COCO_RECALLS = np.linspace(0, 1, 101)
+_COCO_MOST_DETECTIONS = 100
+_PLATEAU_MISTAKES = 0.6
+"""Among N lines, one mistake lowers F1 by about 0.5 / N of its value. This allows one, and not two."""
+
+
+class Match(NamedTuple):
+    """One frame's outcome. A detection inside a crowd region is neither a hit nor a false alarm."""
+
+    hits: NDArray[np.bool_]
+    """For each detection, as is `false_alarms`."""
+    false_alarms: NDArray[np.bool_]
+    misses: NDArray[np.bool_]
+    """For each labelled line."""
+
+
+def match(found: Detections, lines: Sequence[BLine], min_iou: float = MATCH_IOU) -> Match:
+    """Match one to one: by falling confidence, each detection takes the free line that it overlaps most."""
+    crowd = np.array([line.crowd for line in lines], bool)
+    iou = box_iou(found.boxes_xyxy, [line.box_xyxy for line in lines], crowd)
+    hits, misses = np.zeros(len(iou), bool), ~crowd
+    for detection, line in match_greedily(iou * ~crowd, min_iou, confidences=found.scores):
+        hits[detection], misses[line] = True, False
+    return Match(hits, ~hits & (iou[:, crowd] < min_iou).all(axis=1), misses)
+
+
+class Counts(NamedTuple):
+    """Hits, false alarms and missed lines, for each frame, threshold or resample. An undefined ratio is NaN."""
+
+    tp: Values
+    fp: Values
+    fn: Values
+
+    def total(self) -> "Counts":
+        return Counts(*np.sum(self, axis=1))
+
+    def ratios(self) -> dict[str, Values]:
+        """By their names in `Metrics`."""
+        tp, fp, fn = self
+        shares = {name: divide(tp, trials) for name, trials in self.trials().items()}
+        return shares | {"f1": divide(2 * tp, 2 * tp + fp + fn)}
+
+    def trials(self) -> dict[str, Values]:
+        """Three of the ratios are the share of hits among these."""
+        return {"precision": self.tp + self.fp, "recall": self.tp + self.fn, "accuracy": self.tp + self.fp + self.fn}
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """A ratio is None where it would divide by zero."""
+    """The figures for a set of frames. A ratio is None where it would divide by zero."""
 
     tp: int
     fp: int
@@ -30,167 +78,83 @@ class Metrics:
     """The paper's: TP / (TP + FP + FN)."""
     f1: float | None
     ap: float | None
-    """COCO's, over IoU 0.5 to 0.95 and all scores."""
+    """COCO's average precision, over IoU 0.5 to 0.95 and all confidences."""
     ap50: float | None
     ap75: float | None
 
 
-def measure(found: Sequence[Detections], lines: Sequence[Sequence[BLine]], threshold: float) -> Metrics:
-    """`found` and `lines` have one entry for each frame. The counts take scores at `threshold` or above."""
-    matches = [match(own.at_least(threshold), true) for own, true in zip(found, lines, strict=True)]
-    tp = sum(int(one.hits.sum()) for one in matches)
-    fp = sum(int(one.false_alarms.sum()) for one in matches)
-    fn = sum(int(one.misses.sum()) for one in matches)
-    ap, ap50, ap75 = _average_precision(found, lines) if tp + fn else (None, None, None)
-    return Metrics(
-        tp,
-        fp,
-        fn,
-        precision=_ratio(tp, tp + fp),
-        recall=_ratio(tp, tp + fn),
-        accuracy=_ratio(tp, tp + fp + fn),
-        f1=_ratio(2 * tp, 2 * tp + fp + fn),
-        ap=ap,
-        ap50=ap50,
-        ap75=ap75,
-    )
+class Matches:
+    """Many frames' detections, matched once at each of COCO's IoUs. `found` and `lines` have an entry for each frame.
 
-
-def _ratio(part: int, whole: int) -> float | None:
-    return part / whole if whole else None
-
-
-def _average_precision(found: Sequence[Detections], lines: Sequence[Sequence[BLine]]) -> list[float]:
-    true = [
-        {"image_id": frame, "bbox": xywh(line.box_xyxy)[0].tolist(), "iscrowd": int(line.crowd)}
-        for frame, own in enumerate(lines)
-        for line in own
-    ]
-    detected = [
-        {"image_id": frame, "bbox": box.tolist(), "score": score}
-        for frame, own in enumerate(found)
-        for box, score in zip(xywh(own.boxes_xyxy), own.scores, strict=True)
-    ]
-    with contextlib.redirect_stdout(io.StringIO()):
-        judge = COCOeval(_coco(len(lines), true), _coco(len(lines), detected), "bbox")
-        judge.evaluate()
-        judge.accumulate()
-        judge.summarize()
-    return [float(value) for value in judge.stats[:3]]
-
-
-def _coco(frames: int, boxes: list[dict[str, Any]]) -> COCO:
-    """Built directly, since `loadRes` fails on no results. Ids start at 1: pycocotools takes 0 for "unmatched"."""
-    coco = COCO()
-    coco.dataset = {
-        "images": [{"id": frame} for frame in range(frames)],
-        "categories": [{"id": 1}],
-        "annotations": [
-            box | {"id": number, "category_id": 1, "area": box["bbox"][2] * box["bbox"][3]}
-            for number, box in enumerate(boxes, 1)
-        ],
-    }
-    coco.createIndex()
-    return coco
-
-
-STRICT_IOU = 0.75
-
-
-def tally(
-    found: Sequence[Detections], lines: Sequence[Sequence[BLine]], threshold: float, patient_ids: Iterable[str]
-) -> pd.DataFrame:
-    """Each patient's sums, indexed by patient. All but `threshold` have one entry for each frame.
-
-    Columns: `frames`; `tp`, `fp` and `fn` at IoU 0.5; `tp75`, `fp75` and `fn75` at IoU 0.75; and `miscounted`, the
-    absolute difference between a frame's numbers of detections and of lines.
+    A weaker detection never takes a line from a stronger one, so the same matches serve every threshold.
     """
-    rows = []
-    for own, true in zip(found, lines, strict=True):
-        matches = [match(own.at_least(threshold), true, iou) for iou in (MATCH_IOU, STRICT_IOU)]
-        rows.append([int(part.sum()) for one in matches for part in (one.hits, one.false_alarms, one.misses)])
-    table = pd.DataFrame(rows, pd.Index(patient_ids, name="patient_id"), ["tp", "fp", "fn", "tp75", "fp75", "fn75"])
-    return table.assign(frames=1, miscounted=(table["fp"] - table["fn"]).abs()).groupby("patient_id").sum()
 
-
-def ratios(totals: pd.DataFrame) -> pd.DataFrame:
-    """For each row of summed tallies. NaN where a ratio would divide by zero."""
-    tp, fp, fn, tp75, fp75, fn75 = (totals[name] for name in ("tp", "fp", "fn", "tp75", "fp75", "fn75"))
-    columns = {
-        "precision": divide(tp, tp + fp),
-        "recall": divide(tp, tp + fn),
-        "accuracy": divide(tp, tp + fp + fn),
-        "f1": divide(2 * tp, 2 * tp + fp + fn),
-        "f1_75": divide(2 * tp75, 2 * tp75 + fp75 + fn75),
-        "count_error": divide(totals["miscounted"], totals["frames"]),
-        "count_bias": divide(fp - fn, totals["frames"]),
-    }
-    return pd.DataFrame(columns, totals.index)
-
-
-def overall(tallies: pd.DataFrame) -> "pd.Series[float]":
-    """The ratios over all patients."""
-    return ratios(tallies.sum().to_frame().T).iloc[0]
-
-
-_COCO_IOUS = np.arange(50, 100, 5) / 100
-_COCO_RECALLS = np.linspace(0, 1, 101)
-_THRESHOLDS = np.arange(round(100 * MIN_SCORE), 100) / 100
-
-
-def rank(found: Sequence[Detections], lines: Sequence[Sequence[BLine]]) -> pd.DataFrame:
-    """At each of COCO's IoUs, a row for each hit and false alarm by falling score, then one for each missed line."""
-    rows = []
-    for frame, (own, true) in enumerate(zip(found, lines, strict=True)):
+    def __init__(self, found: Sequence[Detections], lines: Sequence[Sequence[BLine]]) -> None:
+        self.lines = np.array([sum(not line.crowd for line in labelled) for labelled in lines], int)
+        """How many each frame has."""
+        confidences = np.array([confidence for frame in found for confidence in frame.scores])
+        frames = np.array([number for number, frame in enumerate(found) for _ in frame.scores], int)
+        # From here on, arrays have an entry for each detection, by falling confidence.
+        order = np.argsort(-confidences, kind="stable")
+        self._confidences, self._frames = confidences[order], frames[order]
+        self._place_in_frame = order - frames.searchsorted(self._frames)
+        self._outcomes = {}
         for iou in _COCO_IOUS:
-            one = match(own, true, iou)
-            rows += [(iou, frame, score, "hit") for score in own.scores[one.hits]]
-            rows += [(iou, frame, score, "false alarm") for score in own.scores[one.false_alarms]]
-            rows += [(iou, frame, -1.0, "miss")] * int(one.misses.sum())
-    ranked = pd.DataFrame(rows, columns=["iou", "frame", "score", "outcome"])
-    return ranked.astype({"frame": int, "score": float}).sort_values("score", ascending=False, kind="stable")
+            by_frame = [match(*frame, iou) for frame in zip(found, lines, strict=True) if len(frame[0].scores)]
+            hits = np.array([hit for frame in by_frame for hit in frame.hits], bool)
+            false_alarms = np.array([false_alarm for frame in by_frame for false_alarm in frame.false_alarms], bool)
+            self._outcomes[iou] = hits[order], false_alarms[order]
+
+    def counts(self, threshold: ArrayLike, iou: float = MATCH_IOU) -> Counts:
+        """Each frame's counts, at one threshold for all or at one for each frame."""
+        kept = self._confidences >= np.broadcast_to(threshold, self.lines.shape)[self._frames]
+        tp, fp = (np.bincount(self._frames[kept & kind], minlength=len(self.lines)) for kind in self._outcomes[iou])
+        return Counts(tp, fp, self.lines - tp)
+
+    def curve(self, iou: float = MATCH_IOU) -> Counts:
+        """The counts over all frames, at each of `THRESHOLDS`."""
+        tp, fp = ((self._confidences[kind] >= THRESHOLDS[:, None]).sum(axis=1) for kind in self._outcomes[iou])
+        return Counts(tp, fp, self.lines.sum() - tp)
+
+    def average_precision(self, weights: Values) -> Values:
+        """COCO's AP, AP50 and AP75, of shape (resamples, 3), for `weights` of shape (resamples, frames).
+
+        pycocotools gives the same figures, but cannot weigh frames, which the intervals need.
+        """
+        lines = weights @ self.lines
+        weights = weights[:, self._frames] * (self._place_in_frame < _COCO_MOST_DETECTIONS)
+        by_iou = {}
+        for iou, (hit, false_alarm) in self._outcomes.items():
+            tp, fp = weights[:, hit].cumsum(axis=1), (weights * false_alarm).cumsum(axis=1)[:, hit]
+            envelope = np.maximum.accumulate(np.nan_to_num(divide(tp, tp + fp))[:, ::-1], axis=1)[:, ::-1]
+            recalls_reached = np.diff(_COCO_RECALLS.searchsorted(divide(tp, lines[:, None]), "right"), prepend=0)
+            by_iou[iou] = divide((envelope * recalls_reached).sum(axis=1), len(_COCO_RECALLS) * (lines > 0))
+        return np.column_stack([np.mean(list(by_iou.values()), axis=0), by_iou[MATCH_IOU], by_iou[STRICT_IOU]])
+
+    def metrics(self, threshold: ArrayLike) -> Metrics:
+        total = self.counts(threshold).total()
+        figures = [*total.ratios().values(), *self.average_precision(np.ones((1, len(self.lines))))[0]]
+        return Metrics(*map(int, total), *map(or_none, figures))
 
 
-def average_precision(ranked: pd.DataFrame, weights: Values) -> Values:
-    """COCO's, from the rows of one IoU, for each row of `weights`. pycocotools cannot weigh frames."""
-    hit, false_alarm = ((ranked["outcome"] == outcome).to_numpy() for outcome in ("hit", "false alarm"))
-    lines = weights[:, ~false_alarm].sum(axis=1)
-    tp, fp = weights[:, hit].cumsum(axis=1), (weights * false_alarm).cumsum(axis=1)[:, hit]
-    precision = np.maximum.accumulate(np.nan_to_num(divide(tp, tp + fp))[:, ::-1], axis=1)[:, ::-1]
-    recalls_reached = np.diff(_COCO_RECALLS.searchsorted(divide(tp, lines[:, None]), "right"), prepend=0)
-    return divide((precision * recalls_reached).sum(axis=1), len(_COCO_RECALLS) * (lines > 0))
+def or_none(value: float | Values) -> float | None:
+    """A number for a record or for JSON, which has no NaN."""
+    return None if np.isnan(value) else float(value)
 
 
-def curve(ranked: pd.DataFrame) -> pd.DataFrame:
-    """Counts, precision and recall at each threshold in steps of 0.01, for IoU 0.5 and 0.75."""
-    parts = []
-    for iou in (MATCH_IOU, STRICT_IOU):
-        own = ranked[ranked["iou"] == iou]
-        hits, false_alarms = (np.sort(own.loc[own["outcome"] == kind, "score"]) for kind in ("hit", "false alarm"))
-        tp, fp = (len(scores) - scores.searchsorted(_THRESHOLDS) for scores in (hits, false_alarms))
-        lines = len(own) - len(false_alarms)
-        counts = {"iou": iou, "threshold": _THRESHOLDS, "tp": tp, "fp": fp, "fn": lines - tp}
-        parts.append(pd.DataFrame(counts | {"precision": divide(tp, tp + fp), "recall": divide(tp, lines)}))
-    return pd.concat(parts, ignore_index=True)
-
-
-DEFAULT_THRESHOLD = 0.5
-_GRID = np.arange(5, 100) / 100
+def measure(found: Sequence[Detections], lines: Sequence[Sequence[BLine]], threshold: float) -> Metrics:
+    """The figures for these frames. The counts take detections at `threshold` or above, and AP takes all."""
+    return Matches(found, lines).metrics(threshold)
 
 
 def choose_threshold(found: Sequence[Detections], lines: Sequence[Sequence[BLine]]) -> float:
     """The middle one of the thresholds whose F1 is within about one mistake of the best.
 
-    On a few frames the very best threshold hugs one detection's score, and would not carry over to other patients.
+    On a few frames the very best threshold hugs one detection's confidence, and would not suit other patients.
     """
-    matches = [match(own, true) for own, true in zip(found, lines, strict=True)]
-    scores = np.concatenate([own.scores for own in found])
-    hits = np.sort(scores[np.concatenate([one.hits for one in matches])])
-    false_alarms = np.sort(scores[np.concatenate([one.false_alarms for one in matches])])
-    if not len(hits):
+    matches = Matches(found, lines)
+    if not matches.counts(-np.inf).tp.any():
         return DEFAULT_THRESHOLD
-    true = len(hits) + sum(int(one.misses.sum()) for one in matches)
-    tp, fp = (len(part) - part.searchsorted(_GRID) for part in (hits, false_alarms))
-    f1 = 2 * tp / (true + tp + fp)
-    plateau = _GRID[f1 >= f1.max() * (1 - 0.6 / true)]
+    f1 = matches.curve().ratios()["f1"]
+    plateau = THRESHOLDS[f1 >= f1.max() * (1 - _PLATEAU_MISTAKES / matches.lines.sum())]
     return float(plateau[len(plateau) // 2])

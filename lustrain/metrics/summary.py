@@ -1,17 +1,28 @@
-"""What metrics.json holds, in words. The terminal and the model card say the same."""
+"""An evaluation's figures as records: stored in metrics.json, and worded alike for the terminal and the model card."""
 
+import json
 from collections.abc import Mapping
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
 
-from lusdata.wording import count
-from lustrain.metrics.bootstrap import FEWEST_PATIENTS
+from pydantic import TypeAdapter
 
-Record = Mapping[str, Any]
+from lusdata.display import Displayed
+from lusdata.manifests.schemas import LabellerKind, Split
+from lusdata.wording import count, markdown_table, markdown_text, text_table
+from lustrain.metrics.bootstrap import FEWEST_PATIENTS, Interval
+from lustrain.metrics.detection import Metrics
 
 METRICS = "metrics.json"
+ALL_PATIENTS = "all"
+"""In the place of a split's name: every patient of the workspace."""
 
+_FORMAT_VERSION = 1
 _ENOUGH_PATIENTS = 10
-_FIGURES = {
+"""With fewer, the intervals hold the truth less than 95% of the time."""
+_TITLES = {
     "precision": "Precision",
     "recall": "Recall",
     "accuracy": "Accuracy",
@@ -26,84 +37,185 @@ _FIGURES = {
 }
 _RATED_BY = {"human": "rated by people", "model": "model-rated", "unknown": "rated by raters of unknown kind"}
 
+Table = tuple[list[str], list[list[str]]]
+"""Headings and rows, for `text_table` or `markdown_table`."""
+
+
+@dataclass(frozen=True)
+class GroupMetrics(Metrics):
+    """The figures for a group of labelled frames and rated clips. A figure is None where nothing measures it."""
+
+    f1_75: float | None
+    count_error: float | None
+    """The mean absolute difference between a frame's numbers of detections and of lines."""
+    count_bias: float | None
+    """The mean signed difference: above 0, the detector counts too many."""
+    frames: int
+    patients: int
+    """Those with labelled frames."""
+    clip_auc: float | None
+    clip_count_error: float | None
+    clip_count_bias: float | None
+    rated_clips: int
+    positive_clips: int
+    counted_clips: int
+    """Rated clips whose rating gives a count."""
+    rated_patients: int
+    intervals: dict[str, Interval]
+    """95%, by the figure's name. A figure has none where the patients are too few or too alike."""
+
+    def _cell(self, name: str) -> str:
+        if (value := getattr(self, name)) is None:
+            return "n/a"
+        interval = " ({:.2f} to {:.2f})".format(*self.intervals[name]) if name in self.intervals else ""
+        return f"{value:.3f}{interval}" if name in _TITLES else f"{value:,}"
+
+
+@dataclass(frozen=True)
+class Evaluation(GroupMetrics, Displayed):
+    """A detector's figures, and what they were measured on."""
+
+    run: str
+    split: str
+    fold: int | None
+    threshold: float
+    iou: float
+    labels: dict[str, int]
+    """Frames by who labelled them: `human`, `model` or `unknown`."""
+    ratings: dict[str, int]
+    """Clips by who rated them, likewise."""
+    raters: list[str]
+    independent_patients: int
+    """All who were scored, with linked ones as one."""
+    unidentified_patients: int
+    """Files or studies with no known patient, which only the split `all` takes."""
+    backbone_unchecked: bool
+    """Whether the backbone came with no record of its training data."""
+    data_sha256: str
+    weights_sha256: str
+    by_source: dict[str, GroupMetrics]
+    by_scanner: dict[str, GroupMetrics]
+    folder: Path
+    """Holds metrics.json, the precision-recall curve, pictures/ and clips/."""
+    network_dtype: str = "float32"
+    """The numbers in which the network ran: `float32` or `int8`."""
+
+    def to_json(self) -> dict[str, Any]:
+        """What metrics.json holds. It has no path, which could name a patient outside private/."""
+        fields = TypeAdapter(Evaluation).dump_python(self, mode="json", exclude={"folder"})
+        derived = {"model_labelled": self.model_labelled, "cautions": self.cautions}
+        return {"format_version": _FORMAT_VERSION, **fields, **derived}
+
+    @property
+    def model_labelled(self) -> bool:
+        return LabellerKind.MODEL in self.labels
+
+    @property
+    def scope(self) -> list[str]:
+        """A sentence about the frames that were scored, and one about the clips."""
+        patient = "patient" if self.split == ALL_PATIENTS else f"{self.split} patient"
+        sentences = []
+        if self.frames:
+            sentences.append(
+                f"{count(self.frames, 'frame')} of {count(self.patients, patient)}, at score {self.threshold:g} and "
+                f"IoU {self.iou:g}: TP {self.tp}  FP {self.fp}  FN {self.fn}"
+            )
+        if self.rated_clips:
+            kinds = ", ".join(f"{clips:,} {_RATED_BY[kind]}" for kind, clips in self.ratings.items())
+            sentences.append(
+                f"{count(self.rated_clips, 'clip')} of {count(self.rated_patients, patient)}, "
+                f"{self.positive_clips:,} with B-lines: {kinds} ({', '.join(self.raters)})"
+            )
+        return sentences
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader must know before quoting the figures."""
+        cautions, patients = [], self.independent_patients
+        if frames := self.labels.get(LabellerKind.MODEL):
+            cautions.append(f"{frames} of these frames are model-labelled: this is not clinical evidence.")
+        if clips := self.ratings.get(LabellerKind.MODEL):
+            cautions.append(f"{clips} of these clips are model-rated: this is not clinical evidence.")
+        if self.split in (Split.TRAIN, Split.VAL):
+            cautions.append("These patients shaped the model, so the scores are optimistic.")
+        if self.backbone_unchecked:
+            cautions.append("The backbone has no record of its training data, so it may have seen these patients.")
+        if self.unidentified_patients:
+            cautions.append(
+                f"{self.unidentified_patients:,} of these patients are only a file or a study. They may all be one "
+                "person, so the intervals take them as one."
+            )
+        if patients < FEWEST_PATIENTS:
+            cautions.append(
+                f"With {count(patients, 'independent patient')} there are no intervals, and the figures say little "
+                "about anyone else."
+            )
+        elif patients < _ENOUGH_PATIENTS:
+            cautions.append(f"With {patients} independent patients, the intervals are rough.")
+        if self.rated_clips and self.clip_auc is None:
+            cautions.append("There is no clip AUC, since it needs clips both with and without B-lines.")
+        return cautions
+
+    def figure_table(self) -> Table:
+        rows = [[title, self._cell(name)] for name, title in _TITLES.items() if getattr(self, name) is not None]
+        return ["Figure", "Value (95% interval)"], rows
+
+    def group_table(self, by: Literal["source", "scanner"]) -> Table:
+        """A row for each source or scanner, without the columns that would be empty."""
+        names = ["patients", "frames", "f1"] if self.frames else []
+        names += ["rated_patients", "rated_clips", "clip_auc"] if self.rated_clips else []
+        headings = [_TITLES.get(name, name.replace("_", " ").capitalize()) for name in (by, *names)]
+        groups = self.by_source if by == "source" else self.by_scanner
+        return headings, [[group, *map(metrics._cell, names)] for group, metrics in groups.items()]
+
+    def markdown(self) -> str:
+        """Its section of the model card."""
+        title = "Test patients" if self.split == Split.TEST else "All patients of a workspace that it never saw"
+        scope = "\n".join(f"- {markdown_text(sentence)}" for sentence in self.scope)
+        tables = self.figure_table(), self.group_table("source"), self.group_table("scanner")
+        notes = "\n".join(["Intervals come from a bootstrap over patients.", *self.cautions])
+        return "\n\n".join([f"### {title}", scope, *(markdown_table(*table) for table in tables), notes])
+
+    def __str__(self) -> str:
+        by_group = [table for table in (self.group_table("source"), self.group_table("scanner")) if len(table[1]) > 1]
+        scope = "\n".join(f"{self.run} on {sentence}" for sentence in self.scope)
+        tables = [text_table(*table) for table in (self.figure_table(), *by_group)]
+        return "\n\n".join([scope, *tables, "\n".join([*self.cautions, f"Figures and pictures: {self.folder}"])])
+
+    def _as_text(self) -> str:
+        return str(self)
+
 
 def folder_name(split: str) -> str:
-    return "evaluation" if split == "test" else f"evaluation-{split}"
+    return "evaluation" if split == Split.TEST else f"evaluation-{split}"
 
 
-def report(record: Record) -> str:
-    """All of it as plain text, with the tables aligned."""
-    lines = [f"{record['run']} on {sentence}" for sentence in scope(record)]
-    by_group = [groups(record, column) for column in ("source", "scanner") if len(record[f"by_{column}"]) > 1]
-    for table in (figures(record), *by_group):
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)]
-    return "\n".join([*lines, "", *record["cautions"]]).removesuffix("\n")
+def held_out_evaluations(home: Path, weights_sha256: str) -> list[Evaluation]:
+    """The readable evaluations of these weights on held-out patients. Runs from two places can share a name."""
+    evaluations = []
+    for folder in (home / folder_name(Split.TEST), home / folder_name(ALL_PATIENTS)):
+        with suppress(OSError, ValueError, TypeError):
+            stored = json.loads((folder / METRICS).read_bytes())
+            evaluations.append(TypeAdapter(Evaluation).validate_python(stored | {"folder": folder}))
+    return [evaluation for evaluation in evaluations if evaluation.weights_sha256 == weights_sha256]
 
 
-def scope(record: Record) -> list[str]:
-    """A sentence about the frames, and one about the clips."""
-    patient = "patient" if record["split"] == "all" else f"{record['split']} patient"
-    sentences = []
-    if record["frames"]:
-        sentences.append(
-            f"{count(record['frames'], 'frame')} of {count(record['patients'], patient)}, at score "
-            f"{record['threshold']:g} and IoU {record['iou']:g}: "
-            f"TP {record['tp']}  FP {record['fp']}  FN {record['fn']}"
-        )
-    if record["rated_clips"]:
-        kinds = ", ".join(f"{clips:,} {_RATED_BY[kind]}" for kind, clips in record["ratings"].items())
-        sentences.append(
-            f"{count(record['rated_clips'], 'clip')} of {count(record['rated_patients'], patient)}, "
-            f"{record['positive_clips']:,} with B-lines: {kinds} ({', '.join(record['raters'])})"
-        )
-    return sentences
+# The model card's template calls these three with the contents of metrics.json.
 
 
-def figures(record: Record) -> list[list[str]]:
-    """A table under its headings."""
-    rows = [[label, _figure(record, name)] for name, label in _FIGURES.items() if record[name] is not None]
-    return [["Figure", "Value (95% interval)"], *rows]
+def scope(stored: Mapping[str, object]) -> list[str]:
+    return _parsed(stored).scope
 
 
-def groups(record: Record, column: str) -> list[list[str]]:
-    """The table by `source` or by `scanner`, without the columns that would be empty."""
-    names = ["patients", "frames", "f1"] if record["frames"] else []
-    names += ["rated_patients", "rated_clips", "clip_auc"] if record["rated_clips"] else []
-    headings = [_FIGURES.get(name, name.replace("_", " ").capitalize()) for name in (column, *names)]
-    rows = [
-        [group, *(_figure(own, name) if name in _FIGURES else f"{own[name]:,}" for name in names)]
-        for group, own in record[f"by_{column}"].items()
-    ]
+def figures(stored: Mapping[str, object]) -> list[list[str]]:
+    headings, rows = _parsed(stored).figure_table()
     return [headings, *rows]
 
 
-def cautions(record: Record) -> list[str]:
-    """What a reader must know before quoting the figures."""
-    patients, made_by_model = record["independent_patients"], "this is not clinical evidence."
-    labels, ratings = record["labels"].get("model"), record["ratings"].get("model")
-    one_class = record["rated_clips"] and record["clip_auc"] is None
-    applies = {
-        f"{labels} of these frames are model-labelled: {made_by_model}": labels,
-        f"{ratings} of these clips are model-rated: {made_by_model}": ratings,
-        "These patients shaped the model, so the scores are optimistic.": record["split"] in ("train", "val"),
-        "The backbone has no record of its training data, so it may have seen these patients.": (
-            record["backbone_unchecked"]
-        ),
-        f"{record['unidentified_patients']:,} of these patients are only a file or a study. They may all be one "
-        "person, so the intervals take them as one.": record["unidentified_patients"],
-        f"With {count(patients, 'independent patient')} there are no intervals, and the figures say little about "
-        "anyone else.": patients < FEWEST_PATIENTS,
-        f"With {patients} independent patients, the intervals are rough.": FEWEST_PATIENTS
-        <= patients
-        < _ENOUGH_PATIENTS,
-        "There is no clip AUC, since it needs clips both with and without B-lines.": one_class,
-    }
-    return [caution for caution, holds in applies.items() if holds]
+def groups(stored: Mapping[str, object], by: Literal["source", "scanner"]) -> list[list[str]]:
+    headings, rows = _parsed(stored).group_table(by)
+    return [headings, *rows]
 
 
-def _figure(record: Record, name: str) -> str:
-    if record[name] is None:
-        return "n/a"
-    interval = record["intervals"].get(name)
-    return f"{record[name]:.3f}" + (f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "")
+def _parsed(stored: Mapping[str, object]) -> Evaluation:
+    return TypeAdapter(Evaluation).validate_python({**stored, "folder": Path()})

@@ -1,4 +1,4 @@
-"""The method's lines as boxes, with its few free numbers fitted on labelled frames."""
+"""The model-based method as a detector: its lines become boxes, with a few numbers fitted to labelled frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lusdata.display import progress
 from lusdata.geometry import Grey
+from lusdata.labels.boxes import box_iou
 from lusdata.labels.shapes import BLine
 from lusdata.workspace.workspace import Workspace
 from lustrain.comparison.radon.fan import Fan
@@ -17,11 +17,11 @@ from lustrain.comparison.radon.inverse import SIDE
 from lustrain.comparison.radon.lines import MIN_PEAK, Candidate, find_candidates
 from lustrain.data.labelled import Labelled
 from lustrain.detections import MIN_SCORE, Detections
-from lustrain.metrics.detection import choose_threshold, overall, tally
-from lustrain.metrics.matching import overlaps
+from lustrain.evaluation.clips import pictures_by_clip
+from lustrain.metrics.detection import choose_threshold, measure
 
-Seen = list[tuple[Fan, Candidate]]
-"""A frame's candidates."""
+Candidates = list[tuple[Fan, Candidate]]
+"""One frame's candidate lines, each with the fan that maps it back to the frame."""
 
 
 class Extent(NamedTuple):
@@ -29,7 +29,7 @@ class Extent(NamedTuple):
 
     width: float
     peak_widths: float
-    """Times the width of the line's Radon peak, which adds to `width`."""
+    """The box is wider by this many widths of the line's Radon peak."""
     below_pleura: float
     end: float
 
@@ -38,7 +38,7 @@ _EXTENTS = list(
     product(np.arange(1, 16, 2) / 100, (0, 0.25, 0.5, 0.75, 1), (-0.04, -0.02, 0, 0.02, 0.04), (1, 0.95, 0.9, 0.8, 0.7))
 )
 _RULES = list(product((0.08, 0.04, 0.02, 0.16, 1), (MIN_PEAK, 0.5, 0.75)))
-"""`crossing` and `min_peak`. Where frames are too few to tell, the first is taken."""
+"""The pairs of `crossing` and `min_peak` that are tried. Of equally good ones, the first is taken."""
 _MOST_FRAMES_FITTED = 500
 _ALONG = np.linspace(0, 1, 17)
 
@@ -47,48 +47,48 @@ _ALONG = np.linspace(0, 1, 17)
 class RadonDetector:
     extent: Extent
     crossing: float
+    """How brightly an A-line must show on a candidate to cross it."""
     min_peak: float
+    """The least share of the frame's highest Radon peak that a candidate needs."""
     threshold: float = MIN_SCORE
 
     @classmethod
     def fit(cls, workspace: Workspace, training: Labelled, validation: Labelled) -> Self:
         """The boxes and rules come from `training`. The threshold comes from `validation`, if that has a B-line."""
-        training = training.subset(min(len(training.frames), _MOST_FRAMES_FITTED), seed=0)
-        seen = _look_through(workspace, training)
-        overlap = sum((_fits(own, lines) for own, lines in zip(seen, training.lines, strict=True)), start=0.0)
-        extent = Extent(*map(float, _EXTENTS[np.argmax(overlap)]))
-        best = max((cls(extent, *rules) for rules in _RULES), key=lambda own: own._best_f1(seen, training.lines))
+        labelled = training.subset(min(len(training.frames), _MOST_FRAMES_FITTED), seed=0)
+        by_frame = _candidates_by_frame(workspace, labelled)
+        extent = Extent(*map(float, _EXTENTS[np.argmax(sum(map(_iou_by_extent, by_frame, labelled.lines)))]))
+        best = max((cls(extent, *rules) for rules in _RULES), key=lambda rival: rival._f1(by_frame, labelled.lines))
         if validation.line_count:
-            training, seen = validation, _look_through(workspace, validation)
-        return replace(best, threshold=choose_threshold([best._select(own) for own in seen], training.lines))
+            labelled, by_frame = validation, _candidates_by_frame(workspace, validation)
+        return replace(best, threshold=choose_threshold(list(map(best._select, by_frame)), labelled.lines))
 
     def detect(self, frames: Iterable[Grey], *, min_score: float) -> Iterator[Detections]:
-        """A line's score is its persistence."""
-        return (self._select(_look(frame)).at_least(min_score) for frame in frames)
+        """A line's confidence is its persistence."""
+        return (self._select(_candidates(frame)).at_least(min_score) for frame in frames)
 
-    def _select(self, seen: Seen) -> Detections:
-        kept = [own for own in seen if own[1].peak_share >= self.min_peak and not own[1].is_z_line(self.crossing)]
-        kept.sort(key=lambda own: -own[1].persistence)
-        boxes = np.reshape([_boxes(*own, [self.extent]) for own in kept], (-1, 4))
+    def _select(self, candidates: Candidates) -> Detections:
+        kept = [
+            (fan, line)
+            for fan, line in sorted(candidates, key=lambda pair: -pair[1].persistence)
+            if line.peak_share >= self.min_peak and not line.is_z_line(self.crossing)
+        ]
+        boxes = np.reshape([_boxes(fan, line, [self.extent]) for fan, line in kept], (-1, 4))
         return Detections(boxes, np.array([line.persistence for _, line in kept]))
 
-    def _best_f1(self, seen: Sequence[Seen], lines: Sequence[Sequence[BLine]]) -> float:
-        found = [self._select(own) for own in seen]
-        return float(overall(tally(found, lines, choose_threshold(found, lines), [""] * len(found)))["f1"])
+    def _f1(self, by_frame: Sequence[Candidates], lines: Sequence[Sequence[BLine]]) -> float:
+        found = list(map(self._select, by_frame))
+        return measure(found, lines, choose_threshold(found, lines)).f1 or 0.0
 
 
-def _look(frame: Grey) -> Seen:
+def _candidates(frame: Grey) -> Candidates:
     fan = Fan.of(frame)
     return [] if fan is None else [(fan, line) for line in find_candidates(fan.rectify(frame, 2 * SIDE))]
 
 
-def _look_through(workspace: Workspace, labelled: Labelled) -> list[Seen]:
-    seen = []
-    with progress("Fitting the model-based method", len(labelled.frames)) as advance:
-        for frame in labelled.pictures(workspace):
-            seen.append(_look(frame))
-            advance(1)
-    return seen
+def _candidates_by_frame(workspace: Workspace, labelled: Labelled) -> list[Candidates]:
+    clips = pictures_by_clip(workspace, labelled.frames, "Fitting the model-based method")
+    return [_candidates(frame) for pictures in clips for frame in pictures]
 
 
 def _boxes(fan: Fan, line: Candidate, extents: Sequence[Sequence[float]]) -> NDArray[np.float64]:
@@ -103,10 +103,10 @@ def _boxes(fan: Fan, line: Candidate, extents: Sequence[Sequence[float]]) -> NDA
     return np.hstack([np.nanmin(sides, axis=(0, 2)), np.nanmax(sides, axis=(0, 2))])
 
 
-def _fits(seen: Seen, lines: Sequence[BLine]) -> NDArray[np.float64]:
-    """For each of the extents, the sum over the labels of their best IoU with a candidate."""
-    true = [line.box_xyxy for line in lines if not line.crowd]
-    if not (seen and true):
+def _iou_by_extent(candidates: Candidates, lines: Sequence[BLine]) -> NDArray[np.float64]:
+    """For each extent, the sum over one frame's labels of their best IoU with a candidate."""
+    labels = [line.box_xyxy for line in lines if not line.crowd]
+    if not (candidates and labels):
         return np.zeros(len(_EXTENTS))
-    each = [overlaps(_boxes(*own, _EXTENTS), true) for own in seen]
-    return np.asarray(np.max(each, axis=0).sum(axis=1))
+    by_candidate = [box_iou(_boxes(fan, line, _EXTENTS), labels) for fan, line in candidates]
+    return np.asarray(np.max(by_candidate, axis=0).sum(axis=1))

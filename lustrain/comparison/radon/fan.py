@@ -23,7 +23,7 @@ _FAR = 1e5
 
 @dataclass(frozen=True)
 class Fan:
-    """A place in it is `across`, from 0 at the first beam to 1 at the last, and `down`, from 0 at the skin to 1."""
+    """A scan's geometry. `across` goes from 0 at the first beam to 1 at the last, and `down` from 0 at the skin."""
 
     apex_xy: tuple[float, float]
     angles_rad: tuple[float, float]
@@ -35,7 +35,7 @@ class Fan:
     def of(cls, frame: Grey) -> Self | None:
         """From the outline of what is lit, or None for a blank frame.
 
-        Shadows eat into the outline's lower part, so only the straight sides at its top are believed.
+        Shadows eat into the outline's lower part, so only the straight sides at its top are trusted.
         """
         lit = cv2.morphologyEx((frame > _BLACK).astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
         contours = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
@@ -47,7 +47,7 @@ class Fan:
         corners = cv2.approxPolyDP(cv2.convexHull(outline), 3, closed=True)[:, 0].astype(np.float64) + 0.5
         # Ingest centres the scan area, and its bottom may be too dark to show.
         area = Rect(x, y, x + width, max(y + height, frame.shape[0] - y))
-        sides = [own for outwards in (-1, 1) if (own := _side(corners, outwards, area, frame.shape))]
+        sides = [side for outwards in (-1, 1) if (side := _side(corners, outwards, area, frame.shape))]
         if not sides:
             reach = width / 2 / _FAR
             return cls((x + width / 2, y - _FAR), (-reach, reach), (_FAR, _FAR + area.height), area)
@@ -71,7 +71,7 @@ class Fan:
         return np.asarray(((points_xy >= self.area[:2]) & (points_xy <= self.area[2:])).all(axis=-1))
 
     def rectify(self, frame: Grey, side: int) -> Floats:
-        """A square with a beam in each column, from 0 to 1. Beyond the area, its border goes on, and makes no edge."""
+        """A square with a beam in each column, from 0 to 1. The area's border is repeated, to avoid a false edge."""
         places = (np.arange(2 * side) + 0.5) / (2 * side)
         inside = np.add(self.area, (_BORDER, 0, -_BORDER, -_BORDER))
         points = self.to_frame(places[None, :], places[:, None]).clip(inside[:2], inside[2:])

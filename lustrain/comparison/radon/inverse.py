@@ -1,4 +1,4 @@
-"""The Radon transform, and restoring lines as a sparse picture in its domain."""
+"""The Radon transform, and the inverse problem that restores a picture's lines as a few peaks in it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 Floats = NDArray[np.float32]
 
 SIDE = 64
-"""N. A column is about a degree of a convex fan, and a B-line is several columns wide."""
+"""N, the side of the picture. A column is about a degree of a convex fan, and a B-line is several columns wide."""
 VERTICAL = tuple(range(-14, 15, 2))
 HORIZONTAL = tuple(range(86, 95, 2))
 """Degrees. At this size two degrees move a line's end by one pixel, so finer steps would add nothing."""
@@ -34,7 +34,7 @@ def radon(angles: tuple[int, ...]) -> sparse.csr_array:
     """R: a flat N x N picture's sums along lines, N for each angle. Its transpose is back-projection."""
     bins = np.arange(SIDE)[:, None]
     shares = (np.maximum(0, 1 - np.abs(offset(angle, bins, bins.T).ravel() - bins)) for angle in angles)
-    return sparse.vstack([sparse.csr_array(own.astype(np.float32)) for own in shares], format="csr")
+    return sparse.vstack([sparse.csr_array(rows.astype(np.float32)) for rows in shares], format="csr")
 
 
 def shrink(v: Floats, a: float, p: float) -> Floats:

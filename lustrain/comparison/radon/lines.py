@@ -36,7 +36,7 @@ class Candidate:
     strength: float
     """That peak's height above its surroundings."""
     peak_share: float
-    """That peak over the frame's top one."""
+    """That peak as a share of the frame's highest."""
     persistence: float
     """How much brighter than both its flanks it is, in the worse of the lower two thirds."""
     a_lines: tuple[tuple[float, float], ...]
@@ -49,7 +49,7 @@ class Candidate:
 
 
 def find_candidates(picture: Floats) -> list[Candidate]:
-    """Steps 1 to 5."""
+    """Steps 1 to 5: the near-vertical lines below the pleura, each with the A-lines that cross it."""
     depth, slope = pleural_line(picture)
     y = _lung_space(picture, depth)
     vertical, horizontal = restore(y)
@@ -68,8 +68,8 @@ def find_candidates(picture: Floats) -> list[Candidate]:
         strip = ndimage.map_coordinates(blurred, places, order=1, mode="nearest")
         ridges = strip[:, _FLANK] - ndimage.median_filter(strip[:, _FLANK], 9, mode="nearest")
         crossings = tuple(
-            (float(ridges[np.abs(offset(angle, _ROWS, columns) - row) <= 1.5].max(initial=0)), own_strength)
-            for angle, row, own_strength in a_lines
+            (float(ridges[np.abs(offset(angle, _ROWS, columns) - row) <= 1.5].max(initial=0)), a_strength)
+            for angle, row, a_strength in a_lines
         )
         first, last = (columns[[0, -1]] + 0.5) / SIDE
         top = max(0, depth + slope * (first - 0.5))
@@ -91,7 +91,7 @@ def pleural_line(picture: Floats) -> tuple[float, float]:
 
 
 def _lung_space(picture: Floats, depth: float) -> Floats:
-    """Step 2."""
+    """Step 2: the rows below the pleura as an N x N picture, with its top faded in and a maximum of 1."""
     below = cv2.resize(picture[round(depth * len(picture)) :], (SIDE, SIDE), interpolation=cv2.INTER_AREA)
     y = below * np.minimum(1, (_ROWS[:, None] + 0.5) / (_FADE * SIDE))
     return np.asarray(y / max(y.max(), 1e-6), np.float32)
@@ -99,7 +99,7 @@ def _lung_space(picture: Floats, depth: float) -> Floats:
 
 def _persistence(strip: NDArray[np.float32]) -> float:
     thirds = (rows.mean(axis=0) for rows in np.array_split(strip, 3)[1:])
-    return float(min(own[_FLANK] - max(own[:_FLANK].min(), own[_FLANK + 1 :].min()) for own in thirds))
+    return float(min(third[_FLANK] - max(third[:_FLANK].min(), third[_FLANK + 1 :].min()) for third in thirds))
 
 
 def _a_lines(horizontal: Floats, depth: float) -> list[tuple[int, int, float]]:

@@ -12,7 +12,7 @@ from lustrain.comparison.radon.detector import Extent, RadonDetector
 from lustrain.comparison.radon.fan import Fan
 from lustrain.comparison.radon.lines import find_candidates, pleural_line
 from lustrain.data.labelled import labelled_frames
-from lustrain.metrics.matching import match
+from lustrain.metrics.detection import match
 
 PLEURA = 0.2
 DETECTOR = RadonDetector(Extent(0.06, 0, 0, 1), crossing=0.08, min_peak=0.25)
@@ -103,7 +103,7 @@ def test_frames_without_a_lung_give_nothing():
     sliver, speck = blank.copy(), blank.copy()
     sliver[470:], speck[200:210, 200:210] = 200, 200
     assert Fan.of(speck) is None
-    assert not any(len(own.scores) for own in DETECTOR.detect([blank, blank + 90, sliver, speck], min_score=0.05))
+    assert not any(len(one.scores) for one in DETECTOR.detect([blank, blank + 90, sliver, speck], min_score=0.05))
 
 
 def test_the_boxes_are_fitted_to_the_training_labels(rated_stripes):
@@ -111,5 +111,5 @@ def test_the_boxes_are_fitted_to_the_training_labels(rated_stripes):
     training, test = labelled.within(["train"]), labelled.within(["test"])
     detector = RadonDetector.fit(rated_stripes, training, labelled.within([]))
     found = detector.detect(test.pictures(rated_stripes), min_score=detector.threshold)
-    assert sum(match(own, lines).hits.sum() for own, lines in zip(found, test.lines, strict=True)) >= 7
+    assert sum(match(one, lines).hits.sum() for one, lines in zip(found, test.lines, strict=True)) >= 7
     assert detector.extent.width + detector.extent.peak_widths * 0.11 == pytest.approx(0.13, abs=0.04)

@@ -32,7 +32,7 @@ def scores(hits, *, patients=20, threshold=0.5, clips=(0.9, 0.1)):
 
 
 def table(by_arm):
-    cells = {Cell(seed, None, 0, ARMS[arm]): own for arm, seeds in by_arm.items() for seed, own in enumerate(seeds)}
+    cells = {Cell(seed, None, 0, ARMS[arm]): one for arm, seeds in by_arm.items() for seed, one in enumerate(seeds)}
     cohort = Cohort({None: fold([f"P{n:02}" for n in range(20)])}, {})
     return tabulate(Path(), cells, cohort, LINKS.rows(), Shared.resolve(), 8)
 
@@ -50,7 +50,11 @@ def test_means_spreads_and_differences():
     assert 0 < low < difference == pytest.approx(0.5)
     assert difference < high
     assert result.differences["question"].unique().tolist() == ["reference", "loss"]
-    assert "model-labelled" not in markdown(result)
+    text = " ".join(markdown(result).split())
+    assert "model-labelled" not in text
+    assert "| Does EIoU help? | F1 | F1 at IoU 0.75 | Confidence AUC |" in text
+    assert "Clip AUC" not in text
+    assert "\\" not in text
 
 
 def test_intervals_are_paired_and_widen_when_seeds_disagree():

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import re
 import shutil
 
+import cv2
 import pandas as pd
 import pytest
 from pycocotools.coco import COCO
@@ -38,7 +40,49 @@ def add_rated(path, patients, **columns):
 
 
 def card(folder):
-    return (folder / "MODEL_CARD.md").read_text(encoding="utf-8")
+    """Without the padding of its tables."""
+    return re.sub(" +", " ", (folder / "MODEL_CARD.md").read_text(encoding="utf-8"))
+
+
+def test_a_trained_detector_finds_the_test_patients_stripes(trained_copy, lus):
+    result = lus("evaluate", "-w", trained_copy.root, "--json", "--device", "cpu")
+    metrics, folder = json.loads(result.out), trained_copy.runs / "finetune/evaluation"
+    assert metrics == json.loads((folder / "metrics.json").read_text())
+    assert metrics.items() >= {"split": "test", "frames": 4, "patients": 1, "model_labelled": True}.items()
+    assert metrics["f1"] >= 0.8
+    clip_id = trained_copy.read(schemas.CLIPS).set_index("patient_id")["clip_id"]["P5"]
+    pictures = list(folder.glob(f"pictures/*_{clip_id}_*.png"))
+    assert len(pictures) == 4
+    assert cv2.imread(str(pictures[0])).shape == (504, 616, 3)
+
+
+def test_evaluating_on_validation_repeats_what_training_found(trained_copy, lus):
+    summary = json.loads((trained_copy.runs / "finetune/provenance.json").read_text())["summary"]
+    result = lustrain.evaluate(workspace=trained_copy, split="val", device="cpu")
+    assert result.to_json().items() >= (summary["validation"] | {"threshold": summary["threshold"]}).items()
+    assert result.folder.name == "evaluation-val"
+    assert "model-labelled" in lus("evaluate", "finetune", "-w", trained_copy.root, "--split", "val").out
+
+
+def test_an_earlier_evaluation_outlasts_a_failure_and_is_then_replaced_whole(trained_copy, monkeypatch):
+    folder = trained_copy.folder("runs/finetune/evaluation")
+    (folder / "clips").mkdir()
+    (folder / "metrics.json").write_text("earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr("lustrain.evaluation.output._write_curve", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            lustrain.evaluate(workspace=trained_copy)
+    assert {path.name for path in folder.iterdir()} == {"clips", "metrics.json"}
+    assert (folder / "metrics.json").read_text() == "earlier"
+    lustrain.evaluate(workspace=trained_copy)
+    assert {path.stem for path in folder.iterdir()} == {"pictures", "precision_recall", "metrics"}
+
+
+def test_detections_are_in_frame_pixels_with_masks(trained):
+    picture, outline = stripes.striped([77, 0])
+    (lines,) = lustrain.load_detector(trained.runs / "finetune", device="cpu").detect([picture], masks=True)
+    assert lines.boxes_xyxy[0] == pytest.approx([*outline.min(axis=0), *outline.max(axis=0)], abs=60)
+    assert lines.masks[0, 14, 14] > 0.5 > lines.masks[0, 0, 0]
 
 
 def test_ap_equals_pycocotools_on_the_exported_labels(trained_copy, tmp_path, lus):
@@ -50,8 +94,8 @@ def test_ap_equals_pycocotools_on_the_exported_labels(trained_copy, tmp_path, lu
     found = lustrain.load_detector(trained_copy.runs / "finetune").detect(pictures, min_score=0.05)
     results = [
         {"image_id": frame_id, "category_id": 1, "bbox": [x0, y0, x1 - x0, y1 - y0], "score": score}
-        for frame_id, own in zip(frames["frame_id"], found, strict=True)
-        for (x0, y0, x1, y1), score in zip(own.boxes_xyxy, own.scores, strict=True)
+        for frame_id, detected in zip(frames["frame_id"], found, strict=True)
+        for (x0, y0, x1, y1), score in zip(detected.boxes_xyxy, detected.scores, strict=True)
     ]
     truth = COCO(tmp_path / "all.json")
     judge = COCOeval(truth, truth.loadRes(results), "bbox")
@@ -76,7 +120,7 @@ def test_another_sites_ratings_need_no_split_and_no_frame_labels(trained, tmp_pa
     record = json.loads((folder / "metrics.json").read_text())
     assert [record[key] for key in ("split", "frames", "f1", "clip_auc", "clip_count_bias")] == ["all", 0, None, 1, -1]
     assert record["intervals"]["clip_auc"][0] < 0.5
-    assert {name: own["rated_clips"] for name, own in record["by_scanner"].items()} == {"Model 0": 4, "Model 1": 2}
+    assert {key: group["rated_clips"] for key, group in record["by_scanner"].items()} == {"Model 0": 4, "Model 1": 2}
     assert "| Clip AUC | 1.000 (0.44 to 1.00) |" in card(folder.parent)
     assert "| stripes | a model" in card(folder.parent)
     assert card(run) == before
@@ -103,9 +147,8 @@ def test_files_of_unknown_patients_give_no_intervals(trained, tmp_path):
     assert (result.clip_auc, result.independent_patients, result.intervals) == (1, 1, {})
 
 
-@pytest.mark.parametrize("split", ["test", "all"])
 @pytest.mark.parametrize("sign", ["pseudonym", "source", "pixels", "link", "threshold"])
-def test_a_seen_patients_other_clips_are_refused_anywhere(trained, tmp_path, sign, split):
+def test_a_seen_patients_other_clips_are_refused_anywhere(trained, tmp_path, sign):
     """Only the new clips are rated, the run is a bare copy, and but for one case the pseudonyms differ."""
     patient = "P1" if sign == "pseudonym" else "Q0"
     site, _ = add_rated(tmp_path / "site", [patient])
@@ -122,8 +165,9 @@ def test_a_seen_patients_other_clips_are_refused_anywhere(trained, tmp_path, sig
         append(site, schemas.LINKS, [{"patient_id": "Q0", "other_patient_id": "Q9", "reason": "same_study"}])
     stripes.set_splits(site, {patient: "test"})
     shutil.copytree(trained.runs / "finetune", site.runs / "copy", ignore=shutil.ignore_patterns("checkpoint*"))
-    with pytest.raises(LusError, match=f"has seen 1 .* {patient}"):
-        lustrain.evaluate("copy", workspace=site, split=split)
+    for split in ("test", "all"):
+        with pytest.raises(LusError, match=f"has seen 1 .* {patient}"):
+            lustrain.evaluate("copy", workspace=site, split=split)
 
 
 def test_a_patient_whom_only_the_backbone_saw_is_refused(trained_copy):
