@@ -14,7 +14,9 @@ app = typer.Typer()
 
 @app.command()
 def evaluate(
-    run: Annotated[str | None, typer.Argument(help="A run's name or folder.", show_default="finetune")] = None,
+    run: Annotated[
+        str | None, typer.Argument(help="A run's name or folder, or an exported detector.", show_default="finetune")
+    ] = None,
     workspace: WorkspaceOption = HERE,
     name: Annotated[str | None, typer.Option("--name", "--model", metavar="RUN", help="The same as RUN.")] = None,
     split: Annotated[

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from lusdata.advice import Option
-from lusdata.disk import StrPath
+from lusdata.disk import StrPath, write_durably
 from lusdata.errors import LusError
 from lusdata.labels.boxes import MATCH_IOU
 from lusdata.manifests.schemas import LINKS, PATIENTS, SPLITS, Split
@@ -22,7 +22,7 @@ from lustrain.evaluation.clips import count_clips, pictures_by_clip
 from lustrain.evaluation.findings import Findings
 from lustrain.evaluation.output import write_evaluation
 from lustrain.metrics.bootstrap import Bootstrap
-from lustrain.metrics.summary import ALL_PATIENTS, folder_name
+from lustrain.metrics.summary import ALL_PATIENTS, folder_name, held_out_evaluations
 from lustrain.metrics.summary import Evaluation as Evaluation
 from lustrain.prediction.onnx_network import OnnxNetwork
 from lustrain.prediction.stored_model import StoredModel, find_model
@@ -101,7 +101,7 @@ def evaluate(
         network_dtype=model.precision.value if isinstance(detector.network, OnnxNetwork) else "float32",
     )
     write_evaluation(opened, evaluation, findings)
-    refresh_card(RunFolder(model.path), home)
+    _write_card(model, home)
     return evaluation
 
 
@@ -127,6 +127,16 @@ def _unidentified_and_links(workspace: Workspace) -> tuple[list[str], pd.DataFra
     unidentified = patients.loc[patients["identity"].isin(UNKNOWN_IDENTITIES), "patient_id"].tolist()
     chain = pd.DataFrame(list(pairwise(unidentified)), columns=["patient_id", "other_patient_id"])
     return unidentified, pd.concat([workspace.read(LINKS, list(chain.columns)), chain])
+
+
+def _write_card(model: StoredModel, home: Path) -> None:
+    """A run's card is made afresh. An exported detector brings its card, and this workspace's figures go below it."""
+    if not model.exported:
+        refresh_card(RunFolder(model.path), home)
+        return
+    sections = [evaluation.markdown() for evaluation in held_out_evaluations(home, model.weights_sha256)]
+    parts = [model.card().rstrip(), "## Metrics in this workspace", *(sections or ["There are no test figures yet."])]
+    write_durably(home / CARD, ("\n\n".join(parts) + "\n").encode())
 
 
 def _results_home(workspace: Workspace, model: StoredModel) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ class Metrics:
 
 
 class Matches:
-    """Many frames' detections, matched once at each of COCO's IoUs. `found` and `lines` have an entry for each frame.
+    """Many frames' detections, matched once for each IoU asked for. `found` and `lines` have an entry for each frame.
 
     A weaker detection never takes a line from a stronger one, so the same matches serve every threshold.
     """
@@ -98,22 +99,25 @@ class Matches:
         order = np.argsort(-confidences, kind="stable")
         self._confidences, self._frames = confidences[order], frames[order]
         self._place_in_frame = order - frames.searchsorted(self._frames)
-        self._outcomes = {}
-        for iou in _COCO_IOUS:
+
+        @cache
+        def outcomes(iou: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
             by_frame = [match(*frame, iou) for frame in zip(found, lines, strict=True) if len(frame[0].scores)]
             hits = np.array([hit for frame in by_frame for hit in frame.hits], bool)
             false_alarms = np.array([false_alarm for frame in by_frame for false_alarm in frame.false_alarms], bool)
-            self._outcomes[iou] = hits[order], false_alarms[order]
+            return hits[order], false_alarms[order]
+
+        self._outcomes = outcomes
 
     def counts(self, threshold: ArrayLike, iou: float = MATCH_IOU) -> Counts:
         """Each frame's counts, at one threshold for all or at one for each frame."""
         kept = self._confidences >= np.broadcast_to(threshold, self.lines.shape)[self._frames]
-        tp, fp = (np.bincount(self._frames[kept & kind], minlength=len(self.lines)) for kind in self._outcomes[iou])
+        tp, fp = (np.bincount(self._frames[kept & kind], minlength=len(self.lines)) for kind in self._outcomes(iou))
         return Counts(tp, fp, self.lines - tp)
 
     def curve(self, iou: float = MATCH_IOU) -> Counts:
         """The counts over all frames, at each of `THRESHOLDS`."""
-        tp, fp = ((self._confidences[kind] >= THRESHOLDS[:, None]).sum(axis=1) for kind in self._outcomes[iou])
+        tp, fp = ((self._confidences[kind] >= THRESHOLDS[:, None]).sum(axis=1) for kind in self._outcomes(iou))
         return Counts(tp, fp, self.lines.sum() - tp)
 
     def average_precision(self, weights: Values) -> Values:
@@ -124,7 +128,8 @@ class Matches:
         lines = weights @ self.lines
         weights = weights[:, self._frames] * (self._place_in_frame < _COCO_MOST_DETECTIONS)
         by_iou = {}
-        for iou, (hit, false_alarm) in self._outcomes.items():
+        for iou in _COCO_IOUS:
+            hit, false_alarm = self._outcomes(iou)
             tp, fp = weights[:, hit].cumsum(axis=1), (weights * false_alarm).cumsum(axis=1)[:, hit]
             envelope = np.maximum.accumulate(np.nan_to_num(divide(tp, tp + fp))[:, ::-1], axis=1)[:, ::-1]
             recalls_reached = np.diff(_COCO_RECALLS.searchsorted(divide(tp, lines[:, None]), "right"), prepend=0)

@@ -4,6 +4,8 @@ import hashlib
 import json
 import re
 import shutil
+import subprocess
+import sys
 
 import cv2
 import pandas as pd
@@ -131,6 +133,23 @@ def test_another_sites_ratings_need_no_split_and_no_frame_labels(trained, tmp_pa
     assert set(pd.read_parquet(folder / "clips")["clip_id"]) == set(clip_ids[2:])
     left = b"".join(path.read_bytes() for path in site.runs.rglob("*") if path.suffix in (".md", ".json", ".csv"))
     assert not any(name.encode() in left for name in ("Q0", "Q1", *clip_ids, str(tmp_path)))
+
+
+def test_an_exported_detector_is_evaluated_at_another_site_without_torch(trained, tmp_path):
+    site, _ = add_rated(tmp_path / "site", ["Q0"])
+    exported = lustrain.export_detector(workspace=trained, out=tmp_path / "theirs.lus")
+    code = "import sys\nfrom luscli.main import run\ntry: run()\nfinally: assert 'torch' not in sys.modules"
+    command = [sys.executable, "-c", code, "evaluate", "--model", exported.path, "--device", "cpu", "-w", site.root]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert f"--model {exported.path}" in printed
+    (folder,) = site.runs.glob("*/evaluation-all")
+    from_run = lustrain.evaluate(trained.runs / "finetune", workspace=site, device="cpu")
+    assert json.loads((folder / "metrics.json").read_text()) == from_run.to_json() | {"run": "theirs"}
+    theirs, _, ours = card(folder.parent).partition("## Metrics in this workspace")
+    assert "| stripes | a model" in theirs
+    assert "| Clip AUC | 1.000 |" in ours
+    with pytest.raises(LusError, match="has seen 5 of the patients"):
+        lustrain.evaluate(exported.path, workspace=trained, split="all")
 
 
 def test_two_sites_runs_of_one_name_keep_their_own_results(trained, workspace, tmp_path):
