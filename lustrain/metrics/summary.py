@@ -1,11 +1,10 @@
 """An evaluation's figures as records: stored in metrics.json, and worded alike for the terminal and the model card."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter
 
@@ -100,6 +99,12 @@ class Evaluation(GroupMetrics, Displayed):
     network_dtype: str = "float32"
     """The numbers in which the network ran: `float32` or `int8`."""
 
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """The evaluation stored in a folder. Raises `OSError` if there is none, and `ValueError` if it is damaged."""
+        stored = TypeAdapter(dict).validate_json((folder / METRICS).read_bytes())
+        return TypeAdapter(cls).validate_python(stored | {"folder": folder})
+
     def to_json(self) -> dict[str, Any]:
         """What metrics.json holds. It has no path, which could name a patient outside private/."""
         fields = TypeAdapter(Evaluation).dump_python(self, mode="json", exclude={"folder"})
@@ -193,10 +198,9 @@ def folder_name(split: str) -> str:
 def held_out_evaluations(home: Path, weights_sha256: str) -> list[Evaluation]:
     """The readable evaluations of these weights on held-out patients. Runs from two places can share a name."""
     evaluations = []
-    for folder in (home / folder_name(Split.TEST), home / folder_name(ALL_PATIENTS)):
-        with suppress(OSError, ValueError, TypeError):
-            stored = json.loads((folder / METRICS).read_bytes())
-            evaluations.append(TypeAdapter(Evaluation).validate_python(stored | {"folder": folder}))
+    for split in (Split.TEST, ALL_PATIENTS):
+        with suppress(OSError, ValueError):
+            evaluations.append(Evaluation.read(home / folder_name(split)))
     return [evaluation for evaluation in evaluations if evaluation.weights_sha256 == weights_sha256]
 
 
