@@ -11,17 +11,19 @@ MIN_SCORE = 0.05
 
 @dataclass(frozen=True)
 class Detections:
-    """One frame's, best first."""
+    """The B-lines found in one frame, the most confident first."""
 
     boxes_xyxy: NDArray[np.float64]
     """(R, 4) in frame pixels."""
     scores: NDArray[np.float64]
+    """(R,): the confidence in each, from 0 to 1."""
     masks: NDArray[np.float32] | None = None
     """(R, 28, 28): the chance that each part of the box belongs to the line."""
     best_confidence: float = 0.0
-    """Of the frame's best detection from MIN_SCORE up, even if it was too weak to be listed."""
+    """The frame's highest confidence, even if that detection is too weak to be listed; 0 if below MIN_SCORE."""
 
     def at_least(self, score: float) -> "Detections":
+        """Those with a confidence of `score` or more."""
         kept = self.scores >= score
         masks = None if self.masks is None else self.masks[kept]
         return replace(self, boxes_xyxy=self.boxes_xyxy[kept], scores=self.scores[kept], masks=masks)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 
+from lusdata.advice import Advice, Command
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.audit.manifests import RESTORE, Snapshot
 from lusdata.errors import LusError
@@ -11,10 +12,11 @@ from lusdata.workspace import history
 from lusdata.workspace.labels import chosen_labels
 from lusdata.workspace.runs import held_out_but_seen
 
-_TRAIN_AGAIN = "Train them again with `lus pretrain` or `lus finetune`, or delete their folders."
+_TRAIN_AGAIN = Advice("Train them again with {} or {}, or delete their folders.", Command.PRETRAIN, Command.FINETUNE)
 
 
 def check_runs(snapshot: Snapshot) -> Iterator[Finding]:
+    """Find runs that have seen held-out patients, or whose frames or labels have changed since."""
     frame_hashes = snapshot.read(FRAMES).drop_duplicates("frame_id").set_index("frame_id")["sha256"]
     split_of = snapshot.read(SPLITS).set_index("patient_id")["split"]
     label_hashes = chosen_labels(snapshot).sha256_by_frame()
@@ -46,6 +48,7 @@ def check_runs(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def check_history(snapshot: Snapshot) -> Iterator[Finding]:
+    """Find manifests whose hash is not the one in the log's last version."""
     try:
         log = history.read_log(snapshot.root)
     except (LusError, OSError):
@@ -63,5 +66,5 @@ def check_history(snapshot: Snapshot) -> Iterator[Finding]:
             != log[-1].manifests.get(manifest.name)
         ),
         "Manifests that something other than lus has changed",
-        f"If that was not meant: {RESTORE}",
+        Advice("If that was not meant: {}", RESTORE),
     )

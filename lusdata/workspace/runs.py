@@ -1,6 +1,6 @@
-"""The record, in each run's folder, of the data that it used, and which of a workspace's patients that makes it know.
+"""Each run's record of the data that it used, and which of a workspace's patients a run has therefore seen.
 
-A record that is handed to another hospital is `disguised`. Every function here that takes a record takes either kind.
+A record that is handed to another hospital is `disguised`. Patients are recognised from either kind.
 """
 
 import hashlib

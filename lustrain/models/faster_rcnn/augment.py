@@ -1,4 +1,7 @@
-"""Moving and toning labelled frames. Labels move on the host, and pictures as whole batches on the device."""
+"""Random affine moves and changes of tone for labelled frames.
+
+Labels are moved one by one on the host, and pictures as whole batches on the device.
+"""
 
 from dataclasses import dataclass
 
@@ -25,6 +28,8 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Moved:
+    """A labelled B-line as it lies in the augmented picture."""
+
     box_xyxy: Floats
     """In input pixels."""
     crowd: bool
@@ -33,7 +38,7 @@ class Moved:
 
 
 def draw_moves(rng: np.random.Generator, count: int, settings: FinetuneSettings) -> Floats:
-    """(N, 3, 3) affine maps from a frame to its view, both with -1 and 1 at their edges."""
+    """Random affine maps (N, 3, 3) from a frame to its augmented view. In both, the edges lie at -1 and 1."""
     angle = np.radians(rng.uniform(-1, 1, count) * settings.rotation_degrees)
     zoom = np.exp(rng.uniform(np.log(settings.zoom[0]), np.log(settings.zoom[1]), count))
     across = zoom * settings.stretch ** rng.uniform(-1, 1, count) * rng.choice([-1, 1], count)
@@ -45,12 +50,12 @@ def draw_moves(rng: np.random.Generator, count: int, settings: FinetuneSettings)
 
 
 def draw_tones(rng: np.random.Generator, count: int, settings: FinetuneSettings) -> Floats:
-    """(N, 2): gamma and gain."""
+    """A random gamma and gain (N, 2) for each picture."""
     return np.exp(rng.uniform(-1, 1, (count, 2)) * settings.tone)
 
 
 def warp(pictures: Tensor, warps: Tensor, tones: Tensor) -> Tensor:
-    """Views (N, 1, H, W) in 0..1 of uint8 pictures (N, H, W). `warps` (N, 2, 3) are the inverses of the moves."""
+    """Augment uint8 pictures (N, H, W) into views (N, 1, H, W) in 0..1. `warps` (N, 2, 3) are the inverse moves."""
     with full_precision(pictures):
         count, height, width = pictures.shape
         x, y = ((2 * torch.arange(size, device=warps.device) + 1) / size - 1 for size in (width, height))

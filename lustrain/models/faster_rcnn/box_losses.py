@@ -8,7 +8,7 @@ from lustrain.runs.stage_settings import FinetuneSettings
 
 
 def eiou_loss(boxes: Tensor, true: Tensor) -> Tensor:
-    """`1 - IoU + (dx² + dy²) / (cw² + ch²) + (w - w_true)² / cw² + (h - h_true)² / ch²`.
+    """The paper's EIoU: `1 - IoU + (dx² + dy²) / (cw² + ch²) + (w - w_true)² / cw² + (h - h_true)² / ch²`.
 
     (dx, dy) lies between the centres, and cw and ch are the sides of the smallest box around both.
     """

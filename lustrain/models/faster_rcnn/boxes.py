@@ -1,4 +1,7 @@
-"""Boxes as x0, y0, x1, y1 in the last dimension. Everything broadcasts, and no shape depends on a value."""
+"""Arithmetic on tensors of boxes, which have x0, y0, x1, y1 in their last dimension.
+
+Every function broadcasts, and no result's shape depends on a value, so that a GPU never makes the host wait.
+"""
 
 import math
 
@@ -45,13 +48,14 @@ def encode(boxes: Tensor, references: Tensor) -> Tensor:
 
 
 def decode(deltas: Tensor, references: Tensor) -> Tensor:
+    """The boxes that `encode` would give these deltas."""
     centre = centres(references) + deltas[..., :2] * sides(references)
     half = sides(references) * deltas[..., 2:].clamp(max=_MAX_LOG_GROWTH).exp() / 2
     return torch.cat([centre - half, centre + half], dim=-1)
 
 
 def clip(boxes: Tensor, width: int, height: int) -> Tensor:
-    """Into the picture, and at least a pixel on each side, so that every box can be a reference."""
+    """Cut boxes to the picture, leaving each at least a pixel wide and high so that `encode` can divide by it."""
     x0, y0, x1, y1 = boxes.nan_to_num().unbind(-1)
     x0, y0 = x0.clamp(0, width - 1), y0.clamp(0, height - 1)
     return torch.stack([x0, y0, x1.clamp(max=width).maximum(x0 + 1), y1.clamp(max=height).maximum(y0 + 1)], dim=-1)

@@ -12,8 +12,10 @@ MASK_SIZE = 2 * MASK_BINS
 
 
 class BoxHead(nn.Module):
+    """Scores and refines each proposal from its pooled features (N * R, 7, 7, C)."""
+
     units: Tensor
-    """Of its deltas."""
+    """What the regressor's outputs are multiplied by to give deltas."""
 
     def __init__(self, settings: FinetuneSettings) -> None:
         super().__init__()
@@ -30,6 +32,8 @@ class BoxHead(nn.Module):
 
 
 class MaskHead(nn.Module):
+    """Outlines the line in each box from its pooled features (N * R, 14, 14, C)."""
+
     def __init__(self, settings: FinetuneSettings) -> None:
         super().__init__()
         width = settings.mask_head_width
@@ -49,7 +53,7 @@ class MaskHead(nn.Module):
 
 
 def mask_targets(outlines: Tensor, true: Tensor, boxes: Tensor) -> Tensor:
-    """(N, R, 28, 28) over `boxes`, from uint8 `outlines` (N, R, S, S) that each span their box in `true`."""
+    """The true masks (N, R, 28, 28) over `boxes`, from uint8 `outlines` (N, R, S, S) that span the `true` boxes."""
     steps = (torch.arange(MASK_SIZE, device=boxes.device) + 0.5) / MASK_SIZE
     places = boxes[..., :2, None] + sides(boxes)[..., None] * steps
     x, y = ((places - true[..., :2, None]) / sides(true)[..., None] * 2 - 1).flatten(0, 1).unbind(1)

@@ -32,6 +32,8 @@ _BATCH_PIXELS = 2**19
 
 
 class Detector(nn.Module):
+    """Calling it gives the training losses. To detect with it, wrap it in a `TrainedDetector`."""
+
     def __init__(self, backbone: Backbone, settings: FinetuneSettings, sub_batches: int = 1) -> None:
         super().__init__()
         self.settings, self._sub_batches = settings, sub_batches
@@ -45,7 +47,7 @@ class Detector(nn.Module):
         self.mask_head = MaskHead(settings) if settings.masks else None
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """Eq. 5 and its terms, for a batch as `Sampler.draw` gives it. Boxes and losses are float32 under autocast."""
+        """The loss of Eq. 5 and its terms, for a labelled batch. Boxes and losses stay float32 under autocast."""
         truth = Truth(batch["boxes"], batch["is_line"], batch["is_crowd"], batch["seeds"])
         pictures = warp(batch["pictures"], batch["warps"], batch["tones"])
         features = self.pyramid(in_sub_batches(self.backbone, pictures, self._sub_batches))
@@ -80,11 +82,12 @@ class Detector(nn.Module):
         return max(1, _BATCH_PIXELS // math.prod(self.input_size))
 
     def as_module(self) -> Self:
+        """What `TrainedDetector.model` gives."""
         return self
 
     @torch.no_grad()
     def find(self, pictures: Sequence[Grey], masks_from: float) -> list[list[NDArray[np.float32]]]:
-        """`suppress` for each picture, as arrays. The pictures have the input size."""
+        """What `suppress` gives for each picture, as arrays. The pictures have the input size."""
         boxes, scores, table = self.candidates(torch.from_numpy(np.stack(pictures)).to(self.proposer.anchors.device))
         each = zip(boxes.cpu(), scores.cpu(), table.chunk(len(pictures)), strict=True)
         return [[output.cpu().numpy() for output in self.suppress(*one, masks_from)] for one in each]
@@ -116,7 +119,7 @@ class Detector(nn.Module):
     def _mask_loss(
         self, head: MaskHead, table: Tensor, boxes: Tensor, true: Tensor, samples: Samples, batch: Batch
     ) -> Tensor:
-        """Over each picture's first positives, and only where the label has an outline."""
+        """The masks' loss, over each picture's first positive samples whose label has an outline."""
         first = slice(self.settings.mask_samples)
         boxes, true, slot = boxes[:, first], true[:, first], samples.slot[:, first]
         logits = head(self.pooler(table, boxes, MASK_BINS)).unflatten(0, boxes.shape[:2])

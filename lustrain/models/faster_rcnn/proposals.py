@@ -14,7 +14,7 @@ _NMS_IOU = 0.7
 
 
 def anchor_boxes(settings: FinetuneSettings) -> Tensor:
-    """(A, 4) in input pixels, by level, row, column and shape. Sizes and ratios are given in frame pixels."""
+    """All anchors (A, 4) in input pixels, by level, row, column and shape. The settings give frame pixels."""
     scale = torch.tensor([settings.input_width / FRAME_WIDTH, settings.input_height / FRAME_HEIGHT])
     levels = []
     for stride, sizes in zip(settings.strides, settings.anchor_sizes, strict=True):
@@ -27,6 +27,8 @@ def anchor_boxes(settings: FinetuneSettings) -> Tensor:
 
 
 class ProposalNetwork(nn.Module):
+    """The first stage: scores and refines every anchor, and proposes the best of them."""
+
     anchors: Tensor
     units: Tensor
 
@@ -52,6 +54,7 @@ class ProposalNetwork(nn.Module):
         return logits, deltas.unflatten(1, (-1, 4))
 
     def losses(self, logits: Tensor, deltas: Tensor, truth: Truth) -> dict[str, Tensor]:
+        """This stage's class loss and box loss, over a sample of the anchors."""
         count, ious = self._settings.anchor_samples, self._settings.anchor_iou
         samples = sample(self.anchors, None, truth, ious=ious, count=count, positives=count // 2, best_too=True)
         true = take(truth.boxes, samples.slot)
@@ -65,12 +68,13 @@ class ProposalNetwork(nn.Module):
 
     @torch.no_grad()
     def propose(self, logits: Tensor, deltas: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The best `count` boxes (N, R, 4) of each picture, and which of them are real and not just filling."""
+        """The best `count` boxes (N, R, 4) of each picture, and which of them are real and not padding."""
         best = logits.topk(min(self._settings.candidates, logits.shape[1]), dim=1).indices
         boxes = decode(take(deltas, best), self.anchors[0][best])
         boxes = clip(boxes, self._settings.input_width, self._settings.input_height)
         kept = unsuppressed(boxes, _NMS_IOU)
         # The kept boxes come first, in their order. A stable sort would do, but ONNX has none.
-        places = torch.arange(len(kept[0]), device=kept.device) + ~kept * len(kept[0])
-        order = places.topk(min(count, len(kept[0])), dim=1, largest=False).indices
+        total = len(kept[0])
+        places = torch.arange(total, device=kept.device) + ~kept * total
+        order = places.topk(min(count, total), dim=1, largest=False).indices
         return take(boxes, order), kept.gather(1, order)

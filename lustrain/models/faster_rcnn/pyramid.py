@@ -11,15 +11,19 @@ from lustrain.models.faster_rcnn.boxes import area, sides
 from lustrain.runs.stage_settings import FinetuneSettings
 
 POINTS = 2
-"""Sampled along each side of a bin."""
+"""How many points RoIAlign samples along each side of a bin."""
 
 
 def level_shape(settings: FinetuneSettings, stride: int) -> tuple[int, int]:
+    """The rows and columns of the feature map with this stride."""
     return math.ceil(settings.input_height / stride), math.ceil(settings.input_width / stride)
 
 
 class Pyramid(nn.Module):
-    """Maps the backbone's four outputs to one map for each of `strides`."""
+    """Turns the backbone's outputs into one feature map for each of `strides`.
+
+    torchvision's pyramid has an output for every input, where here a coarse level may only feed the finer ones.
+    """
 
     def __init__(self, channels: Sequence[int], settings: FinetuneSettings) -> None:
         super().__init__()
@@ -68,12 +72,12 @@ class Pooler(nn.Module):
         return level.long().clamp(0, len(self.levels) - 1)
 
     def table(self, features: list[Tensor]) -> Tensor:
-        """(N * pixels, C)."""
+        """Every pixel of every picture's levels as a row: (N * pixels, C)."""
         levels = [level.permute(0, 2, 3, 1).flatten(1, 2) for level in features[: len(self.levels)]]
         return torch.cat(levels, dim=1).flatten(0, 1).float()
 
     def forward(self, table: Tensor, boxes: Tensor, size: int) -> Tensor:
-        """(N * R, size, size, C), from `boxes` (N, R, 4) inside the picture."""
+        """The features (N * R, size, size, C) under `boxes` (N, R, 4), which lie inside the picture."""
         stride, rows, columns, start = self.levels[self.level_of(boxes)].unbind(-1)
         start = start + torch.arange(len(boxes), device=boxes.device)[:, None] * self._pixels
         corner, extent = boxes[..., :2] / stride[..., None], sides(boxes) / stride[..., None]

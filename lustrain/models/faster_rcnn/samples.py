@@ -18,22 +18,22 @@ class Truth(NamedTuple):
     is_crowd: Tensor
     """(N, G)."""
     seeds: Tensor
-    """(N,): all the chance that sampling uses."""
+    """(N,): the only source of randomness in sampling."""
 
 
 class Samples(NamedTuple):
-    """Each (N, S), positives first."""
+    """The candidates that a loss is taken over. Each field is (N, S), with the positives first."""
 
     chosen: Tensor
-    """Among the candidates."""
+    """Their indices among the candidates."""
     slot: Tensor
-    """Of the best matching line."""
+    """The slot in `Truth` of the line that each overlaps most."""
     positive: Tensor
     used: Tensor
     """False where there were too few candidates."""
 
     def mean(self, losses: Tensor) -> Tensor:
-        """Summed and divided by all of a picture's samples, then averaged over the pictures."""
+        """Average `losses` (N, S) over each picture's used samples, and then over the pictures."""
         return ((losses * self.used).sum(dim=1) / self.used.sum(dim=1).clamp(min=1)).mean()
 
     def class_loss(self, logits: Tensor) -> Tensor:
@@ -52,8 +52,9 @@ def sample(
     positives: int,
     best_too: bool,
 ) -> Samples:
-    """Up to `positives` of `candidates` (N or 1, R, 4) at `ious[1]` or more, then some below `ious[0]`, `count` in all.
+    """Draw `count` of each picture's `candidates` (N or 1, R, 4): up to `positives` positives, then negatives.
 
+    A positive has an IoU of `ious[1]` or more with some line, and a negative has less than `ious[0]` with every line.
     With `best_too`, each line's best candidates are positive however poorly they fit.
     """
     lines, others = truth.boxes[:, :, None], candidates[:, None]
@@ -75,7 +76,7 @@ def sample(
 
 
 def _uniform(seeds: Tensor, count: int) -> Tensor:
-    """(N, count) in (0, 1), from a hash: the same on any device, and with no generator to save or to record."""
+    """Uniform numbers (N, count) in (0, 1). A hash gives the same on any device, with no generator to save."""
     bits = seeds[:, None] + torch.arange(count, device=seeds.device)
     for _ in range(3):
         bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
