@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import secrets
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -39,7 +38,7 @@ class NetworkRecord:
     settings_sha256: str
     network_sha256: str
     precision: Precision
-    validation: Validation | None
+    validation: Validation | None = None
     """None where int8 was not tried."""
     format_version: int = _FORMAT_VERSION
 
@@ -57,9 +56,14 @@ class NetworkRecord:
         return record if found == wanted else None
 
     def write(self, folder: Path, graph: bytes) -> None:
-        """Two processes may do this at once with no lock: they write the same bytes, each file in one step."""
+        """Write the network and this record.
+
+        Two processes may do so at once with no lock, since they write the same bytes and each file in one step.
+        Nothing is flushed: `current` notices a file that a power cut has torn.
+        """
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for name, data in ((NETWORK, graph), (NETWORK_RECORD, f"{json.dumps(asdict(self), indent=2)}\n".encode())):
-            partial = folder / f".{name}.{os.getpid()}-{secrets.token_hex(4)}.partial"
+            partial = folder / f".{name}.{os.urandom(8).hex()}.partial"
             try:
                 partial.write_bytes(data)
                 partial.replace(folder / name)

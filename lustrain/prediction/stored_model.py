@@ -172,16 +172,15 @@ def _network_of(run: Path, weights_sha256: str, settings_sha256: str) -> tuple[P
     for folder in _network_folders(run, f"{weights_sha256[:16]}-{settings_sha256[:8]}"):
         if record := NetworkRecord.current(folder, weights_sha256, settings_sha256):
             return folder, record
-        with suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                from lustrain.prediction.conversion import load_module, trace
+        if folder == run and not os.access(run, os.W_OK):
+            continue
+        from lustrain.prediction.conversion import load_module, trace
 
-                graph = graph or trace(load_module(run))
-                sha256 = hashlib.sha256(graph).hexdigest()
-                record = NetworkRecord(weights_sha256, settings_sha256, sha256, Precision.FLOAT32, None)
-                record.write(folder, graph)
-                return folder, record
+        graph = graph or trace(load_module(run))
+        record = NetworkRecord(weights_sha256, settings_sha256, hashlib.sha256(graph).hexdigest(), Precision.FLOAT32)
+        with suppress(OSError):
+            record.write(folder, graph)
+            return folder, record
     raise LusError(f"Cannot write {NETWORK} into {run}, nor anywhere else.", "Free some disk space.")
 
 
