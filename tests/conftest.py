@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from dataclasses import dataclass
@@ -37,6 +38,8 @@ def lus(monkeypatch, capsys):
             run()
         return Result(stopped.value.code or 0, *capsys.readouterr())
 
+    for library in map(logging.getLogger, ("lusdata", "lustrain")):
+        monkeypatch.setattr(library, "handlers", [])  # The command's own would outlive the captured stream.
     monkeypatch.delenv("LUS_WORKSPACE", raising=False)
     return call
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -105,11 +106,13 @@ def open_workspace(
 
 def remember_workspace(folder: Path, workspace: Workspace) -> None:
     """For the next run. The path lies beside the folder and not in it, since it could name a person or a place."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):  # On Windows, no relative path leads to another drive.
         if workspace.root == own_workspace_of(folder):
             remove(_pointer(folder))
         else:
-            _pointer(folder).write_text(storable(str(workspace.root)), encoding="utf-8")
+            # Relative, so that a copy of both does not go on writing to the original.
+            relative = os.path.relpath(workspace.root.resolve(), folder.parent.resolve())
+            _pointer(folder).write_text(storable(relative), encoding="utf-8")
 
 
 def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, ClipIdentity]:
@@ -173,5 +176,5 @@ def _pointer(folder: Path) -> Path:
 def _earlier_workspace(folder: Path, named_by_version_1: str | None) -> Path | None:
     pointer = _pointer(folder)
     named = pointer.read_text(encoding="utf-8") if pointer.exists() else named_by_version_1
-    path = stored_path(named) if named else own_workspace_of(folder)
+    path = (folder.parent / stored_path(named)).resolve() if named else own_workspace_of(folder)
     return path if is_workspace(path) else None

@@ -73,7 +73,7 @@ def test_the_demo_ends_with_a_new_patients_score_and_can_be_run_again(follow):
     follow("lus demo\nlus demo --seed 2\ncd lus-demo")
     scores = pd.read_csv("new_patient/predictions/scores.csv")
     assert list(scores["visit_order"]) == [1, 2]
-    assert not scores["patient_id"].isin(lusdata.list_patients()["patient_id"]).any()
+    assert not scores["patient_id"].isin(pd.read_parquet("data_manifests/patients.parquet")["patient_id"]).any()
     assert [path.stem for path in Path("new_patient/predictions/charts").iterdir()] == [scores["patient_id"][0]]
 
 

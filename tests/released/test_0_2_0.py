@@ -1,0 +1,110 @@
+"""All that release 0.2.0 stored opens whole. `make_archive.py` says what the archive holds."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import lusdata
+import lustrain
+from lusdata.manifests.schemas import PRIVATE, PUBLIC
+from lusdata.workspace.workspace import Workspace
+from tests.released.make_archive import scan
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("0.2.0")
+    with tarfile.open(Path(__file__).with_name("0.2.0.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    # As on any other machine, the places where it was made are gone.
+    for naming in folder.glob("*/private/naming.json"):
+        stored = json.loads(naming.read_text())
+        naming.write_text(json.dumps(stored | {"workspace": stored["workspace"] and str(folder / "gone")}))
+    lustrain.load_detector(folder / "study/runs/finetune", device="cpu")  # It gets its ONNX network.
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(unpacked, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(unpacked, tmp_path / "copy"))
+
+
+@pytest.mark.parametrize(("name", "manifests"), [("study", PUBLIC + PRIVATE), ("share", PUBLIC)])
+def test_every_row_reads_and_the_audit_is_content(name, manifests):
+    for manifest in manifests:
+        if (path := Path(name, manifest.path)).exists():
+            stored = pd.read_parquet(path)
+            assert Workspace.open(name).read(manifest)[list(stored)].to_csv(float_format="%g") == stored.to_csv(
+                float_format="%g"
+            )
+    assert lusdata.audit_workspace(workspace=name).ok
+    status = lusdata.workspace_status(workspace=name)
+    assert (status.total.clips, status.total.b_lines, status.unsigned_clips) == (7, 7, 0)
+
+
+def test_the_workspace_keeps_its_history_patients_held_clip_and_forgotten_patient():
+    patients = lusdata.list_patients(workspace="study")
+    assert lusdata.diff_versions(1, workspace="study").forgettings
+    assert lusdata.look_up("H701", workspace="study")[0].patient_id in set(patients["patient_id"])
+    assert len(lusdata.held_clips(workspace="study")) == 1
+    report = lusdata.ingest("dicom", workspace="study")
+    assert (report.clips, report.files["skipped"]) == (0, 1)
+    assert lusdata.list_patients(workspace="study").equals(patients)
+    assert lusdata.release_clip("report", workspace="study", area=(0, 0, 100, 12)).clips == 1
+    kinds = {export.kind for export in lusdata.forget_patients(["H701"], workspace="study").affected.exports}
+    assert kinds == {"report", "share", "prediction"}
+
+
+def test_the_run_gives_the_figures_that_it_gave():
+    stored = json.loads(Path("study/runs/finetune/evaluation/metrics.json").read_text())
+    now = lustrain.evaluate(workspace="study", device="cpu").to_json()
+    assert stored.keys() <= now.keys()
+    for name in ("tp", "fp", "fn", "ap", "threshold", "weights_sha256", "data_sha256"):
+        assert now[name] == pytest.approx(stored[name])
+
+
+def test_the_run_gives_the_predictions_that_it_gave():
+    scan("visits/first", 1, 10, [100, 400])
+    lustrain.predict("visits", out="again", model="study/runs/finetune", device="cpu")
+    clips, found = (pd.read_parquet(f"predictions/{name}.parquet") for name in ("clips", "detections"))
+    (clip,) = clips.query("b_line_count == 2").itertuples()
+    assert pd.read_parquet("again/clips.parquet")["b_line_score"][0] == pytest.approx(clip.b_line_score, abs=1e-4)
+    boxes = found.loc[found["clip_id"] == clip.clip_id, "bbox"].explode().tolist()
+    assert pd.read_parquet("again/detections.parquet")["bbox"].explode().tolist() == pytest.approx(boxes, abs=0.05)
+
+
+def test_the_predictions_are_scored_as_they_were():
+    stored = Path("predictions/scores.csv").read_bytes()
+    assert lusdata.score_visits("predictions").table.read_bytes() == stored
+
+
+@pytest.mark.parametrize(
+    ("out", "workspace", "first_visit"), [("predictions", ".", 1), ("study-predictions", "study", 2)]
+)
+def test_predictions_are_added_to_and_hand_their_identities_to_a_workspace(out, workspace, first_visit):
+    """Their scans are gone, and still the new visit falls between the two of the same patient."""
+    clips, detections, pictures = (
+        pd.read_parquet(f"{out}/clips.parquet"),
+        f"{out}/detections.parquet",
+        f"{out}/pictures",
+    )
+    before, drawn = len(pd.read_parquet(detections)), set(Path(pictures).glob("*"))
+    scan("later/between", 1, 15, [])
+    result = lustrain.predict("later", out=out, model="study/runs/finetune", workspace=workspace, device="cpu")
+    (new,), now = result.clips, pd.read_parquet(f"{out}/clips.parquet")
+    kept = now[now["clip_id"] != new.clip_id].reset_index(drop=True)
+    assert kept.drop(columns="visit_order").to_csv() == clips.drop(columns="visit_order").to_csv()
+    visits = now[now["patient_id"] == new.patient_id].sort_values("visit_order")
+    assert visits[["visit_order", "b_line_count"]].to_numpy().tolist() == [
+        [first_visit + n, c] for n, c in enumerate([2, 0, 1])
+    ]
+    assert (len(pd.read_parquet(detections)), set(Path(pictures).glob("*"))) == (before, drawn)
+    assert sorted(pd.read_parquet(f"{out}/files.parquet")["status"]) == ["scored"] * 4 + ["skipped"]
+    assert not Path(out, "private").exists()
+    assert lusdata.look_up("H709", workspace=result.workspace)[0].patient_id in set(clips["patient_id"])
