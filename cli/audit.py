@@ -1,15 +1,15 @@
 """lus audit, lus signoff and lus share."""
 
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lusdata.advice import Command, Placeholder
 from lusdata.wording import count
 
-from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json, worded
 
 if TYPE_CHECKING:
     from lusdata.audit.findings import Audit, Finding
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _MAX_SHOWN = {"error": 10, "warning": 3}
+_WRITE_PAGE, _SHARE = Command.AUDIT(html="audit.html"), Command.SHARE(Placeholder("OUT"))
 
 
 @app.command()
@@ -39,13 +40,13 @@ def audit(
         if html:
             typer.echo(f"Wrote {html}.")
         if not result.ok:
-            next_step("put the errors right, then `lus audit` again.")
+            next_step("put the errors right, then {} again.", Command.AUDIT)
         elif result.pixels_reviewed:
-            next_step("`lus share OUT` for a collaborator's copy, or `lus status` for what else is to do.")
+            next_step("{} for a collaborator's copy, or {} for what else is to do.", _SHARE, Command.STATUS)
         elif html:
-            next_step(f"look at every clip on that page, then `lus signoff {shlex.quote(str(html))} --steward NAME`.")
+            next_step("look at every clip on that page, then {}.", Command.SIGNOFF(html, steward=Placeholder("NAME")))
         else:
-            next_step("`lus audit --html audit.html`, to review the pixels.")
+            next_step("{}, to review the pixels.", _WRITE_PAGE)
     raise typer.Exit(0 if result.ok else 1)
 
 
@@ -61,7 +62,10 @@ def signoff(
 
     result = sign_off(page, steward=steward, clip_ids=clip or (), workspace=workspace)
     typer.echo(f"Signed off {count(len(result.signed), 'clip')}; {len(result.unreviewed):,} unreviewed.")
-    next_step("`lus audit --html audit.html`, to review the rest." if result.unreviewed else "`lus share OUT`.")
+    if result.unreviewed:
+        next_step("{}, to review the rest.", _WRITE_PAGE)
+    else:
+        next_step("{}.", _SHARE)
 
 
 @app.command()
@@ -81,7 +85,7 @@ def share(
             print_json({"findings": [finding.as_dict() for finding in error.findings]})
         else:
             _print_findings(error.findings)
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {worded(error.message)}", err=True)
         raise typer.Exit(1) from error
     if json:
         print_json(vars(result) | {"audit": result.audit.as_dict()})
@@ -94,7 +98,7 @@ def share(
     for reason, clips in result.left_out.items():
         typer.echo(f"Left out {count(clips, 'clip')} ({reason}).")
     _print_verdict(result.audit)
-    next_step(f"read {out / 'DATASHEET.md'}, then send the folder.")
+    next_step("read {}, then send the folder.", out / "DATASHEET.md")
 
 
 def _print_verdict(result: "Audit") -> None:
@@ -112,4 +116,4 @@ def _print_findings(findings: Iterable["Finding"]) -> None:
             typer.echo(f"    {item if item.isprintable() else ascii(item)}")
         if finding.count > len(shown):
             typer.echo(f"    and {finding.count - len(shown):,} more")
-        typer.echo(f"  {pasteable(finding.advice)}")
+        typer.echo(f"  {worded(finding.advice)}")

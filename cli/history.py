@@ -1,24 +1,26 @@
 """lus status, lus log and lus diff."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lusdata.wording import count
+from lusdata.advice import Advice, Command, Option, Placeholder
+from lusdata.wording import count, text_table
 
-from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json, worded
 
 if TYPE_CHECKING:
     from lusdata.workspace.history import Version
-    from lusdata.workspace.status import Run, Size, Status
+    from lusdata.workspace.status import RunStatus, Size, Status
 
 app = typer.Typer()
 
 _MAX_RUNS = 6
+_SIZE_HEADINGS = ("Patients", "Clips", "Frames", "Labelled frames", "B-lines")
 _STATE = "A version number from `lus log`, or the folder of a workspace or shared copy."
 
 
@@ -29,7 +31,7 @@ def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> No
 
     result = workspace_status(workspace=workspace)
     if as_json:
-        print_json(asdict(result) | {"next_step": pasteable(result.next_step)})
+        print_json(asdict(result) | {"next_step": worded(result.advice)})
     else:
         _print_status(result)
 
@@ -49,10 +51,10 @@ def log(
     elif versions:
         for version in versions:
             typer.echo(f"{version.number:>4}  {_entry(version)}")
-        next_step("`lus diff A B` to see what changed between two of these versions.")
+        next_step("{} to see what changed between two of these versions.", Command.DIFF(*map(Placeholder, "AB")))
     else:
         typer.echo("This copy has no log of changes.")
-        next_step("`lus diff DIR` to compare it with another copy.")
+        next_step("{} to compare it with another copy.", Command.DIFF(Placeholder("DIR")))
 
 
 @app.command()
@@ -81,7 +83,8 @@ def diff(
         typer.echo(
             f"Version {number} forgot patients. They were erased from all earlier versions, so no diff shows them."
         )
-    next_step(f"{'--json for every row, or ' if result.manifests else ''}`lus log` for the versions.")
+    every_row = Advice("{} for every row, or ", Option("json")) if result.manifests else ""
+    next_step("{}{} for the versions.", every_row, Command.LOG)
 
 
 def _entry(version: "Version") -> str:
@@ -92,42 +95,45 @@ def _print_status(result: "Status") -> None:
     typer.echo(f"Workspace {result.workspace}{'' if result.has_private else ' (without private/)'}")
     if result.version:
         typer.echo(f"Version {result.version.number}, {_entry(result.version)}")
-    total = [("all", result.total)] if len(result.sources) > 1 else []
-    _print_sizes({"Source": [*result.sources.items(), *total], "Split": list(result.splits.items())})
+    if result.sources:
+        typer.echo(f"\n{_sizes_table(result)}")
     files = ", ".join(f"{number:,} {state}" for state, number in result.files.items() if number)
     typer.echo(f"\nFiles: {files or 'none'}")
     if result.rated_clips:
         typer.echo(f"Rated: {count(result.rated_clips, 'clip')}")
     _print_runs(result.runs)
+    held = Advice(": {}", Command.CLIPS_HELD) if result.has_private else ""
+    doubtful = Command.PATIENTS_LIST(doubtful=True)
     notes = (
         (result.leaks, "group", "of linked patients on two sides of the split, so training refuses it"),
-        (result.files["held"], "file", "held for a steward" + ": `lus clips held`" * result.has_private),
-        (result.files["failed"], "file", "failed: `lus audit` says why"),
-        (result.unknown_patients, "unknown patient", "kept out of every split: `lus patients list --doubtful`"),
-        (result.doubtful_patients, "patient", "with a doubtful identity: `lus patients list --doubtful`"),
+        (result.files["held"], "file", Advice("held for a steward{}", held)),
+        (result.files["failed"], "file", Advice("failed: {} says why", Command.AUDIT)),
+        (result.unknown_patients, "unknown patient", Advice("kept out of every split: {}", doubtful)),
+        (result.doubtful_patients, "patient", Advice("with a doubtful identity: {}", doubtful)),
         (result.unused_clips, "clip", "excluded or not B-mode, and left out of the table of splits"),
-        (result.unsigned_clips, "clip", "with unreviewed pixels: `lus audit --html audit.html`"),
+        (result.unsigned_clips, "clip", Advice("with unreviewed pixels: {}", Command.AUDIT(html="audit.html"))),
     )
     for number, noun, note in notes:
         if number:
-            typer.echo(pasteable(f"- {count(number, noun)} {note}"))
-    next_step(result.next_step)
+            typer.echo(worded(Advice("- {} {}", count(number, noun), note)))
+    next_step(result.advice)
 
 
-def _print_runs(runs: Sequence["Run"]) -> None:
-    own = [f"{run.name} ({run.state})" for run in runs if not run.comparison]
-    more = f" and {len(own) - _MAX_RUNS} more, which --json lists" if len(own) > _MAX_RUNS else ""
-    typer.echo(f"Runs: {', '.join(own[:_MAX_RUNS]) or 'none'}{more}")
+def _sizes_table(result: "Status") -> str:
+    """The sizes by source and by split, as one table so that their columns line up."""
+
+    def rows(sizes: Iterable[tuple[str, "Size"]]) -> list[list[str]]:
+        return [[name, *(f"{number:,}" for number in astuple(size))] for name, size in sizes]
+
+    total = [("all", result.total)] if len(result.sources) > 1 else []
+    splits = [[], ["Split", *_SIZE_HEADINGS], *rows(result.splits.items())] if result.splits else []
+    return text_table(["Source", *_SIZE_HEADINGS], rows([*result.sources.items(), *total]) + splits, "<>>>>>")
+
+
+def _print_runs(runs: Sequence["RunStatus"]) -> None:
+    listed = [f"{run.name} ({run.state})" for run in runs if not run.comparison]
+    more = f" and {len(listed) - _MAX_RUNS} more, which --json lists" if len(listed) > _MAX_RUNS else ""
+    typer.echo(f"Runs: {', '.join(listed[:_MAX_RUNS]) or 'none'}{more}")
     for name, number in Counter(run.comparison for run in runs if run.comparison).items():
         unfinished = sum(run.comparison == name and run.state == "unfinished" for run in runs)
         typer.echo(f"Comparison {name}: {count(number, 'run')}{f', {unfinished} unfinished' if unfinished else ''}")
-
-
-def _print_sizes(tables: dict[str, list[tuple[str, "Size"]]]) -> None:
-    width = max([8, *(len(name) for sizes in tables.values() for name, _ in sizes)])
-    row = ("{:<" + str(width) + "}{:>10}{:>9}{:>11}{:>17}{:>9}").format
-    for heading, sizes in tables.items():
-        if sizes:
-            typer.echo("\n" + row(heading, "Patients", "Clips", "Frames", "Labelled frames", "B-lines"))
-        for name, size in sizes:
-            typer.echo(row(name, *(f"{number:,}" for number in astuple(size))))

@@ -1,1 +1,1 @@
-"""Can this workspace be trusted and shared? The checks, and the page that shows them."""
+"""The checks of whether a workspace can be trusted and shared, and the page that shows their findings."""

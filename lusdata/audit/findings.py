@@ -1,11 +1,13 @@
-"""What an audit reports."""
+"""What an audit reports: its findings, what it could not check, and its verdict."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from enum import StrEnum
+from enum import StrEnum, auto
+from functools import partial
 
 from lusdata.advice import Advice
 from lusdata.display import Displayed
+from lusdata.wording import count
 
 MAX_ITEMS = 100
 
@@ -22,33 +24,36 @@ TOPICS = {
     "licences": "Licences",
     "runs": "Runs and history",
 }
+"""Each topic's title on the page, in the order in which findings are listed."""
 
 
 class Level(StrEnum):
-    ERROR = "error"
-    WARNING = "warning"
+    ERROR = auto()
+    WARNING = auto()
 
 
 @dataclass(frozen=True)
 class Finding:
+    """Everything that failed one check."""
+
     check: str
     """A stable name, such as `frame_missing`."""
     level: Level
     message: str
-    advice: str
-    """What to do."""
+    advice: Advice
     count: int
     items: tuple[str, ...]
     """The first `MAX_ITEMS` of what was found, with identifiers withheld."""
     stays_behind: bool
-    """It is about something that `lus share` does not copy."""
+    """Whether it is about something that `lus share` does not copy."""
     topic: str = ""
     """A key of `TOPICS`."""
     private_items: tuple[str, ...] = field(default=(), repr=False)
-    """`items` with nothing withheld, so that a file can be found. For the terminal alone."""
+    """`items` with nothing withheld, so that a file can be found. Only the terminal shows them."""
 
     def as_dict(self) -> dict[str, object]:
-        return {name: value for name, value in asdict(self).items() if name != "private_items"}
+        public = {name: value for name, value in vars(self).items() if name != "private_items"}
+        return public | {"advice": self.advice.for_shell()}
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,10 @@ class NotChecked:
 @dataclass(frozen=True)
 class Audit(Displayed):
     findings: tuple[Finding, ...]
-    """Errors first."""
+    """Errors come first."""
     not_checked: tuple[NotChecked, ...]
     pixels_reviewed: bool
-    """A steward has signed every clip's present frames."""
+    """Whether a steward has signed off every clip's present frames."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -79,10 +84,8 @@ class Audit(Displayed):
 
     @property
     def verdict(self) -> str:
-        errors, warnings = (
-            f"{len(found) or 'no'} {level}{'' if len(found) == 1 else 's'}"
-            for level, found in zip(Level, (self.errors, self.warnings), strict=True)
-        )
+        errors = count(len(self.errors), "error") if self.errors else "no errors"
+        warnings = count(len(self.warnings), "warning") if self.warnings else "no warnings"
         pixels = "A steward has signed off the pixels." if self.pixels_reviewed else "Pixels are unreviewed."
         return f"{'Sound' if self.ok else 'Not sound'}: {errors}, {warnings}. {pixels}"
 
@@ -95,24 +98,19 @@ class Audit(Displayed):
         return {"ok": self.ok, "verdict": self.verdict} | asdict(self) | {"findings": findings}
 
 
-def errors(
-    check: str, items: Iterable[object], message: str, advice: str | Advice, *, stays_behind: bool = False
+def _report(
+    level: Level, check: str, items: Iterable[object], message: str, advice: str | Advice, *, stays_behind: bool = False
 ) -> list[Finding]:
-    """One finding about `items`, or none if there are none. Text from the workspace goes in `items` alone."""
-    return _findings(Level.ERROR, check, items, message, advice, stays_behind)
+    """One finding about `items`, or none if there are none.
 
-
-def warnings(
-    check: str, items: Iterable[object], message: str, advice: str | Advice, *, stays_behind: bool = False
-) -> list[Finding]:
-    """As `errors`."""
-    return _findings(Level.WARNING, check, items, message, advice, stays_behind)
-
-
-def _findings(
-    level: Level, check: str, items: Iterable[object], message: str, advice: str | Advice, stays_behind: bool
-) -> list[Finding]:
-    found, advice = list(items), Advice.joined([advice]).for_shell()
+    Text that comes from the workspace must go in `items`, since only they have their identifiers withheld.
+    """
+    found = list(items)
     # A file's name need not be valid Unicode.
     first = tuple(str(item).encode(errors="replace").decode() for item in found[:MAX_ITEMS])
+    advice = Advice(advice) if isinstance(advice, str) else advice
     return [Finding(check, level, message, advice, len(found), first, stays_behind)] if found else []
+
+
+errors = partial(_report, Level.ERROR)
+warnings = partial(_report, Level.WARNING)

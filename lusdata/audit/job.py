@@ -1,12 +1,13 @@
-"""The whole of `lus audit`."""
+"""Running every check on a workspace, and gathering their findings into one audit."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from lusdata.audit import cohort, content, exposure, frames, identities, labels, leaks, runs
+from lusdata.audit import exposure, frames, labels, patients, runs, steward
 from lusdata.audit.findings import TOPICS, Audit, Finding, Level, NotChecked
 from lusdata.audit.identifiers import Identifiers
 from lusdata.audit.manifests import Snapshot, UnusableManifestError, check_references, take_snapshot
@@ -15,10 +16,18 @@ from lusdata.curation.duplicates import find_duplicates
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, LINKS, ORIGINS, SUBJECTS
+from lusdata.workspace.cohort import for_shared_copy
 from lusdata.workspace.workspace import Workspace
 
-# What pandas and numpy raise on values that have the right type and no meaning.
-_SENSELESS = (LusError, ValueError, TypeError, LookupError)
+
+class Inspection(NamedTuple):
+    """An audit, with what was read to make it, so that a page or a share need not read it again."""
+
+    audit: Audit
+    snapshot: Snapshot
+    files: frames.FrameFiles
+    duplicates: pd.DataFrame
+    identifiers: Identifiers
 
 
 def audit_workspace(*, workspace: StrPath = ".", html: StrPath | None = None) -> Audit:
@@ -28,94 +37,78 @@ def audit_workspace(*, workspace: StrPath = ".", html: StrPath | None = None) ->
 
     Args:
         html: Also write the audit to this file, as one self-contained page with a picture of every clip.
+
+    >>> audit = lusdata.audit_workspace(workspace="study")
+    >>> audit.ok, audit.pixels_reviewed
+    (True, False)
     """
     opened = Workspace.open(workspace)
     if html is not None:
         check_page_path(Path(html), opened)
     inspection = inspect(opened)
     if html is not None:
-        write_page(
-            Path(html),
-            inspection.audit,
-            inspection.snapshot,
-            inspection.files,
-            inspection.duplicates,
-            inspection.identifiers,
-        )
+        write_page(Path(html), *inspection)
     return inspection.audit
 
 
-@dataclass(frozen=True)
-class Inspection:
-    """An audit, and what it read."""
-
-    audit: Audit
-    snapshot: Snapshot
-    files: frames.FrameFiles
-    duplicates: pd.DataFrame
-    identifiers: Identifiers
-
-
 def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, also: Sequence[str] = ()) -> Inspection:
-    """A copy is searched for its original's `identifiers`; `also` names more of its files to search."""
-    snapshot, findings = take_snapshot(workspace)
-    findings = [replace(finding, topic="manifests") for finding in findings]
+    """Run every check.
+
+    Args:
+        identifiers: What to search for, in a copy that has no private/ to say so.
+        also: More files to search, relative to the workspace.
+    """
+    snapshot, schema_findings = take_snapshot(workspace)
     not_checked = [] if identifiers else _unknown_identifiers(snapshot)
     identifiers = identifiers or Identifiers(snapshot)
-
-    def run(topic: str, check: Iterable[Finding]) -> None:
-        try:
-            for finding in check:
-                findings.append(replace(finding, topic=topic))
-        except UnusableManifestError as error:
-            not_checked.append(NotChecked(topic, f"{error}."))
-        except _SENSELESS:
-            # A manifest that is already known to be wrong explains this; anything else is a fault of ours.
-            if all(finding.level is not Level.ERROR for finding in findings):
-                raise
-            not_checked.append(NotChecked(topic, "The errors found elsewhere stopped this check."))
-
     files = frames.read_frame_files(snapshot)
     duplicates = LINKS.rows()
     try:
         duplicates = find_duplicates(snapshot)
     except UnusableManifestError as error:
         not_checked.append(NotChecked("leaks", f"No search for duplicates: {error}."))
-    run("manifests", check_references(snapshot))
-    run("frames", frames.check_frame_files(snapshot, files))
-    run("content", content.check_content(snapshot))
-    run("leaks", leaks.check_leaks(snapshot, duplicates))
-    run("leaks", leaks.check_splits_filled(snapshot))
-    run("identities", identities.check_identities(snapshot))
-    run("labels", labels.check_labels(snapshot))
-    run("inputs", cohort.check_inputs(snapshot))
-    run("licences", cohort.check_licences(snapshot))
-    run("identifiers", exposure.check_exposure(snapshot, files, identifiers, also))
-    run("identifiers", exposure.check_safeguards(snapshot))
-    run("pixels", cohort.check_signoffs(snapshot, files))
-    run("runs", runs.check_history(snapshot))
-    run("runs", runs.check_runs(snapshot))
+
+    # Each check is a generator, so it runs, and may fail, only in the loop below.
+    checks = (
+        ("manifests", iter(schema_findings)),
+        ("manifests", check_references(snapshot)),
+        ("frames", frames.check_frame_files(snapshot, files)),
+        ("content", frames.check_content(snapshot)),
+        ("leaks", patients.check_leaks(snapshot, duplicates)),
+        ("leaks", patients.check_splits_filled(snapshot)),
+        ("identities", patients.check_identities(snapshot)),
+        ("labels", labels.check_labels(snapshot)),
+        ("inputs", steward.check_inputs(snapshot)),
+        ("licences", steward.check_licences(snapshot)),
+        ("identifiers", exposure.check_exposure(snapshot, files, identifiers, also)),
+        ("identifiers", exposure.check_safeguards(snapshot)),
+        ("pixels", steward.check_signoffs(snapshot, files)),
+        ("runs", runs.check_history(snapshot)),
+        ("runs", runs.check_runs(snapshot)),
+    )
+    findings: list[Finding] = []
+    for topic, check in checks:
+        try:
+            for found in check:
+                advice = found.advice if workspace.has_private else for_shared_copy(found.advice)
+                items = tuple(map(identifiers.withhold, found.items))
+                findings.append(replace(found, topic=topic, advice=advice, items=items, private_items=found.items))
+        except UnusableManifestError as error:
+            not_checked.append(NotChecked(topic, f"{error}."))
+        except (LusError, ValueError, TypeError, LookupError):
+            # pandas and numpy raise these on meaningless values. Unless an error was found already, it is our fault.
+            if all(finding.level is not Level.ERROR for finding in findings):
+                raise
+            not_checked.append(NotChecked(topic, "The errors found elsewhere stopped this check."))
 
     findings.sort(key=lambda finding: (finding.level is not Level.ERROR, list(TOPICS).index(finding.topic)))
-    audit = Audit(
-        tuple(
-            replace(
-                one,
-                advice=workspace.advice(one.advice),
-                items=tuple(map(identifiers.withhold, one.items)),
-                private_items=one.items,
-            )
-            for one in findings
-        ),
-        tuple(dict.fromkeys(not_checked)),
-        pixels_reviewed=bool(files.verified_clips)
-        and CLIPS in snapshot.tables
-        and not cohort.unreviewed(snapshot, files),
-    )
+    reviewed = bool(files.verified_clips) and CLIPS in snapshot.tables and not steward.unreviewed(snapshot, files)
+    audit = Audit(tuple(findings), tuple(dict.fromkeys(not_checked)), reviewed)
     return Inspection(audit, snapshot, files, duplicates, identifiers)
 
 
 def _unknown_identifiers(snapshot: Snapshot) -> list[NotChecked]:
+    """Why the search for identifiers cannot be complete, if it cannot."""
     if not snapshot.has_private:
         return [
             NotChecked("identifiers", "Without private/, the names, ids, dates and paths to search for are unknown."),

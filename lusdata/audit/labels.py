@@ -1,10 +1,11 @@
-"""Checks of the labels' geometry."""
+"""Checks that each label is a possible shape, on a frame that its labeller finished."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lusdata.advice import Advice, Command
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.audit.manifests import Snapshot
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
@@ -24,7 +25,7 @@ def check_labels(snapshot: Snapshot) -> Iterator[Finding]:
             if (fault := shape_fault(box, area, polygons) or _id_fault(number, category))
         ),
         "Labels that cannot be right",
-        "Correct them in your labelling tool, then run `lus labels import` again.",
+        Advice("Correct them in your labelling tool, then run {} again.", Command.LABELS_IMPORT),
     )
     reviews = snapshot.read(REVIEWS)
     reviewed = set(zip(reviews["frame_id"], reviews["labeller"], strict=True))
@@ -33,11 +34,12 @@ def check_labels(snapshot: Snapshot) -> Iterator[Finding]:
         "label_unreviewed",
         sorted({f"frame {frame_id}" for frame_id, labeller in drawn if (frame_id, labeller) not in reviewed}),
         "Frames with shapes but no review by their labeller, which training passes over",
-        "Run `lus labels import` on those labels again.",
+        Advice("Run {} on those labels again.", Command.LABELS_IMPORT),
     )
 
 
 def shape_fault(box_xywh: NDArray[np.float64], area: float, polygons: NDArray[np.object_]) -> str | None:
+    """Why this cannot be a B-line on a frame, or None if it can."""
     box = np.asarray(box_xywh, np.float64)
     if box.shape != (4,) or not np.isfinite(box).all():
         return "the box is not four numbers"

@@ -1,4 +1,4 @@
-"""Checks of the manifests against their definitions, and a view of those that can be used."""
+"""Checks of the manifests against their schemas, and the snapshot of them that every other check reads."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.errors import LusError
 from lusdata.manifests.frames import frame_id_of
-from lusdata.manifests.schemas import CLIPS, FILES, FRAMES, PRIVATE, PUBLIC
+from lusdata.manifests.schemas import CLIPS, FILES, FRAMES, PRIVATE, PUBLIC, FileStatus
 from lusdata.manifests.table import Column, Manifest, stored_version
 from lusdata.workspace.workspace import Workspace
 
@@ -29,10 +29,10 @@ class UnusableManifestError(LusError):
 
 @dataclass(frozen=True)
 class Snapshot(Workspace):
-    """A workspace whose manifests were each read once. Reading a damaged one raises `UnusableManifestError`."""
+    """A workspace whose manifests are held in memory. Reading a damaged one raises `UnusableManifestError`."""
 
     tables: dict[Manifest, pd.DataFrame]
-    """Every row as stored, where `read` gives one row for each key."""
+    """The usable manifests, with every stored row. `read` drops rows that repeat a key."""
 
     def read(self, manifest: Manifest, columns: Sequence[str] | None = None) -> pd.DataFrame:
         if manifest not in self.tables:
@@ -40,6 +40,7 @@ class Snapshot(Workspace):
         return self._unique[manifest][list(columns)] if columns else self._unique[manifest].copy(deep=False)
 
     def read_or_empty(self, manifest: Manifest) -> pd.DataFrame:
+        """As `read`, for work that can go on without a damaged manifest."""
         return self.read(manifest) if manifest in self.tables else manifest.rows()
 
     @cached_property
@@ -48,7 +49,7 @@ class Snapshot(Workspace):
 
 
 def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
-    """Read every manifest, with what is wrong with each by itself."""
+    """Read every manifest, and check each one's columns, types, keys and closed sets of values."""
     tables, findings = {}, []
     for manifest in (*PUBLIC, *PRIVATE):
         path = workspace.root / manifest.path
@@ -56,7 +57,7 @@ def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
             tables[manifest] = manifest.rows()
             continue
         try:
-            faults, extra = _compare(manifest, path)
+            faults, extra = _compare_with_schema(manifest, path)
             if not faults:
                 tables[manifest] = workspace.read(manifest)
         except FileNotFoundError:
@@ -77,17 +78,17 @@ def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
     return Snapshot(workspace.root, tables), findings
 
 
-def _compare(manifest: Manifest, path: Path) -> tuple[list[str], list[str]]:
-    """What makes the file unusable, and the columns that it should not have."""
+def _compare_with_schema(manifest: Manifest, path: Path) -> tuple[list[str], list[str]]:
+    """The faults that make the file unusable, and the names of columns that it should not have."""
     with path.open("rb") as stream, pq.ParquetFile(stream) as file:
         table = manifest.upgraded(file.read())
     if stored_version(table.schema) > manifest.version:
         return ["it is from a newer lus: upgrade lus to read it"], []
-    faults = [f"{column.name} {fault}" for column in manifest.columns if (fault := _fault(column, table))]
+    faults = [f"{column.name} {fault}" for column in manifest.columns if (fault := _column_fault(column, table))]
     return faults, [name for name in table.column_names if name not in manifest.schema.names]
 
 
-def _fault(column: Column, table: pa.Table) -> str | None:
+def _column_fault(column: Column, table: pa.Table) -> str | None:
     if table.column_names.count(column.name) != 1:
         return "is missing"
     values = table[column.name]
@@ -114,9 +115,9 @@ def _family(data_type: pa.DataType) -> str:
 
 def _check_values(manifest: Manifest, rows: pd.DataFrame) -> Iterator[Finding]:
     key = list(manifest.key)
-    repeated = rows.loc[rows.duplicated(key), key].drop_duplicates().to_numpy()
-    keys = (" ".join(map(str, values)) for values in repeated)
-    yield from errors("key", keys, f"Values of {' and '.join(key)} with several rows in {manifest.path}", RESTORE)
+    if (repeated := rows.duplicated(key)).any():
+        keys = (" ".join(map(str, values)) for values in rows.loc[repeated, key].drop_duplicates().to_numpy())
+        yield from errors("key", keys, f"Values of {' and '.join(key)} with several rows in {manifest.path}", RESTORE)
     for column in manifest.columns:
         if column.values:
             strange = sorted(set(rows[column.name].dropna()) - set(column.values))
@@ -125,6 +126,7 @@ def _check_values(manifest: Manifest, rows: pd.DataFrame) -> Iterator[Finding]:
 
 
 def check_references(snapshot: Snapshot) -> Iterator[Finding]:
+    """Find rows that refer to a row which is not there, and frames whose id does not follow from their place."""
     by_name = {manifest.name: rows for manifest, rows in snapshot.tables.items()}
     for manifest, rows in snapshot.tables.items():
         for column in manifest.columns:
@@ -134,7 +136,7 @@ def check_references(snapshot: Snapshot) -> Iterator[Finding]:
                 message = f"Values of {manifest.name}.{column.name} that are not in {column.refers_to}"
                 yield from errors("reference", dangling, message, RESTORE, stays_behind=manifest.private)
     clips, files = snapshot.read(CLIPS), snapshot.read(FILES)
-    lost = files[(files["status"] == "ingested") & ~files["source_sha256"].isin(clips["source_sha256"])]
+    lost = files[(files["status"] == FileStatus.INGESTED) & ~files["source_sha256"].isin(clips["source_sha256"])]
     yield from errors("reference", lost["file_id"], "Ingested files that have no clip", RESTORE)
     frames = snapshot.read(FRAMES, ["frame_id", "clip_id", "frame_index"]).to_numpy()
     wrong = (

@@ -1,9 +1,8 @@
 """Pictures of clips as JPEG, at the frames' own size so that any text that survived can be read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -21,18 +20,21 @@ _JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 70, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 
 
 def clip_pictures(snapshot: Snapshot, files: FrameFiles, clips: pd.DataFrame) -> dict[str, bytes]:
-    """The maximum over each clip's frames as they are on the disk; nothing if none can be read."""
+    """The maximum over each clip's frames, by clip id. Excluded clips and those with no readable frame have none."""
     hashes = dict(clips.loc[~clips["excluded"], ["clip_id", "frames_sha256"]].to_numpy().tolist())
     frames = snapshot.read_or_empty(FRAMES)
     rows, paths = frames.groupby("clip_id").indices, frames["path"].to_numpy()
 
     def picture(clip_id: str) -> bytes | None:
+        # A stored maximum stands for the frames only while they are unchanged.
         if clip_id in files.verified_clips:
             with suppress(LusError):
                 return _jpeg(read_frame(snapshot.root / maximum_path(hashes[clip_id])))
             with suppress(LusError):
-                return _whole_jpeg(snapshot.root / shared_maximum_path(clip_id, hashes[clip_id]))
-        return picture_of(snapshot, files.plain, paths[rows.get(clip_id, [])].tolist())
+                shared = snapshot.root / shared_maximum_path(clip_id, hashes[clip_id])
+                read_frame(shared)  # Raises unless the file decodes whole.
+                return shared.read_bytes()
+        return picture_of(snapshot, files, paths[rows.get(clip_id, [])].tolist())
 
     pictures = {}
     with ThreadPoolExecutor(THREADS) as pool, progress("Drawing clips", len(hashes)) as advance:
@@ -43,10 +45,10 @@ def clip_pictures(snapshot: Snapshot, files: FrameFiles, clips: pd.DataFrame) ->
     return pictures
 
 
-def picture_of(snapshot: Snapshot, plain: Mapping[str, bool], paths: Sequence[str]) -> bytes | None:
+def picture_of(snapshot: Snapshot, files: FrameFiles, paths: Sequence[str]) -> bytes | None:
     """The maximum over those of these frames that can be read."""
     maximum = None
-    for path in filter(plain.get, paths):
+    for path in filter(files.is_regular.get, paths):
         with suppress(LusError):
             frame = read_frame(snapshot.root / path)
             maximum = frame if maximum is None else np.maximum(maximum, frame, out=maximum)
@@ -55,9 +57,3 @@ def picture_of(snapshot: Snapshot, plain: Mapping[str, bool], paths: Sequence[st
 
 def _jpeg(picture: Grey) -> bytes:
     return cv2.imencode(".jpg", picture, _JPEG_OPTIONS)[1].tobytes()
-
-
-def _whole_jpeg(path: Path) -> bytes:
-    """Raises `LusError` unless it decodes to a frame's size."""
-    read_frame(path)
-    return path.read_bytes()

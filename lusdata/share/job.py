@@ -1,45 +1,41 @@
-"""The whole of `lus share`."""
+"""Making a share: choosing the clips that may leave, copying them with their rows, and auditing the copy."""
 
-import json
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
+from lusdata.advice import Command, Option
 from lusdata.audit.findings import Audit, Finding
 from lusdata.audit.frames import THREADS
 from lusdata.audit.job import Inspection, inspect
 from lusdata.audit.pictures import clip_pictures
-from lusdata.disk import StrPath, remove
+from lusdata.curation.duplicates.dismissals import pruned_dismissals
+from lusdata.disk import UNFINISHED, StrPath, staged_folder
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.manifests.frames import SHARED_MAXIMA, shared_maximum_path
-from lusdata.manifests.schemas import CLIPS, FRAMES, PATIENTS
+from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, FRAMES, LINKS, PATIENTS, PUBLIC, FileStatus
 from lusdata.manifests.table import Manifest
-from lusdata.share.croissant import CROISSANT, croissant
-from lusdata.share.datasheet import DATASHEET, datasheet
-from lusdata.share.selection import select_rows
+from lusdata.share.documents import CROISSANT, DATASHEET, croissant, datasheet
+from lusdata.workspace.cohort import bridging_links
 from lusdata.workspace.exports import record_export
 from lusdata.workspace.journal import FOLDERS
 from lusdata.workspace.licences import clips_by_terms
 from lusdata.workspace.workspace import Workspace
 
-_STAGING = ".lus-share-unfinished"
-# The manifests come last, since they are what makes a folder a workspace.
-_CONTENTS = ("frames", SHARED_MAXIMA, DATASHEET, CROISSANT, "data_manifests")
-
 
 class AuditFailedError(LusError):
-    """Nothing was shared, because of `findings`."""
+    """Nothing was shared, because the audit of the workspace or of its copy found the errors in `findings`."""
 
     def __init__(self, what: str, findings: tuple[Finding, ...]) -> None:
         checks = ", ".join(dict.fromkeys(finding.check for finding in findings))
-        super().__init__(f"Nothing was shared: the audit of the {what} found errors ({checks}). Put them right first.")
+        problem = f"Nothing was shared: the audit of the {what} found errors ({checks})."
+        super().__init__(problem, "Put them right first.")
         self.findings = findings
 
 
@@ -54,100 +50,108 @@ class Share:
     left_out: dict[str, int]
     """The number of clips that stay behind for each reason."""
     audit: Audit
-    """Of the copy, which was also searched for the original's identifiers."""
+    """The audit of the copy, which was also searched for the original's identifiers."""
 
 
 def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung ultrasound frames") -> Share:
     """Copy the public manifests and their frames to the new or empty folder `out`, with a data sheet and metadata.
 
-    Excluded clips, and clips whose licence forbids it, stay behind with all their rows. `name` is the title in the
-    data sheet and metadata.
+    Excluded clips, and clips whose licence forbids it, stay behind with all their rows. So does every trace of clips
+    that were only predicted. `name` is the title in the data sheet and metadata.
 
     Raises:
         AuditFailedError: The workspace or the copy has an error in what would be shared. No copy is left.
+
+    >>> share = lusdata.share_workspace("for-collaborator", workspace="study")
+    >>> share.audit.ok, (share.path / "private").exists()
+    (True, False)
     """
     opened, target = Workspace.open(workspace), Path(out).absolute()
     _check_target(target, opened)
     if not name.strip():
-        raise LusError("The data set's name is empty. Give one, or leave --name out.")
+        raise LusError("The data set's name is empty.", "Give one, or leave {} out.", Option("name"))
     source = inspect(opened)
     if blocking := tuple(finding for finding in source.audit.errors if not finding.stays_behind):
         raise AuditFailedError("workspace", blocking)
-    if found := source.identifiers.find(name, typed=True):
-        raise LusError(f"The data set's name holds {min(one.kind for one in found)}. Give another with --name.")
+    if kinds := {identifier.kind for identifier in source.identifiers.find(name, free_text=True)}:
+        raise LusError(f"The data set's name holds {min(kinds)}.", "Give another with {}.", Option("name"))
     source.snapshot.require_clips()
-    clips = source.snapshot.read(CLIPS)
-    groups = clips_by_terms(clips)
-    left_out = Counter({"excluded by a steward": int(clips["excluded"].sum())})
-    for terms, clip_ids in groups.items():
-        if terms.refusal:
-            left_out[f"{terms.name}: {terms.refusal}"] += len(clip_ids)
-    left_out = +left_out
-    shared = [clip_id for terms, clip_ids in groups.items() if not terms.refusal for clip_id in clip_ids]
-    if not shared:
-        raise LusError(f"No clip may be shared ({'; '.join(left_out)}). `lus audit` lists the licences.")
-
-    tables = select_rows(source.snapshot, shared)
-    with _staged(target) as staging:
-        _copy_frames(opened.root, staging, tables[FRAMES])
-        _write_maxima(source, staging, tables[CLIPS])
-        _write_manifests(staging, tables, name, left_out)
-        audit = inspect(Workspace(staging), identifiers=source.identifiers, also=(DATASHEET, CROISSANT)).audit
-        if not audit.ok:
-            raise AuditFailedError("copy", audit.errors)
+    shared, licences, left_out = _choose_clips(source.snapshot.read(CLIPS))
+    tables = _select_rows(source.snapshot, shared)
+    try:
+        # The manifests come last, since they are what makes a folder a workspace.
+        with staged_folder(target, last="data_manifests") as staging:
+            _copy_pictures(source, staging, tables)
+            _write_manifests(staging, tables, name, left_out)
+            audit = inspect(Workspace(staging), identifiers=source.identifiers, also=(DATASHEET, CROISSANT)).audit
+            if not audit.ok:
+                raise AuditFailedError("copy", audit.errors)
+    except OSError as error:
+        problem = f"Cannot make the copy in {target}: {error.strerror}."
+        raise LusError(problem, "Name a writable folder with enough room.") from error
     record_export(opened, kind="share", path=target, clip_ids=shared)
     audit = replace(audit, not_checked=source.audit.not_checked)
-    licences = {terms.name: len(clip_ids) for terms, clip_ids in groups.items() if not terms.refusal}
-    return Share(target, len(tables[PATIENTS]), len(shared), len(tables[FRAMES]), licences, dict(left_out), audit)
+    return Share(target, len(tables[PATIENTS]), len(shared), len(tables[FRAMES]), licences, left_out, audit)
 
 
 def _check_target(target: Path, workspace: Workspace) -> None:
     for folder in FOLDERS:
         if target.resolve().is_relative_to((workspace.root / folder).resolve()):
-            raise LusError(f"{target} is inside the workspace's {folder}/. Name a folder elsewhere.")
-    if target.exists() and (not target.is_dir() or any(path.name != _STAGING for path in target.iterdir())):
-        raise LusError(f"{target} is there already, and is not an empty folder. Name a new one.")
+            raise LusError(f"{target} is inside the workspace's {folder}/.", "Name a folder elsewhere.")
+    if target.exists() and (not target.is_dir() or any(path.name != UNFINISHED for path in target.iterdir())):
+        raise LusError(f"{target} is there already, and is not an empty folder.", "Name a new one.")
 
 
-@contextmanager
-def _staged(target: Path) -> Iterator[Path]:
-    """A hidden folder inside `target`, which may be the top of another disk. Its contents move up if all goes well."""
-    staging, existed = target / _STAGING, target.exists()
-    try:
-        remove(staging)
-        staging.mkdir(parents=True)
-        try:
-            yield staging
-            for name in _CONTENTS:
-                (staging / name).rename(target / name)
-            staging.rmdir()
-        except BaseException:
-            for name in (*_CONTENTS, _STAGING):
-                remove(target / name)
-            if not existed:
-                target.rmdir()
-            raise
-    except OSError as error:
-        raise LusError(
-            f"Cannot make the copy in {target}: {error.strerror}. Name a writable folder with enough room."
-        ) from error
+def _choose_clips(clips: pd.DataFrame) -> tuple[set[str], dict[str, int], dict[str, int]]:
+    """The ids of the clips that may be shared, their number by licence, and the number left out by reason."""
+    shared, licences = set[str](), dict[str, int]()
+    left_out = +Counter({"excluded by a steward": int(clips["excluded"].sum())})
+    for terms, clip_ids in clips_by_terms(clips).items():
+        if terms.refusal:
+            left_out[f"{terms.name}: {terms.refusal}"] += len(clip_ids)
+        else:
+            shared.update(clip_ids)
+            licences[terms.name] = len(clip_ids)
+    if not shared:
+        raise LusError(f"No clip may be shared ({'; '.join(left_out)}).", "{} lists the licences.", Command.AUDIT)
+    return shared, licences, dict(left_out)
 
 
-def _copy_frames(root: Path, staging: Path, frames: pd.DataFrame) -> None:
+def _select_rows(workspace: Workspace, clip_ids: Collection[str]) -> dict[Manifest, pd.DataFrame]:
+    """These clips, their files and patients, and every row that refers to nothing else."""
+    tables = {manifest: workspace.read(manifest) for manifest in PUBLIC}
+    all_links, files, patients = tables[LINKS], tables[FILES], tables[PATIENTS]
+    clips = tables[CLIPS] = tables[CLIPS][tables[CLIPS]["clip_id"].isin(clip_ids)]
+    files = files[files["status"] == FileStatus.INGESTED]
+    tables[FILES] = files[files["source_sha256"].isin(clips["source_sha256"])]
+    tables[PATIENTS] = patients[patients["patient_id"].isin(clips["patient_id"])]
+    by_name = {manifest.name: manifest for manifest in PUBLIC}
+    # One pass is enough, since each manifest comes after those that it refers to.
+    for manifest in PUBLIC:
+        for column in manifest.columns:
+            if column.refers_to:
+                target, _, name = column.refers_to.partition(".")
+                values = tables[manifest][column.name]
+                tables[manifest] = tables[manifest][values.isna() | values.isin(tables[by_name[target]][name])]
+    tables[LINKS] = pd.concat([tables[LINKS], bridging_links(all_links, tables[LINKS], tables[PATIENTS]["patient_id"])])
+    tables[FINGERPRINTS] = pruned_dismissals(tables[FINGERPRINTS], lambda clip_id: clip_id in clip_ids)
+    return tables
+
+
+def _copy_pictures(source: Inspection, staging: Path, tables: Mapping[Manifest, pd.DataFrame]) -> None:
+    """Copy the frames, and write each clip's maximum so that the copy's audit page need not decode them all."""
+
     def copy(paths: list[str]) -> int:
         for path in paths:
             (staging / path).parent.mkdir(parents=True, exist_ok=True)
-            # Not a link, which would change with the original, and not its times, which tell when it was made.
-            shutil.copyfile(root / path, staging / path)
+            # A link would change with the original, and the file's times would tell when it was made.
+            shutil.copyfile(source.snapshot.root / path, staging / path)
         return len(paths)
 
+    frames, clips = tables[FRAMES], tables[CLIPS]
     with ThreadPoolExecutor(THREADS) as pool, progress("Copying frames", len(frames)) as advance:
         for done in pool.map(copy, (paths.tolist() for _, paths in frames.groupby("clip_id")["path"])):
             advance(done)
-
-
-def _write_maxima(source: Inspection, staging: Path, clips: pd.DataFrame) -> None:
-    """Without them, the copy's audit page would have to decode every frame."""
     pictures = clip_pictures(source.snapshot, source.files, clips)
     (staging / SHARED_MAXIMA).mkdir()
     for clip_id, sha256 in clips.loc[clips["clip_id"].isin(pictures), ["clip_id", "frames_sha256"]].to_numpy():
@@ -162,5 +166,4 @@ def _write_manifests(
     for manifest, data in files.items():
         (staging / manifest.path).write_bytes(data)
     (staging / DATASHEET).write_text(datasheet(tables, name=name, left_out=left_out), encoding="utf-8")
-    metadata = croissant(tables[CLIPS], files, name=name)
-    (staging / CROISSANT).write_text(json.dumps(metadata, indent=2) + "\n", encoding="utf-8")
+    (staging / CROISSANT).write_text(croissant(tables[CLIPS], files, name=name), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""A steward's record that they have looked at the pixels."""
+"""Sign-off: a data steward's record that they have looked at a clip's pixels and found no identifier."""
 
 import re
 from collections.abc import Collection
@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from lusdata.advice import Command, Placeholder
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, SIGNOFFS
 from lusdata.workspace.workspace import Workspace
 
 MAX_STEWARD_CHARACTERS = 200
+WRITE_PAGE = Command.AUDIT(html=Placeholder("FILE"))
 _SHOWN = re.compile(rb' data-frames-sha256="([0-9a-f]{64})"')
 
 
@@ -30,6 +32,10 @@ def sign_off(page: StrPath, *, steward: str, clip_ids: Collection[str] = (), wor
 
     Only the frames that the page showed are signed: a clip that came or changed afterwards stays unreviewed.
     `clip_ids` narrows the sign-off to some of the page's clips.
+
+    >>> audit = lusdata.audit_workspace(workspace="study", html="audit.html")
+    >>> lusdata.sign_off("audit.html", steward="Data steward", workspace="study").unreviewed
+    ()
     """
     steward = " ".join(steward.split())
     if not 0 < len(steward) <= MAX_STEWARD_CHARACTERS:
@@ -40,9 +46,9 @@ def sign_off(page: StrPath, *, steward: str, clip_ids: Collection[str] = (), wor
         clips = opened.read(CLIPS)
         seen = clips.loc[clips["frames_sha256"].isin(shown) & ~clips["excluded"], ["clip_id", "frames_sha256"]]
         if unseen := sorted(set(clip_ids) - set(seen["clip_id"])):
-            raise LusError(f"{page} does not show {', '.join(unseen)} as it is now. Run `lus audit --html` again.")
+            raise LusError(f"{page} does not show {', '.join(unseen)} as it is now.", "Run {} again.", WRITE_PAGE)
         if seen.empty:
-            raise LusError(f"{page} shows none of this workspace's clips as they are now. Run `lus audit --html FILE`.")
+            raise LusError(f"{page} shows none of this workspace's clips as they are now.", "Run {}.", WRITE_PAGE)
         seen = seen[seen["clip_id"].isin(clip_ids)] if clip_ids else seen
         signature = {"steward": steward, "signed_on": date.today()}
         change.put(SIGNOFFS, ({"clip_id": c, "frames_sha256": sha256} | signature for c, sha256 in seen.to_numpy()))
@@ -59,8 +65,9 @@ def unreviewed_clips(clips: pd.DataFrame, signoffs: pd.DataFrame) -> list[str]:
 
 
 def _shown_on(page: Path) -> set[str]:
+    """The `frames_sha256` of each clip whose picture is on the page."""
     try:
         with page.open("rb") as file:
             return {sha256.decode() for line in file for sha256 in _SHOWN.findall(line)}
     except OSError as error:
-        raise LusError(f"Cannot read {page}: {error.strerror}. `lus audit --html FILE` writes the page.") from error
+        raise LusError(f"Cannot read {page}: {error.strerror}.", "{} writes the page.", WRITE_PAGE) from error

@@ -25,6 +25,8 @@ FIRST_SUBJECT = {
     "other_identifiers": ["AC55120984", "Oyelaran^Tunde"],
 }
 BOX = {"category_id": 1, "bbox": [100, 50, 40, 300], "area": 12000, "segmentation": [], "iscrowd": 0}
+PREDICTED_SHA256 = "e" * 64
+_PREDICTED = {"predicted": "/clinic/tuesday/IMG73016.dcm", "duplicate": "/clinic/backup/IMG73016.dcm"}
 LABELLER = {"labeller": "rater one", "labeller_kind": "human"}
 
 
@@ -40,6 +42,18 @@ def build(path):
     frame_id = frames.frame_id_of(clip_ids[0], 0)
     append(workspace, schemas.REVIEWS, [LABELLER | {"frame_id": frame_id}])
     append(workspace, schemas.ANNOTATIONS, [LABELLER | BOX | {"id": 1, "image_id": frame_id}])
+
+
+def add_predicted(workspace):
+    """The rows that `lus predict` leaves for one file and a byte-identical copy of it."""
+    files = [{"file_id": f"F{status}", "source_sha256": PREDICTED_SHA256, "status": status} for status in _PREDICTED]
+    origin = {"member": "", "stamp": "", "options": "{}"}
+    subject = {"clip_id": frames.clip_id_of(PREDICTED_SHA256), "patient_id": "Peeeeeeeeeeee", "site": "L1"}
+    with workspace.change() as change:
+        change.put(schemas.FILES, [file | {"size_bytes": 1} for file in files])
+        change.put(schemas.ORIGINS, [file | origin | {"path": _PREDICTED[file["status"]]} for file in files])
+        change.put(schemas.SUBJECTS, [SUBJECT | subject | {"real_id": "H730164259", "name": "Thorvaldsen^Ines"}])
+        change.commit("test prediction")
 
 
 def clip_of(workspace, patient):

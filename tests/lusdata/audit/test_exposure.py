@@ -7,7 +7,7 @@ import pytest
 
 from lusdata.audit.job import audit_workspace
 from lusdata.manifests import schemas
-from tests.lusdata.audit.cohorts import FIRST_SUBJECT, A, B, C, add_run, clip_of, edit, findings, update
+from tests.lusdata.audit.cohorts import FIRST_SUBJECT, A, B, C, add_predicted, add_run, clip_of, edit, findings, update
 
 
 def test_identifiers_are_found_everywhere_and_printed_nowhere(sound, lus, tmp_path):
@@ -107,3 +107,11 @@ def test_a_copy_without_private_may_still_name_patients_in_its_predictions(sound
     assert findings(sound) == {}
     shutil.rmtree(sound.private)
     assert findings(sound)["private_left"].items == ("results/predictions/private/",)
+
+
+def test_a_predicted_patients_identifiers_are_searched_for_too(sound):
+    add_predicted(sound)
+    (sound.folder("runs/one") / "notes.txt").write_text("Ines Thorvaldsen, H730164259, /clinic/tuesday")
+    (sound.folder("private/predictions") / "files.csv").write_text("/clinic/tuesday/IMG73016.dcm")
+    kinds = ("a patient's id", "a patient's name", "a source file's path")
+    assert findings(sound)["identifier"].items == tuple(f"runs/one/notes.txt: {kind}" for kind in kinds)

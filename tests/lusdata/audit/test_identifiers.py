@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lusdata.audit.identifiers import Identifiers, Kind
+from lusdata.audit.identifiers import IdentifierKind, Identifiers
 from lusdata.audit.manifests import Snapshot
 from lusdata.manifests import schemas
 from tests.lusdata.audit.cohorts import FIRST_SUBJECT, SUBJECT
@@ -31,29 +31,29 @@ def identifiers(tmp_path_factory):
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        ("seen ZOE VUKOTIC", Kind.NAME),
-        ("ZoëVukotić.png", Kind.NAME),
-        ("max_small", Kind.NAME),
-        ("山田太郎様", Kind.NAME),
-        ('{"note":"Vukoti\\u0107"}', Kind.NAME_PART),
-        ("vukotic2021", Kind.NAME_PART),
-        ("Mrs Quill", Kind.NAME_PART),
-        ("patientH482915736_left", Kind.ID),
-        ("no. 482915736", Kind.ID),
-        ("583920.png", Kind.ID),
-        ("MRN 4471", Kind.ID),
-        ("19570623", Kind.BIRTH_DATE),
-        ("born 23.06.1957.", Kind.BIRTH_DATE),
-        ("6/23/1957", Kind.BIRTH_DATE),
-        ("23 June 1957", Kind.BIRTH_DATE),
-        ("2021-03-04T10:15:00", Kind.STUDY_DATE),
-        ("scan_20210304101500", Kind.STUDY_DATE),
-        ("at Kelvinmoor", Kind.STAFF_OR_PLACE),
-        ("Dr Oyelaran", Kind.STAFF_OR_PLACE),
-        ("ac55120984", Kind.NUMBER),
-        ("1.2.826.0.1.3680043.8.498.7731.dcm", Kind.NUMBER),
-        ("\\export\\ward\\2024.zip\\bed4", Kind.PATH),
-        ("from IMG0007", Kind.FILE_NAME),
+        ("seen ZOE VUKOTIC", IdentifierKind.NAME),
+        ("ZoëVukotić.png", IdentifierKind.NAME),
+        ("max_small", IdentifierKind.NAME),
+        ("山田太郎様", IdentifierKind.NAME),
+        ('{"note":"Vukoti\\u0107"}', IdentifierKind.NAME_PART),
+        ("vukotic2021", IdentifierKind.NAME_PART),
+        ("Mrs Quill", IdentifierKind.NAME_PART),
+        ("patientH482915736_left", IdentifierKind.ID),
+        ("no. 482915736", IdentifierKind.ID),
+        ("583920.png", IdentifierKind.ID),
+        ("MRN 4471", IdentifierKind.ID),
+        ("19570623", IdentifierKind.BIRTH_DATE),
+        ("born 23.06.1957.", IdentifierKind.BIRTH_DATE),
+        ("6/23/1957", IdentifierKind.BIRTH_DATE),
+        ("23 June 1957", IdentifierKind.BIRTH_DATE),
+        ("2021-03-04T10:15:00", IdentifierKind.STUDY_DATE),
+        ("scan_20210304101500", IdentifierKind.STUDY_DATE),
+        ("at Kelvinmoor", IdentifierKind.STAFF_OR_PLACE),
+        ("Dr Oyelaran", IdentifierKind.STAFF_OR_PLACE),
+        ("ac55120984", IdentifierKind.NUMBER),
+        ("1.2.826.0.1.3680043.8.498.7731.dcm", IdentifierKind.NUMBER),
+        ("\\export\\ward\\2024.zip\\bed4", IdentifierKind.PATH),
+        ("from IMG0007", IdentifierKind.FILE_NAME),
     ],
 )
 def test_spellings_that_are_found_and_withheld(identifiers, text, kind):

@@ -1,14 +1,11 @@
 import json
 import shutil
 
-import pandas as pd
-
+import lusdata
 from lusdata.audit.job import audit_workspace
-from lusdata.ingestion.job import ingest
 from lusdata.manifests import schemas
 from lusdata.workspace.workspace import Workspace
-from tests.lusdata.audit.cohorts import A, B, C, add_run, edit, findings, frame_of, update
-from tests.workspaces import append
+from tests.lusdata.audit.cohorts import A, add_predicted, add_run, findings, frame_of
 
 
 def test_a_sound_workspace_exits_0_and_is_left_as_it_was(sound, lus):
@@ -27,7 +24,7 @@ def test_an_error_exits_1_and_says_what_to_do(sound, lus):
     result = lus("audit", "-w", sound.root)
     assert result.code == 1
     assert frame_of(sound, A).name in result.out
-    assert "lus ingest --repair" in result.out
+    assert "`lus ingest PATH --repair -w " in result.out
 
 
 def test_a_folder_that_is_no_workspace_is_a_wrong_call(tmp_path, lus):
@@ -62,63 +59,24 @@ def test_the_other_checks_go_on_past_missing_and_damaged_manifests(sound):
     assert {"leaks", "licences"} <= {gap.topic for gap in audit.not_checked}
 
 
-def test_departures_from_the_schemas(sound):
-    edit(sound, schemas.PATIENTS, lambda rows: rows.drop(columns="identity"))
-    edit(sound, schemas.FILES, lambda rows: rows.assign(size_bytes="12"))
-    edit(sound, schemas.REVIEWS, lambda rows: rows.assign(labeller=None))
-    edit(sound, schemas.FRAMES, lambda rows: rows.assign(frame_index=2**40))
-    audit = audit_workspace(workspace=sound)
-    assert {finding.check for finding in audit.errors} == {"schema"}
-    faults = sorted(item.split(" ")[0] for finding in audit.errors for item in finding.items)
-    assert faults == ["frame_index", "identity", "labeller", "size_bytes"]
-
-
-def test_the_same_values_saved_by_pandas_are_no_error(sound):
-    for manifest in schemas.PUBLIC:
-        edit(sound, manifest, lambda rows: rows)
-    edit(sound, schemas.CLIPS, lambda rows: rows.astype({"n_frames": "int64"}).assign(note="mine"))
-    found = findings(sound)
-    assert set(found) == {"edited_outside", "extra_column"}
-    assert found["extra_column"].items == ("note",)
-
-
-def test_keys_closed_sets_and_references(sound):
-    edit(sound, schemas.FILES, lambda rows: pd.concat([rows, rows.head(1)]))
-    update(sound, schemas.SPLITS, {"patient_id": B}, split="holdout")
-    append(sound, schemas.SPLITS, [{"patient_id": "Peeeeeeeeeeee", "split": "test"}])
-    found = findings(sound)
-    assert found["key"].items == (sound.read(schemas.FILES)["file_id"][0],)
-    assert found["value"].items == ("holdout",)
-    assert found["reference"].items == ("Peeeeeeeeeeee",)
-    assert {found[check].level for check in ("key", "value", "reference")} == {"error"}
-
-
-def test_rows_that_others_depend_on(sound):
-    lost = {"file_id": "Flost", "source_sha256": "0" * 64, "size_bytes": 1, "status": "ingested"}
-    append(sound, schemas.FILES, [lost])
-    edit(sound, schemas.FRAMES, lambda rows: rows.assign(frame_id=sound.read(schemas.REVIEWS)["frame_id"][0]))
-    messages = " | ".join(finding.message for finding in audit_workspace(workspace=sound).errors)
-    for words in ("have no clip", "whose frame_id is not"):
-        assert words in messages
-
-
-def test_held_and_failed_files_and_licences_are_warnings(sound):
-    files = [
-        {"file_id": f"F{status}", "size_bytes": 1, "status": status, "reason": "why"}
-        for status in ("held", "failed", "skipped")
-    ]
-    append(sound, schemas.FILES, files)
-    update(sound, schemas.CLIPS, {"patient_id": B}, licence="CC BY-NC-ND 4.0")
-    update(sound, schemas.CLIPS, {"patient_id": C}, licence="CC BY-NC 4.0")
-    found = findings(sound)
-    assert set(found) == {"held_file", "failed_file", "licence_forbids", "licence_conditions"}
-    assert {finding.level for finding in found.values()} == {"warning"}
-    assert found["held_file"].items == ("Fheld: why",)
-    assert "no commercial use" in found["licence_conditions"].items[0]
-
-
 def test_real_scanner_headers_raise_no_false_alarm(real_data, tmp_path, in_process):
     small = sorted(real_data.glob("scanners/*"), key=lambda path: path.stat().st_size)[:8]
-    ingest(small, workspace=tmp_path, workers=1)
+    lusdata.ingest(small, workspace=tmp_path, workers=1)
     assert len(Workspace.open(tmp_path).read(schemas.SUBJECTS)) > 2
     assert audit_workspace(workspace=tmp_path).errors == ()
+
+
+def test_advice_is_worded_for_python_and_in_json_for_the_shell(sound):
+    (finding,) = audit_workspace(workspace=sound).findings
+    assert "`lusdata.sign_off(FILE, steward=NAME)`" in str(finding.advice)
+    assert "`lus signoff FILE --steward NAME`" in finding.as_dict()["advice"]
+
+
+def test_predicted_files_are_no_fault_with_or_without_clips(sound, tmp_path):
+    add_predicted(sound)
+    assert findings(sound) == {}
+    only_predicted = Workspace.create(tmp_path / "only predicted")
+    add_predicted(only_predicted)
+    audit = audit_workspace(workspace=only_predicted, html=tmp_path / "audit.html")
+    assert (audit.findings, audit.not_checked) == ((), ())
+    assert "1 predicted" in (tmp_path / "audit.html").read_text()

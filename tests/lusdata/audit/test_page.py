@@ -40,8 +40,8 @@ def test_the_cached_maximum_is_shown_only_while_the_frames_are_unchanged(sound):
     assert alike(shown(sound, A), texture(50))
     frame_of(sound, A, 1).write_bytes(encode_png(texture(51)))
     assert alike(shown(sound, A), np.maximum(first, texture(51)))
-    handout = read_exports(sound)[-1]
-    assert (handout.kind, len(handout.clip_ids)) == ("report", 4)
+    export = read_exports(sound)[-1]
+    assert (export.kind, len(export.clip_ids)) == ("report", 4)
 
 
 @pytest.mark.parametrize("name", ["data_manifests/clips.parquet", "frames/audit.html", "private"])
@@ -69,7 +69,8 @@ def test_in_a_browser(sound, tmp_path, monkeypatch):
         page.goto(file.as_uri())
         assert "is sound" in page.inner_text("h1")
         assert "Pixels are unreviewed" in page.inner_text("header")
-        assert "1 patient · 1 clip · 2 frames" in page.text_content(".flow")
+        assert "4 files seen: 4 ingested" in page.inner_text("#flow")
+        assert page.locator("#flow tbody tr").last.inner_text().split() == ["hospital", "val", "1", "1", "2"]
         assert HOSTILE in page.inner_text("#cohort")
         assert [page.locator(one).count() for one in (".pair img", "#labels .label", "#clips .mask")] == [2, 1, 1]
 

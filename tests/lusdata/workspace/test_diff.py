@@ -9,6 +9,7 @@ from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from lusdata.workspace.diff import ChangedRow, Diff, ManifestDiff, describe_diff, diff_versions
 from lusdata.workspace.workspace import Workspace
+from tests.lusdata.audit.cohorts import add_predicted
 from tests.workspaces import add_clips
 
 
@@ -27,9 +28,14 @@ def said(*states, workspace):
     return [text for _, text in describe_diff(diff_versions(*states, workspace=workspace))]
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return add_clips(tmp_path_factory.mktemp("original"), [{"patient_id": "P1"}, {"patient_id": "P2"}])[0]
+
+
 @pytest.fixture
-def workspace(tmp_path):
-    return add_clips(tmp_path / "étude 1", [{"patient_id": "P1"}, {"patient_id": "P2"}])[0]
+def workspace(original, tmp_path):
+    return Workspace.open(shutil.copytree(original.root, tmp_path / "étude 1"))
 
 
 @pytest.fixture(scope="module")
@@ -125,3 +131,8 @@ def test_a_state_that_is_not_there_is_named(workspace, tmp_path):
     shutil.rmtree(workspace.root / "history/manifests")
     with pytest.raises(LusError, match=r"version 1: .* is missing"):
         diff_versions(1, workspace=workspace)
+
+
+def test_a_prediction_adds_input_files_and_nothing_else(workspace):
+    add_predicted(workspace)
+    assert said(workspace=workspace) == ["2 input files added: Fduplicate, Fpredicted"]

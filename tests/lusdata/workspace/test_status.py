@@ -7,8 +7,9 @@ import pytest
 from lusdata.manifests import schemas
 from lusdata.manifests.frames import frame_id_of
 from lusdata.manifests.schemas import RUN_DATA
-from lusdata.workspace.status import Run, Size, workspace_status
+from lusdata.workspace.status import RunStatus, Size, workspace_status
 from lusdata.workspace.workspace import Workspace
+from tests.lusdata.audit.cohorts import add_predicted
 from tests.workspaces import add_clips, append
 
 
@@ -121,7 +122,7 @@ def test_the_next_step_follows_the_pipeline(tmp_path):
     assert advice().startswith("`lus predict PATH --model finetune")
     assert "`lus score predictions`" in advice()
     runs = workspace_status(workspace=tmp_path).runs
-    assert runs == (Run("finetune", "finetune", "evaluated"), Run("my run", "pretrain", "finished"))
+    assert runs == (RunStatus("finetune", "finetune", "evaluated"), RunStatus("my run", "pretrain", "finished"))
     append(workspace, schemas.LINKS, [{"patient_id": "P1", "other_patient_id": "P2", "reason": "same_id"}])
     assert "leak" in advice()
 
@@ -153,3 +154,19 @@ def test_an_empty_split_is_no_dead_end(tmp_path):
     assert workspace_status(workspace=tmp_path).next_step.startswith("`lus ingest PATH` to add patients")
     (start_run(workspace, "mine", "train") / "weights.safetensors").touch()
     assert "No patient is in test" in workspace_status(workspace=tmp_path).next_step
+
+
+def test_a_workspace_that_has_only_predicted(tmp_path, lus):
+    add_predicted(Workspace.create(tmp_path))
+    status = workspace_status(workspace=tmp_path)
+    assert (status.files["predicted"], status.total.clips, status.unknown_patients) == (1, 0, 0)
+    assert status.next_step.startswith("`lus score DIR`")
+    assert str(status.advice).startswith("`lusdata.score_visits(DIR)`")
+    assert "Files: 1 predicted, 1 duplicate" in lus("status", "-w", tmp_path).out
+
+
+def test_a_copy_without_private_is_not_told_to_ingest(tmp_path):
+    workspace, _ = add_clips(tmp_path, [{"patient_id": "P1", "source": "pocus"}])
+    split(workspace, P1="pretrain")
+    shutil.rmtree(workspace.private)
+    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus pretrain` needs no labels. Ask the steward")

@@ -1,16 +1,21 @@
-"""Metadata in the Croissant 1.0 format, made from the manifests' definitions."""
+"""The two documents that describe a share: a data sheet for people, and Croissant 1.0 metadata for programs."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from datetime import date
 
 import pandas as pd
 import pyarrow as pa
 
+from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FRAMES, POCUS, RATINGS, REVIEWS, SIGNOFFS, SPLITS
 from lusdata.manifests.table import Column, Manifest, Record
-from lusdata.share.datasheet import DATASHEET
+from lusdata.wording import render_template
+from lusdata.workspace.cohort import NO_SPLIT, count_by
 from lusdata.workspace.licences import OWN_DATA, POCUS_CREDIT, clips_by_terms
+from lusdata.workspace.signoff import unreviewed_clips
 
+DATASHEET = "DATASHEET.md"
 CROISSANT = "croissant.json"
 
 _TERMS = """
@@ -40,22 +45,47 @@ _DATA_TYPES = (
 )
 
 
-def croissant(clips: pd.DataFrame, files: Mapping[Manifest, bytes], *, name: str) -> Record:
-    """`files` holds each manifest's bytes."""
-    licences = [
-        f"No public licence for the sender's own clips: see {DATASHEET}"
-        if terms is OWN_DATA
-        else terms.url or terms.name
-        for terms in clips_by_terms(clips)
-    ]
-    return {
+def datasheet(tables: Mapping[Manifest, pd.DataFrame], *, name: str, left_out: Mapping[str, int]) -> str:
+    """The data sheet, as Markdown. `left_out` counts the clips that stay behind for each reason."""
+    clips = tables[CLIPS].merge(tables[SPLITS][["patient_id", "split"]], how="left")
+    clips = clips.fillna({"split": NO_SPLIT, "scanner": "not recorded"})
+    labels = pd.concat(
+        tables[manifest][["labeller", "labeller_kind"]].assign(table=manifest.name)
+        for manifest in (REVIEWS, ANNOTATIONS, RATINGS)
+    )
+    labellers = labels.groupby(["labeller", "labeller_kind"])["table"]
+    values = {
+        "name": name,
+        "today": date.today(),
+        "total": next(count_by(clips.assign(everyone=True), "everyone").itertuples()),
+        "sources": count_by(clips, "source", "scanner").itertuples(),
+        "splits": count_by(clips, "split").itertuples(),
+        "other_modes": (clips["mode"] != "b_mode").sum(),
+        "blank_frames": tables[FRAMES]["blank"].sum(),
+        "labellers": [(*labeller, rows.value_counts()) for labeller, rows in labellers],
+        "licences": [
+            (terms, sorted(set(clips.loc[clips["clip_id"].isin(clip_ids), "source"])), len(clip_ids))
+            for terms, clip_ids in clips_by_terms(clips).items()
+        ],
+        "pocus_credit": POCUS_CREDIT if (clips["source"] == POCUS).any() else None,
+        "unreviewed": len(unreviewed_clips(clips, tables[SIGNOFFS])),
+        "left_out": left_out,
+        "manifests": list(tables),
+    }
+    return render_template(__package__, "datasheet.md.jinja", values)
+
+
+def croissant(clips: pd.DataFrame, files: Mapping[Manifest, bytes], *, name: str) -> str:
+    """The metadata, as JSON. `files` holds each manifest's bytes."""
+    no_licence = f"No public licence for the sender's own clips: see {DATASHEET}"
+    metadata = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": name,
         "description": f"Pseudonymised lung ultrasound frames. Each clip has its own licence: see {DATASHEET}.",
-        "license": licences,
-        "citeAs": f"{name}. Includes clips from {POCUS_CREDIT}." if (clips["source"] == "pocus").any() else name,
+        "license": [no_licence if terms is OWN_DATA else terms.url or terms.name for terms in clips_by_terms(clips)],
+        "citeAs": f"{name}. Includes clips from {POCUS_CREDIT}." if (clips["source"] == POCUS).any() else name,
         "datePublished": date.today().isoformat(),
         "version": "1.0.0",
         "distribution": [
@@ -75,6 +105,7 @@ def croissant(clips: pd.DataFrame, files: Mapping[Manifest, bytes], *, name: str
             },
         ],
     }
+    return json.dumps(metadata, indent=2) + "\n"
 
 
 def _file_object(manifest: Manifest, data: bytes) -> Record:
@@ -99,7 +130,7 @@ def _record_set(manifest: Manifest) -> Record:
 
 
 def _field(manifest: Manifest, column: Column) -> Record | None:
-    """None for raw bytes and lists of lists, which Croissant 1.0 cannot describe."""
+    """A column's description. It is None for raw bytes and lists of lists, which Croissant 1.0 cannot describe."""
     repeated = pa.types.is_list(column.type)
     element = column.type.value_type if repeated else column.type
     data_type = next((name for matches, name in _DATA_TYPES if matches(element)), None)

@@ -53,7 +53,7 @@ def test_a_frame_that_two_strangers_have(tmp_path, monkeypatch):
     monkeypatch.setattr(job, "find_duplicates", lambda _: schemas.LINKS.rows())
     clips = [[texture(1), texture(2), texture(3)], [texture(4), texture(5), texture(1)]]
     workspace, ids = add_clips(
-        tmp_path, [{"patient_id": one, "frames": own} for one, own in zip((A, B), clips, strict=True)]
+        tmp_path, [{"patient_id": one, "frames": pictures} for one, pictures in zip((A, B), clips, strict=True)]
     )
     found = findings(workspace)
     assert found["identical_frames"].items == (" and ".join(sorted(ids)),)
@@ -78,3 +78,9 @@ def test_a_split_or_fold_that_has_lost_its_patients(sound):
     update(sound, schemas.CLIPS, {"patient_id": C}, excluded=True)
     update(sound, schemas.SPLITS, {}, folds=2, fold=0)
     assert findings(sound)["empty_split"].items == ("test", "fold 1")
+
+
+def test_a_leak_is_found_though_the_headers_cannot_be_read(sound):
+    append(sound, schemas.LINKS, [link(A, C)])
+    (sound.root / schemas.SUBJECTS.path).write_bytes(b"PAR1 cut short")
+    assert error_checks(sound) == {"manifest_damaged", "split_leak"}

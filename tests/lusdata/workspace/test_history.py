@@ -1,6 +1,7 @@
 import json
 import shutil
 
+from lusdata.workspace.history import Version, VersionKind, decode_log, encode_log
 from tests.workspaces import add_clips
 
 
@@ -22,3 +23,10 @@ def test_a_damaged_log_is_named_and_an_absent_one_is_no_error(tmp_path, lus):
     result = lus("log", "-w", tmp_path)
     assert result.code == 0
     assert "no log" in result.out
+
+
+def test_a_forgetting_is_known_by_its_kind_or_in_an_older_log_by_its_summary():
+    versions = [Version(1, "", "ingest", {}), Version(2, "", "any words", {}, VersionKind.FORGETTING)]
+    assert decode_log(encode_log(versions)) == versions
+    older = b'{"number": 1, "time": "", "summary": "patients forget: 1 patient", "manifests": {}}'
+    assert decode_log(older)[0].kind is VersionKind.FORGETTING

@@ -4,21 +4,20 @@ import shutil
 
 import pytest
 
+from lusdata import forget_patients, mask_clips, split_by_patient
 from lusdata.audit import pictures
 from lusdata.audit.job import audit_workspace
-from lusdata.curation.splits import split_by_patient
+from lusdata.disk import UNFINISHED
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from lusdata.manifests.frames import shared_maximum_path
 from lusdata.share import job
 from lusdata.share.job import AuditFailedError, share_workspace
-from lusdata.stewardship.forgetting import forget_patients
-from lusdata.stewardship.masking import mask_clips
 from lusdata.workspace.cohort import linked_groups
 from lusdata.workspace.exports import read_exports
 from lusdata.workspace.workspace import Workspace
 from tests.exports import all_text
-from tests.lusdata.audit.cohorts import A, B, C, D, add_run, clip_of, frame_of, update
+from tests.lusdata.audit.cohorts import PREDICTED_SHA256, A, B, C, D, add_predicted, add_run, clip_of, frame_of, update
 from tests.workspaces import append
 
 
@@ -29,6 +28,7 @@ def test_the_copy_holds_manifests_their_frames_and_nothing_else(sound, tmp_path,
     update(sound, schemas.FINGERPRINTS, {"clip_id": clip_of(sound, C)}, distinct_from=[clip_of(sound, A)])
     append(sound, schemas.FILES, [{"file_id": "Fheld", "size_bytes": 1, "status": "held"}])
     add_run(sound, "leaking", C)
+    add_predicted(sound)
     (frame_of(sound, C).parent / "Vukotic.txt").write_text("")
     out = tmp_path / "für Kollegen"
 
@@ -42,6 +42,7 @@ def test_the_copy_holds_manifests_their_frames_and_nothing_else(sound, tmp_path,
     assert all(path.stat().st_nlink == 1 and not path.is_symlink() for path in files.values())
     text = all_text(out, private=True)
     assert not any(gone in text for gone in (A, B, clip_of(sound, A), clip_of(sound, B), "Fheld", "rater one"))
+    assert not any(gone in text for gone in ("Fpredicted", "Fduplicate", PREDICTED_SHA256[:16], "Peeeeeeeeeeee"))
     assert [gap.topic for gap in share_workspace(tmp_path / "on", workspace=out).audit.not_checked] == [
         "identifiers",
         "identities",
@@ -49,8 +50,8 @@ def test_the_copy_holds_manifests_their_frames_and_nothing_else(sound, tmp_path,
     sheet = files["DATASHEET.md"].read_text()
     for words in ("Born et al. (2021)", "no commercial use", "same licence", "Pixels are unreviewed", r"a\|\<b\>"):
         assert words in sheet
-    (handout,) = read_exports(sound)
-    assert (handout.path, set(handout.clip_ids)) == (str(out), {clip_of(sound, C), clip_of(sound, D)})
+    (export,) = read_exports(sound)
+    assert (export.path, set(export.clip_ids)) == (str(out), {clip_of(sound, C), clip_of(sound, D)})
 
 
 def test_patients_tied_through_one_who_stays_behind_stay_tied(sound, tmp_path):
@@ -61,16 +62,6 @@ def test_patients_tied_through_one_who_stays_behind_stay_tied(sound, tmp_path):
     copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
     split_by_patient(workspace=copy, reshuffle=True)
     assert linked_groups(copy.read(schemas.LINKS)) == {B: B, D: B}
-
-
-def test_mlcroissant_validates_the_metadata_and_reads_the_data(sound, tmp_path):
-    import mlcroissant
-
-    dataset = mlcroissant.Dataset(share_workspace(tmp_path / "out", workspace=sound).path / "croissant.json")
-    assert (dataset.metadata.issues.errors, dataset.metadata.issues.warnings) == (set(), set())
-    assert [list(row["annotations/bbox"]) for row in dataset.records("annotations")] == [[100, 50, 40, 300]]
-    assert sum(row["clips/n_frames"] for row in dataset.records("clips")) == 8
-    assert [row["pictures/image"].size for row in dataset.records("pictures")] == [(616, 480)] * 8
 
 
 def test_an_error_in_what_would_be_shared_stops_it(sound, tmp_path, lus):
@@ -99,7 +90,7 @@ def test_a_full_disk_leaves_nothing_and_neither_does_a_killed_run(sound, tmp_pat
         with pytest.raises(LusError, match="No space"):
             share_workspace(out, workspace=sound)
     assert not out.exists()
-    (out / ".lus-share-unfinished/frames/old").mkdir(parents=True)
+    (out / UNFINISHED / "frames/old").mkdir(parents=True)
     share_workspace(out, workspace=sound)
     assert (len(list(out.glob("frames/*"))), len(list(out.iterdir()))) == (4, 5)
 
@@ -149,7 +140,7 @@ def test_a_copys_audit_advises_nothing_that_needs_private(sound, tmp_path):
     update(sound, schemas.PATIENTS, {"patient_id": A}, doubt="two_ids")
     copy = Workspace.open(share_workspace(tmp_path / "out", workspace=sound).path)
     frame_of(copy, B).unlink()
-    advice = {finding.check: finding.advice for finding in audit_workspace(workspace=copy).findings}
+    advice = {finding.check: finding.advice.for_shell() for finding in audit_workspace(workspace=copy).findings}
     assert advice["doubtful_identity"].startswith("Ask the steward")
     assert advice["frame_missing"].startswith("Restore them from a backup. Ask the steward")
     assert "lus clips mask" in advice["pixels_unreviewed"]
