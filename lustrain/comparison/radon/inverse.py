@@ -1,6 +1,5 @@
 """The Radon transform, and the inverse problem that restores a picture's lines as a few peaks in it."""
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -72,14 +71,21 @@ def restore(y: Floats) -> tuple[Floats, Floats]:
     return lines[: len(VERTICAL)], lines[len(VERTICAL) :]
 
 
-@dataclass(frozen=True)
 class _Operators:
-    r: sparse.csr_array
-    ramp: Floats
-    h: sparse.csr_array
-    """The blur, which is its own transpose."""
-    inverse: Floats
-    """Of C'H'HC + C'C + I, which gives x in each round."""
+    """The matrices of the inverse problem, for flat pictures."""
+
+    def __init__(self) -> None:
+        angles, distance = VERTICAL + HORIZONTAL, np.arange(1, SIDE)
+        ram_lak = np.r_[1 / 4, -(distance % 2) / (np.pi * distance) ** 2]
+        blur = sparse.diags_array(_BLUR, offsets=(-1, 0, 1), shape=(SIDE, SIDE), dtype=np.float32)
+        self.ramp = (linalg.toeplitz(ram_lak) * np.pi / len(angles)).astype(np.float32)
+        self.r = r = radon(angles)
+        self.h = h = sparse.kron(blur, blur, format="csr")
+        """The blur, which is its own transpose."""
+        filtering = linalg.block_diag(*[self.ramp] * len(angles))
+        normal = filtering @ (r @ h @ h @ r.T + r @ r.T).toarray() @ filtering
+        self.inverse = linalg.inv(normal + np.eye(len(normal), dtype=np.float32))
+        """Of C'H'HC + C'C + I, which gives x in each round."""
 
     def c(self, x: Floats) -> Floats:
         """Filtered back-projection."""
@@ -89,14 +95,4 @@ class _Operators:
         return np.asarray((self.r @ picture).reshape(-1, SIDE) @ self.ramp).ravel()
 
 
-@cache
-def _operators() -> _Operators:
-    angles = VERTICAL + HORIZONTAL
-    distance = np.arange(1, SIDE)
-    ram_lak = np.r_[1 / 4, -(distance % 2) / (np.pi * distance) ** 2]
-    ramp = (linalg.toeplitz(ram_lak) * np.pi / len(angles)).astype(np.float32)
-    blur = sparse.diags_array(_BLUR, offsets=(-1, 0, 1), shape=(SIDE, SIDE), dtype=np.float32)
-    r, h = radon(angles), sparse.kron(blur, blur, format="csr")
-    filtering = linalg.block_diag(*[ramp] * len(angles))
-    normal = filtering @ (r @ h @ h @ r.T + r @ r.T).toarray() @ filtering
-    return _Operators(r, ramp, h, linalg.inv(normal + np.eye(len(normal), dtype=np.float32)))
+_operators = cache(_Operators)
