@@ -58,7 +58,7 @@ def read_pictures(workspace: Workspace, frames: pd.DataFrame) -> Iterator[Grey]:
 
 def data_rows(frames: pd.DataFrame, role: str) -> pd.DataFrame:
     """Frames as rows of a run's data record."""
-    return frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))[RUN_DATA.schema.names]
+    return frames.assign(role=role, labels_sha256=frames.get("labels_sha256"))[list(RUN_DATA.schema.names)]
 
 
 def data_sha256(data: pd.DataFrame) -> str:

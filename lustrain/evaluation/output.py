@@ -97,10 +97,10 @@ def _write_curve(folder: Path, findings: Findings) -> None:
     for iou, style in ((MATCH_IOU, ".-"), (STRICT_IOU, ".--")):
         counts = findings.matches.curve(iou)
         parts.append(pd.DataFrame({"iou": iou, "threshold": THRESHOLDS, **counts._asdict(), **counts.ratios()}))
-        axes.plot("recall", "precision", style, data=parts[-1], markersize=4, label=f"IoU {iou}")
+        axes.plot(parts[-1]["recall"], parts[-1]["precision"], style, markersize=4, label=f"IoU {iou}")
     curve = pd.concat(parts).drop(columns=["accuracy", "f1"])
-    operating = curve.loc[np.abs(THRESHOLDS - findings.threshold).argmin()]
-    axes.plot("recall", "precision", "ko", data=operating, fillstyle="none", label=f"Threshold {findings.threshold:g}")
+    nearest = curve[curve.index == np.abs(THRESHOLDS - findings.threshold).argmin()]
+    axes.plot(nearest["recall"], nearest["precision"], "ko", fillstyle="none", label=f"Threshold {findings.threshold:g}")
     axes.set(title="B-lines in labelled frames", xlabel="Recall", ylabel="Precision", xlim=(0, 1.03), ylim=(0, 1.03))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower left")

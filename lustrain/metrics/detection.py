@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,9 +48,9 @@ def match(found: Detections, lines: Sequence[BLine], min_iou: float = MATCH_IOU)
 class Counts(NamedTuple):
     """Hits, false alarms and missed lines, for each frame, threshold or resample. An undefined ratio is NaN."""
 
-    tp: Values
-    fp: Values
-    fn: Values
+    tp: NDArray[Any]
+    fp: NDArray[Any]
+    fn: NDArray[Any]
 
     def total(self) -> "Counts":
         return Counts(*np.sum(self, axis=1))

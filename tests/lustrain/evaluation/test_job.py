@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import cv2
 import pandas as pd
@@ -21,6 +22,13 @@ from tests.lustrain import stripes
 from tests.workspaces import add_clips, append
 
 pytestmark = pytest.mark.usefixtures("no_curves")
+
+
+@pytest.fixture(autouse=True)
+def no_charts(request, monkeypatch):
+    """Rendering takes longer than evaluating these few frames, so only one test does it."""
+    if request.function is not test_ap_equals_pycocotools_on_the_exported_labels:
+        monkeypatch.setattr("lustrain.evaluation.output.Figure", MagicMock())
 
 
 def add_rated(path, patients, **columns):
