@@ -99,8 +99,8 @@ def _write_curve(folder: Path, findings: Findings) -> None:
         parts.append(pd.DataFrame({"iou": iou, "threshold": THRESHOLDS, **counts._asdict(), **counts.ratios()}))
         axes.plot(parts[-1]["recall"], parts[-1]["precision"], style, markersize=4, label=f"IoU {iou}")
     curve = pd.concat(parts).drop(columns=["accuracy", "f1"])
-    nearest = curve[curve.index == np.abs(THRESHOLDS - findings.threshold).argmin()]
-    axes.plot(nearest["recall"], nearest["precision"], "ko", fillstyle="none", label=f"Threshold {findings.threshold:g}")
+    point = curve[curve.index == np.abs(THRESHOLDS - findings.threshold).argmin()]
+    axes.plot(point["recall"], point["precision"], "ko", fillstyle="none", label=f"Threshold {findings.threshold:g}")
     axes.set(title="B-lines in labelled frames", xlabel="Recall", ylabel="Precision", xlim=(0, 1.03), ylim=(0, 1.03))
     axes.grid(alpha=0.3)
     axes.legend(loc="lower left")
