@@ -1,15 +1,17 @@
 """Time whole `lus predict` processes beside a plain script, and print a Markdown table.
 
-    python benchmarks/predict.py VIDEO_FOLDER RUN_DIR [--clips 40] [--long 5000] [--device cpu]
+    python benchmarks/predict.py VIDEO_FOLDER RUN_DIR [--clips 40] [--long 5000] [--device cpu] [--beside PYTHON]
 
 The plain script reads each frame with OpenCV and gives it to torchvision's Mask R-CNN, with the run's ResNet, input
-size and number of proposals, and random weights. It cleans, links and writes nothing. Linux only.
+size and number of proposals, and random weights. It cleans, links and writes nothing. `--beside` is the Python of
+another environment, whose release of lus gets the same inputs and run. Linux only.
 """
 
 import argparse
 import sys
 import tempfile
 import tomllib
+from contextlib import chdir
 from itertools import count, islice
 from pathlib import Path
 
@@ -62,14 +64,19 @@ def write_long(path, videos, length):
     return path
 
 
+def absolute(text):
+    return Path(text).absolute()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("videos", type=Path)
-    parser.add_argument("run", type=Path)
+    parser.add_argument("videos", type=absolute)
+    parser.add_argument("run", type=absolute)
     parser.add_argument("--clips", type=int, default=40, help="how many of the videos to take")
     parser.add_argument("--plain-clips", type=int, default=6, help="how many of them the plain script gets too")
     parser.add_argument("--long", type=int, default=5000, help="frames in the long clip; 0 for none")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--beside", type=absolute, help="the Python of an environment with another release of lus")
     parser.add_argument("--plain", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     videos = sorted(options.videos.rglob("*.mp4"))[: options.clips]
@@ -83,20 +90,22 @@ def main():
 
     def row(title, tool, command, inputs):
         frames = sum(1 for _ in frames_of(inputs))
-        seconds, main_mb, worker_mb = timed([sys.executable, *command])
+        seconds, main_mb, worker_mb = timed(command)
         cells = title, tool, f"{frames:,}", f"{seconds:.1f}", f"{frames / seconds:.0f}", main_mb, worker_mb or ""
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
     def lus(title, inputs, *more):
-        with tempfile.TemporaryDirectory() as out:
-            arguments = [*inputs, "--model", options.run, "--out", out, "--device", options.device, *more]
-            row(title, " ".join(["lus", *more]), ["-m", "luscli", "predict", *arguments], inputs)
+        for tool, python in {"lus": sys.executable, "The other release": options.beside}.items():
+            if python:
+                with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+                    arguments = [*inputs, "--model", options.run, "--out", "out", "--device", options.device, *more]
+                    row(title, " ".join([tool, *more]), [python, "-m", "luscli", "predict", *arguments], inputs)
 
     print("| Input | Tool | Frames | Seconds | Frames a second | Peak MB | Largest worker, MB |")
     print("|---|---|--:|--:|--:|--:|--:|")
     lus(f"{len(videos)} clips", videos)
     lus(f"{len(few)} clips", few)
-    row(f"{len(few)} clips", "Plain script", [*sys.argv, "--plain"], few)
+    row(f"{len(few)} clips", "Plain script", [sys.executable, *sys.argv, "--plain"], few)
     lus("One clip", videos[:1])
     lus("One clip", videos[:1], "--video")
     if options.long:

@@ -50,7 +50,8 @@ class FileEntry:
 
 
 def read_entries(tables: Workspace | Change) -> list[FileEntry]:
-    origins = {origin["file_id"]: origin for origin in ORIGINS.records(tables.read(ORIGINS))}
+    private = (tables.workspace if isinstance(tables, Change) else tables).has_private
+    origins = {origin["file_id"]: origin for origin in ORIGINS.records(tables.read(ORIGINS))} if private else {}
     entries = []
     for row in FILES.records(tables.read(FILES)):
         row = origins.get(row["file_id"], {}) | row | {"status": FileStatus(row["status"])}
