@@ -46,9 +46,8 @@ def altered(frames: list[Grey], kind: str, rng: np.random.Generator) -> Iterator
     length = 1 if "still" in kind else round(len(frames) * (rng.uniform(0.3, 0.7) if "trimmed" in kind else 1))
     start = rng.integers(len(frames) - length + 1)
     height, width = frames[0].shape
-    top, bottom, left, right = (rng.uniform(0, 0.2, 4) * (height, height, width, width) * ("cropped" in kind)).astype(
-        int
-    )
+    margins = rng.uniform(0, 0.2, 4) * (height, height, width, width) * ("cropped" in kind)
+    top, bottom, left, right = margins.astype(int)
     gamma = rng.choice([0.6, 0.75, 1.3, 1.6]) if "toned" in kind else 1
     tones = np.round(255 * (np.arange(256) / 255) ** gamma).astype(np.uint8)
     zoom = 0.5 if "halved" in kind else 1
@@ -110,7 +109,7 @@ def main() -> None:
 
     print("| Alteration | Found |\n|---|---|")
     for kind in KINDS:
-        names = [name for name, (own_kind, _) in copies.items() if own_kind == kind]
+        names = [name for name, (its_kind, _) in copies.items() if its_kind == kind]
         print(f"| {kind} | {len(found.intersection(names))} of {len(names)} |")
     print("\nLinks between different source files, or their copies:")
     for pair, similarity in sorted(others.items()):

@@ -1,20 +1,19 @@
-"""lus labels."""
+"""lus labels import, export, select and agreement."""
 
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lusdata.advice import Command, Placeholder
 from lusdata.wording import count
 
 from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
 
 if TYPE_CHECKING:
     from lusdata.labels.agreement import Agreement
-    from lusdata.labels.results import ImportResult
-    from lusdata.labels.selecting import Guesser
+    from lusdata.labels.outcome import ImportResult
 
 app = typer.Typer()
 
@@ -100,7 +99,7 @@ def export(
         return
     typer.echo(f"Wrote {count(result.b_lines, 'B-line')} on {count(result.frames, 'frame')} to {result.path}.")
     typer.echo(f"Labelled by: {_credit(result.labellers)}\nLicences: {'; '.join(result.licences)}")
-    next_step(f"load it with {result.image_root} as the image root, or see `lus status`.")
+    next_step("load it with {} as the image root, or see {}.", result.image_root, Command.STATUS)
 
 
 @app.command()
@@ -115,13 +114,19 @@ def select(
     workspace: WorkspaceOption = HERE,
 ) -> None:
     """Choose varied frames of the fine-tuning patients, and write a folder ready to label."""
+    from lusdata.labels.labellers import MAX_NAME_LENGTH
     from lusdata.labels.selecting import select_frames
+    from lusdata.workspace.workspace import Workspace
 
     if model is None:
         result = select_frames(out, workspace=workspace, n=n, seed=seed)
     else:
-        name, guess = _guesser(workspace, model)
-        result = select_frames(out, workspace=workspace, n=n, seed=seed, guess=guess, model=name)
+        from lustrain import load_detector
+        from lustrain.runs.folder import RunFolder
+
+        run = RunFolder.find(Workspace.open(workspace), model).path
+        name = f"model {run.resolve().name}"[:MAX_NAME_LENGTH]
+        result = select_frames(out, workspace=workspace, n=n, seed=seed, detector=load_detector(run), model=name)
     if as_json:
         print_json(asdict(result))
         return
@@ -133,8 +138,10 @@ def select(
             f"{count(result.guessed_frames, 'frame')} of training patients. Validation and test patients get none."
         )
     next_step(
-        f"draw each `B-line` on the pictures in {out / 'images'}, then run `lus labels import {shlex.quote(str(out))} "
-        "--labeller NAME --kind human` (or name your tool's export). Add `--empty-is-negative` once all are done."
+        "draw each `B-line` on the pictures in {}, then run {} (or name your tool's export). "
+        "Add `--empty-is-negative` once all are done.",
+        out / "images",
+        Command.LABELS_IMPORT(out, labeller=Placeholder("NAME"), kind="human"),
     )
 
 
@@ -148,28 +155,12 @@ def agreement(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) ->
         print_json([asdict(pair) for pair in pairs])
     elif pairs:
         typer.echo("\n".join(map(_agreement_line, pairs)))
-        next_step("`lus labels export --labeller NAME --out FILE.json` gives one labeller's work to look through.")
+        one_labeller = Command.LABELS_EXPORT(labeller=Placeholder("NAME"), out=Placeholder("FILE.json"))
+        next_step("{} gives one labeller's work to look through.", one_labeller)
     else:
         typer.echo("No two labellers have a frame or a clip in common.")
-        next_step("import a second rater's work with `lus labels import PATH --labeller NAME`.")
-
-
-def _guesser(workspace: Path, model: Path) -> tuple[str, "Guesser"]:
-    """The name under which the run's guesses are recorded, and the function that makes them."""
-    from lusdata.labels.selecting import Guess
-    from lusdata.workspace.workspace import Workspace
-    from lustrain.prediction.detector import load_detector
-    from lustrain.runs.folder import RunFolder
-
-    run = RunFolder.find(Workspace.open(workspace), model).path
-    detector = load_detector(run)
-    return f"model {run.resolve().name}"[:80], lambda frames: [
-        [
-            Guess(tuple(box), score, None if found.masks is None else found.masks[number])
-            for number, (box, score) in enumerate(zip(found.boxes_xyxy.tolist(), found.scores.tolist(), strict=True))
-        ]
-        for found in detector.detect(frames, masks=True)
-    ]
+        second_rater = Command.LABELS_IMPORT(Placeholder("PATH"), labeller=Placeholder("NAME"))
+        next_step("import a second rater's work with {}.", second_rater)
 
 
 def _print_import(result: "ImportResult") -> None:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lusdata.wording import count
+from lusdata.advice import Command, Placeholder
+from lusdata.wording import count, text_table
 
-from .options import HERE, JsonOption, WorkspaceOption, next_step, pasteable, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json, worded
 
 if TYPE_CHECKING:
     from lusdata.curation.splits import SplitResult
@@ -64,7 +65,7 @@ def split(
         undismiss=_pairs(undismiss),
     )
     if as_json:
-        print_json(asdict(result))
+        print_json(asdict(result) | {"warnings": [warning.for_shell() for warning in result.warnings]})
     else:
         _print(result, reshuffled=reshuffle)
 
@@ -74,10 +75,9 @@ def _pairs(texts: list[str] | None) -> list[tuple[str, str]]:
 
 
 def _print(result: "SplitResult", *, reshuffled: bool) -> None:
-    row = "{:<10}{:>9}{:>10}{:>17}{:>9}".format
-    typer.echo(row("Split", "Patients", "Frames", "Labelled frames", "B-lines"))
-    for name, size in (result.splits | {f"fold {fold}": size for fold, size in enumerate(result.folds)}).items():
-        typer.echo(row(name, *(f"{number:,}" for number in astuple(size))))
+    sizes = result.splits | {f"fold {fold}": size for fold, size in enumerate(result.folds)}
+    rows = [(name, *(f"{number:,}" for number in astuple(size))) for name, size in sizes.items()]
+    typer.echo(text_table(["Split", "Patients", "Frames", "Labelled frames", "B-lines"], rows, "<>>>>"))
     typer.echo(f"Seed {result.settings.seed}: {count(result.added, 'patient')} added, {len(result.moved):,} moved.")
     if reshuffled and not result.moved and not result.added:
         typer.echo("The same seed and data give the same split. For another, add --seed.")
@@ -92,8 +92,9 @@ def _print(result: "SplitResult", *, reshuffled: bool) -> None:
             f"These runs used patients who moved, and must be trained again: {', '.join(result.invalidated_runs)}"
         )
     for warning in result.warnings:
-        typer.echo(f"Warning: {pasteable(warning)}", err=True)
+        typer.echo(f"Warning: {worded(warning)}", err=True)
     if any(size.labelled_frames for size in result.splits.values()):
-        next_step("`lus audit` to check the workspace, then `lus pretrain`.")
+        next_step("{} to check the workspace, then {}.", Command.AUDIT, Command.PRETRAIN)
     else:
-        next_step("`lus labels select` to choose frames to label, `lus labels import PATH`, or `lus pretrain`.")
+        steps = Command.LABELS_SELECT, Command.LABELS_IMPORT(Placeholder("PATH")), Command.PRETRAIN
+        next_step("{} to choose frames to label, {}, or {}.", *steps)

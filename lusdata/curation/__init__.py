@@ -1,1 +1,1 @@
-"""Which patients go where: the search for duplicate recordings, and the splits."""
+"""Finding duplicate recordings, and splitting patients so that nobody lies on two sides."""

@@ -1,1 +1,1 @@
-"""Labels in and out, agreement between labellers, and which frames to label next."""
+"""Importing and exporting labels, agreement between labellers, and choosing the frames to label next."""

@@ -3,9 +3,11 @@
 All three use frame pixels and the same image ids, so results can be scored against exported labels with pycocotools.
 """
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,12 +59,29 @@ def result_entry(frame_id: int, box_xywh: ArrayLike, outline_xy: ArrayLike, conf
     }
 
 
+def with_checksum(info: Entry, lists: Mapping[str, object]) -> dict[str, object]:
+    """A whole data set, with a checksum in its `info` that shows later whether anyone has edited it."""
+    return {"info": info | {"lus_sha256": _checksum({"info": info, **lists})}, **lists}
+
+
+def is_unedited(document: object, kind: Literal["export", "selection"]) -> bool:
+    """Whether a JSON document is a data set of this `lus_kind`, just as we wrote it."""
+    if not isinstance(document, dict) or not isinstance(document.get("info"), dict):
+        return False
+    info = dict(document["info"])
+    return info.get("lus_kind") == kind and info.pop("lus_sha256", None) == _checksum(document | {"info": info})
+
+
 def write_coco(path: Path, content: Mapping[str, object] | Iterable[Entry]) -> None:
     """Write a data set (a mapping) or a list of results, in one step.
 
     Any list may be given as a generator, which is written an entry at a time and so is never in memory whole.
     """
     write_durably(path, map(str.encode, _pieces(content, end="\n")))
+
+
+def _checksum(document: Mapping[str, object]) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
 
 
 def _pieces(value: object, end: str = "") -> Iterator[str]:

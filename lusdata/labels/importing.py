@@ -1,27 +1,29 @@
-"""Importing labels: all of an input or none of it."""
+"""Importing labels, all of an input or none of it, and settling whose work each frame is."""
 
+import logging
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from lusdata.advice import Advice
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.labels.agreement import frame_agreement
-from lusdata.labels.attributing import attribute
-from lusdata.labels.categories import b_line_categories
-from lusdata.labels.formats.__init__ import read_pictures
-from lusdata.labels.guesses import model_drawings
-from lusdata.labels.labellers import Attribution, refuse_overwrite
-from lusdata.labels.matching import ingest_command
-from lusdata.labels.pictures import Picture
-from lusdata.labels.placing import Placed, place_pictures
-from lusdata.labels.problems import Problems
+from lusdata.labels.formats import read_pictures
+from lusdata.labels.labellers import UNNAMED, Attribution, overwrite_error
+from lusdata.labels.outcome import ImportResult, Problems, ingest_call
+from lusdata.labels.pictures import LabelledPicture, split_categories
+from lusdata.labels.placing import PlacedPicture, place_pictures
+from lusdata.labels.pre_annotations import Drawing, model_drawings, recognise
 from lusdata.labels.ratings import import_ratings
-from lusdata.labels.results import ImportResult
-from lusdata.labels.work import read_work, write_work
+from lusdata.labels.reviews import Review, Reviews, labellers_of, read_reviews, write_reviews
+from lusdata.manifests.schemas import LabellerKind
 from lusdata.workspace.labels import chosen_reviews
 from lusdata.workspace.workspace import Workspace
+
+_log = logging.getLogger(__name__)
 
 
 def import_labels(
@@ -52,64 +54,125 @@ def import_labels(
         format: Which to read from a folder that holds several.
         skip_unmatched: Leave out pictures that match no frame, instead of refusing the input.
         skip_impossible: Likewise, pictures with a shape, size or rating that cannot be right.
+
+    >>> result = lusdata.import_labels("labels.json", workspace="study")
+    >>> result.format, result.changed  # The workspace holds these labels already.
+    ('coco', False)
     """
-    path, problems = Path(path), Problems()
+    path, problems = Path(path), Problems(skip_unmatched, skip_impossible)
     if path.suffix.lower() in (".csv", ".tsv"):
-        opened = Workspace.open(workspace)
-        return import_ratings(path, opened, labeller, kind, replace, skip_unmatched, skip_impossible)
+        return import_ratings(path, Workspace.open(workspace), problems, labeller=labeller, kind=kind, replace=replace)
     if line_width is not None and not 0 < line_width < math.inf:
         raise LusError(f"A line's width is a positive number of pixels, not {line_width:g}.")
     format, pictures = read_pictures(path, only=format, line_width=line_width)
     opened = _open(workspace, pictures)
-    used = {mark.category for picture in pictures for mark in picture.marks}
-    declared = set[str]().union(*{picture.categories for picture in pictures})
-    b_lines = b_line_categories(used, declared, [categories] if isinstance(categories, str) else categories)
+    wanted, other_categories = split_categories(pictures, [categories] if isinstance(categories, str) else categories)
     with opened.change() as change:
-        work = read_work(opened)
-        earlier = ((name, "unknown" if review.only_guesses else review.kind) for (_, name), review in work.items())
-        attribution = Attribution.of(labeller, kind, earlier)
-        finished, unreviewed = list[Placed](), list[tuple[int, str]]()
-        for item in place_pictures(opened, pictures, b_lines, clip, problems):
-            if item.shapes or item.picture.reviewed or empty_is_negative:
+        stored = read_reviews(opened)
+        # Unedited pre-annotations do not show that their labeller is a model.
+        kinds = ((name, LabellerKind.UNKNOWN if r.only_pre_annotations else r.kind) for (_, name), r in stored.items())
+        attribution = Attribution(labeller, kind, kinds)
+        finished, unreviewed = list[PlacedPicture](), list[tuple[int, str]]()
+        for item in place_pictures(opened, pictures, wanted, clip, problems):
+            if item.b_lines or item.picture.reviewed or empty_is_negative:
                 finished.append(item)
             else:
-                unreviewed.append((item.frame_id, attribution.name(item.picture.labeller)))
-        new, vouched = attribute(finished, attribution, model_drawings(opened, work), work, problems)
-        skipped = problems.skipped(
-            opened, skip_unmatched=skip_unmatched, skip_impossible=skip_impossible, anything_left=bool(new)
-        )
-        replaced = {key for key, review in new.items() if key in work and work[key].shapes != review.shapes}
-        if not replace and (doubtful := Counter(name for _, name in replaced - vouched)):
-            raise refuse_overwrite(*doubtful.most_common(1)[0], "frames")
-        shapes = [shape for review in new.values() for shape in review.shapes]
-        if differs := any(work.get(key) != review for key, review in new.items()):
-            write_work(change, work | new)
-            change.commit(f"imported {len(shapes):,} B-lines on {len(new):,} frames from {format}")
+                unreviewed.append((item.frame_id, attribution.name_for(item.picture.labeller)))
+        new, named = _attribute(finished, attribution, model_drawings(opened, stored), stored, problems)
+        skipped = problems.skip_or_raise(opened, anything_left=bool(new))
+        replaced = {key for key, review in new.items() if key in stored and stored[key].b_lines != review.b_lines}
+        if not replace and (doubtful := Counter(name for _, name in replaced - named)):
+            raise overwrite_error(*doubtful.most_common(1)[0], "frames")
+        b_lines = [b_line for review in new.values() for b_line in review.b_lines]
+        if changed := any(stored.get(key) != review for key, review in new.items()):
+            write_reviews(change, stored | new)
+            change.commit(f"imported {len(b_lines):,} B-lines on {len(new):,} frames from {format}")
         chosen = chosen_reviews(opened)
     names = {name for _, name in new}
     return ImportResult(
         format,
-        differs,
-        tuple(sorted({(name, review.kind) for (_, name), review in new.items()})),
+        changed,
+        labellers_of(new),
         frames=len({frame_id for frame_id, _ in new}),
-        b_lines=len(shapes),
-        negatives=sum(not review.shapes for review in new.values()),
-        unedited_guesses=sum(bool(shape.guessed_by) for shape in shapes),
+        b_lines=len(b_lines),
+        negatives=sum(not review.b_lines for review in new.values()),
+        unedited_guesses=sum(bool(b_line.guessed_by) for b_line in b_lines),
         replaced=len(replaced),
         outranked=len(new.keys() - set(zip(chosen["frame_id"], chosen["labeller"], strict=True))),
         unreviewed=len(unreviewed),
-        kept=sum(key in work and key not in new and bool(work[key].shapes) for key in unreviewed),
-        other_categories=tuple(sorted(used - b_lines)),
+        kept=sum(key in stored and key not in new and bool(stored[key].b_lines) for key in unreviewed),
+        other_categories=tuple(sorted(other_categories)),
         skipped=skipped,
-        agreement=tuple(pair for pair in frame_agreement(work | new) if names & {pair.labeller, pair.other_labeller}),
+        agreement=tuple(pair for pair in frame_agreement(stored | new) if names & {pair.labeller, pair.other_labeller}),
     )
 
 
-def _open(workspace: StrPath, pictures: list[Picture]) -> Workspace:
+def _open(workspace: StrPath, pictures: list[LabelledPicture]) -> Workspace:
+    """Open the workspace. If there is none and the labelled pictures are at hand, say how to ingest them."""
     try:
         return Workspace.open(workspace)
     except LusError as error:
-        if not (at_hand := [picture.beside for picture in pictures if picture.beside]):
+        if not (at_hand := [picture.picture_file for picture in pictures if picture.picture_file]):
             raise
-        command = ingest_command(at_hand, Workspace(Path(workspace).absolute()))
-        raise LusError(f"{error}\nFor these labels' pictures, that is: {command}") from error
+        call = ingest_call(at_hand, Path(workspace).absolute())
+        remedy = Advice("{}\nFor these labels' pictures, that is: {}", error.remedy, call)
+        raise LusError(error.problem, remedy) from error
+
+
+def _attribute(
+    items: Iterable[PlacedPicture],
+    attribution: Attribution,
+    drawings: Mapping[int, Sequence[Drawing]],
+    stored: Reviews,
+    problems: Problems,
+) -> tuple[Reviews, set[tuple[int, str]]]:
+    """The new reviews, and the keys of those whose labeller the user or the file has named."""
+    new: Reviews = {}
+    first: dict[tuple[int, str], PlacedPicture] = {}
+    named, contested = set(), set()
+    for item in items:
+        name, review = _review(item, attribution, drawings.get(item.frame_id, ()), stored)
+        key, picture = (item.frame_id, name), item.picture
+        earlier = first.setdefault(key, item)
+        if new.setdefault(key, review).b_lines != review.b_lines:
+            # Public sets hold byte-identical pictures that were labelled twice.
+            if len({earlier.origin, item.origin} - {""}) == 2:
+                _log.warning("%s is a copy of %s with other labels. The first are kept.", picture, earlier.picture)
+            else:
+                contested.add(key)
+                problems.impossible.append(
+                    f"{picture} in {picture.label_file} is the frame that {earlier.picture} in "
+                    f"{earlier.picture.label_file} labels differently; import each rater's work by itself."
+                )
+        if attribution.labeller or (picture.labeller and not picture.exported and name != UNNAMED):
+            named.add(key)
+    return {key: review for key, review in new.items() if key not in contested}, named
+
+
+def _review(
+    item: PlacedPicture, attribution: Attribution, drawings: Sequence[Drawing], stored: Reviews
+) -> tuple[str, Review]:
+    """A picture's labeller and review. Work that is still all as a model drew it counts as model-labelled."""
+    picture, b_lines = item.picture, item.b_lines
+    name = attribution.name_for(picture.labeller)
+    # An export says what its own labeller was, which is no evidence that the next one is a person.
+    inherited = picture.exported and name != picture.labeller and picture.labeller_kind is LabellerKind.HUMAN
+    kind = attribution.kind_for(name, None if inherited else picture.labeller_kind)
+    earlier = stored.get((item.frame_id, name))
+    if earlier and earlier.b_lines == b_lines and attribution.kind is None:
+        return name, earlier
+    if picture.exported and attribution.labeller is None and attribution.kind is None:
+        return name, Review(kind, b_lines)
+    by_others = [drawing for drawing in drawings if drawing[0].guessed_by != name]
+    if by_others and kind is not LabellerKind.MODEL:
+        b_lines, unedited = recognise(b_lines, by_others)
+    else:
+        unedited = Review(kind, b_lines).only_pre_annotations
+    if not unedited:
+        return name, Review(kind, b_lines)
+    # Nothing shows that anyone opened this frame, so without a labeller it is the model's alone.
+    model = b_lines[0].guessed_by
+    by_model = Review(LabellerKind.MODEL, tuple(replace(b_line, guessed_by="") for b_line in b_lines))
+    if name == UNNAMED and earlier is None and stored.get((item.frame_id, model), by_model) == by_model:
+        return model, by_model
+    return name, Review(LabellerKind.MODEL, b_lines)

@@ -1,21 +1,23 @@
-"""Who or what made a label, as far as the user or the file says."""
+"""Who or what made a label, as far as the user or the file says.
+
+A labeller's name is shared with the labels, so e-mail addresses, paths and file names are never taken as one.
+"""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from lusdata.advice import Option, Placeholder
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import LabellerKind
 
 UNNAMED = "unnamed"
-SOME_MODEL = "model"
-"""Stands for a model whose name the file does not give."""
+UNNAMED_MODEL = "model"
+MAX_NAME_LENGTH = 80
 
 EXPORT_CREDIT = "Labellers by picture: "
 """Starts the `contributor` of our exports, which name a labeller on each picture."""
 
-_MAX_NAME_LENGTH = 80
 _ADDRESS_OR_PATH = re.compile(r"[@/\\\x00-\x1f]|\.(json|xml|csv|txt|zip|png|jpe?g|dcm|mp4)\b", re.IGNORECASE)
 # Tools fill in their own name as the contributor, whoever uses them.
 _NOBODY = re.compile(
@@ -28,70 +30,68 @@ _MODEL_MADE = re.compile(r"(?<!not )\b(model|machine|auto|pseudo|ai)[- ](label|a
 
 
 def stated_name(text: object) -> str:
-    """A labeller's name as a file gives it; empty if that names nobody, or is an e-mail address or a path."""
-    name = re.sub(r"\S+@\S+", "", text) if isinstance(text, str) else ""
-    name = _tidy(name).strip(" ,;")
-    return "" if len(name) > _MAX_NAME_LENGTH or _ADDRESS_OR_PATH.search(name) or _NOBODY.fullmatch(name) else name
+    """A labeller's name as a file gives it. It is empty if the text names nobody, or may not be stored."""
+    name = _tidy(re.sub(r"\S+@\S+", "", text) if isinstance(text, str) else "").strip(" ,;")
+    return name if _may_be_stored(name) and not _NOBODY.fullmatch(name) else ""
 
 
-def stated_kind(contributor: object, description: object) -> str:
+def stated_kind(contributor: object, description: object = "") -> LabellerKind | None:
     """`model` if a file's header says so. A header is never evidence of a person."""
-    return "model" if _MODEL_NAME.search(str(contributor)) or _MODEL_MADE.search(str(description)) else ""
+    return LabellerKind.MODEL if _MODEL_NAME.search(str(contributor)) or _MODEL_MADE.search(str(description)) else None
 
 
 def checked_name(name: str) -> str:
-    """A name that the user chose, fit for the manifests."""
-    name = _tidy(name)
-    if not 0 < len(name) <= _MAX_NAME_LENGTH or _ADDRESS_OR_PATH.search(name):
+    """Tidy a name that the user chose, or refuse it."""
+    if not _may_be_stored(name := _tidy(name)):
         raise LusError(
-            f"{name!r} cannot name a labeller: the name is shared with the labels. Use up to {_MAX_NAME_LENGTH} "
-            "characters, such as `rater-1`, and no e-mail address, path or file name."
+            f"{name!r} cannot name a labeller: the name is shared with the labels.",
+            f"Use up to {MAX_NAME_LENGTH} characters, such as `rater-1`, and no e-mail address, path or file name.",
         )
     return name
+
+
+def checked_kind(kind: str) -> LabellerKind:
+    if kind not in tuple(LabellerKind):
+        raise LusError(f"A labeller's kind is one of {', '.join(LabellerKind)}, not {kind!r}.")
+    return LabellerKind(kind)
+
+
+class Attribution:
+    """Settles the name and kind of an import's labellers.
+
+    The user's `labeller` and `kind` come first, then what the file states, then the `stored` names and kinds.
+    """
+
+    def __init__(self, labeller: str | None, kind: str | None, stored: Iterable[tuple[str, LabellerKind]]) -> None:
+        self.labeller = None if labeller is None else checked_name(labeller)
+        self.kind = None if kind is None else checked_kind(kind)
+        # The most trusted kind of a name comes last, and so wins.
+        known = sorted(set(stored), key=lambda pair: list(LabellerKind).index(pair[1]), reverse=True)
+        self._spellings = {name.casefold(): name for name, _ in known}
+        self._kinds = {name: kind for name, kind in known if name != UNNAMED and kind is not LabellerKind.UNKNOWN}
+
+    def name_for(self, stated: str) -> str:
+        """The name to store. `Ann` and `ann` are one labeller, spelt as when first seen."""
+        name = self.labeller or stated or UNNAMED
+        return self._spellings.setdefault(name.casefold(), name)
+
+    def kind_for(self, name: str, stated: LabellerKind | None) -> LabellerKind:
+        return self.kind or stated or self._kinds.get(name, LabellerKind.UNKNOWN)
+
+
+def overwrite_error(labeller: str, count: int, noun: str) -> LusError:
+    return LusError(
+        f"Nothing was imported: `{labeller}` has already labelled {count:,} of these {noun} differently, and the "
+        "input does not show that this is the same labeller's work.",
+        "For another rater, add {}; for a correction, add {}.",
+        Option("labeller", Placeholder("NAME")),
+        Option("replace", True),
+    )
 
 
 def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def checked_kind(kind: str) -> str:
-    if kind not in tuple(LabellerKind):
-        raise LusError(f"A labeller's kind is one of {', '.join(LabellerKind)}, not {kind!r}.")
-    return kind
-
-
-@dataclass(frozen=True)
-class Attribution:
-    """The user's word comes first, then the file's, then what the workspace knows of the labeller."""
-
-    labeller: str | None
-    kind: str | None
-    known_names: dict[str, str]
-    """By their case-folded form, so that `Ann` and `ann` are one labeller."""
-    known_kinds: dict[str, str]
-
-    @classmethod
-    def of(cls, labeller: str | None, kind: str | None, earlier: Iterable[tuple[str, str]]) -> "Attribution":
-        """`earlier` gives the labeller and kind of the work that is there."""
-        known = sorted(set(earlier), key=lambda pair: list(LabellerKind).index(pair[1]), reverse=True)
-        return cls(
-            None if labeller is None else checked_name(labeller),
-            None if kind is None else checked_kind(kind),
-            {name.casefold(): name for name, _ in known},
-            {name: own for name, own in known if name != UNNAMED and own != "unknown"},
-        )
-
-    def name(self, stated: str) -> str:
-        name = self.labeller or stated or UNNAMED
-        return self.known_names.setdefault(name.casefold(), name)
-
-    def kind_of(self, name: str, stated: str) -> str:
-        return self.kind or stated or self.known_kinds.get(name, "unknown")
-
-
-def refuse_overwrite(labeller: str, count: int, noun: str) -> LusError:
-    return LusError(
-        f"Nothing was imported: `{labeller}` has already labelled {count:,} of these {noun} differently, and the "
-        "input does not show that this is the same labeller's work. For another rater, add `--labeller NAME`; "
-        "for a correction, add `--replace`."
-    )
+def _may_be_stored(name: str) -> bool:
+    return 0 < len(name) <= MAX_NAME_LENGTH and not _ADDRESS_OR_PATH.search(name)

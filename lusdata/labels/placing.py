@@ -1,89 +1,96 @@
-"""Putting a labelled picture's shapes on its frame."""
+"""Finding each labelled picture's frame, and mapping its B-lines from the picture's pixels onto that frame."""
 
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from lusdata.advice import Advice, Option
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Placement
-from lusdata.labels import shapes
-from lusdata.labels.matching import Match, Matcher, UnmatchedError, outmatched
-from lusdata.labels.pictures import Picture
-from lusdata.labels.problems import Problems
-from lusdata.labels.shapes import BLine, Box, ImpossibleShapeError
+from lusdata.labels.names import ClipFinder, FoundClip, UnmatchedError, outmatched
+from lusdata.labels.outcome import Problems
+from lusdata.labels.pictures import NUMBERED_FRAME, LabelledPicture
+from lusdata.labels.shapes import BLine, Box, ImpossibleShapeError, placed
 from lusdata.manifests.frames import frame_id_of
 from lusdata.manifests.schemas import CLIPS
 from lusdata.workspace.workspace import Workspace
 
-_NUMBERED_FRAME = re.compile(r"(?:.*[/\\])?frame_(\d+)(\.\w+)?")
-_LARGEST_SHARE = 1.5
-"""A box that overshoots is cut; one this much larger than its picture was made for another."""
+_MAX_BOX_SHARE = 1.5
+"""A box that overshoots its picture is cut. One this many times the picture's size was drawn on another."""
 
 
 @dataclass(frozen=True)
-class Geometry:
+class ClipGeometry:
     n_frames: int
     source_size: tuple[int, int]
     placement: Placement
     area_xyxy: Box
-    """The scan area on the frame."""
+    """The scan area, in frame pixels."""
 
 
 @dataclass(frozen=True)
-class Placed:
-    picture: Picture
-    match: Match
+class PlacedPicture:
+    picture: LabelledPicture
+    origin: str
+    """The ingested file that the picture was taken for; empty if it is one of our frames."""
     frame_id: int
-    shapes: tuple[BLine, ...]
-    """Its B-lines."""
+    b_lines: tuple[BLine, ...]
+    """Sorted, and in frame pixels."""
 
 
-def clip_geometry(workspace: Workspace) -> dict[str, Geometry]:
+def clip_geometry(workspace: Workspace) -> dict[str, ClipGeometry]:
     columns = ["clip_id", "n_frames", "source_width", "source_height", "scale", "offset_x", "offset_y", "area_xyxy"]
     found = {}
-    for clip_id, n_frames, width, height, *rule, area in workspace.read(CLIPS, columns).itertuples(index=False):
-        placement = Placement(*rule)
+    for clip_id, n_frames, width, height, *mapping, area in workspace.read(CLIPS, columns).itertuples(index=False):
+        placement = Placement(*mapping)
         corners = placement.to_frame([area[:2], area[2:]]).clip(0, (FRAME_WIDTH, FRAME_HEIGHT))
-        found[clip_id] = Geometry(n_frames, (width, height), placement, tuple(corners.ravel().tolist()))
+        found[clip_id] = ClipGeometry(n_frames, (width, height), placement, tuple(corners.ravel().tolist()))
     return found
 
 
 def place_pictures(
-    workspace: Workspace, pictures: list[Picture], categories: Collection[str], clip: str | None, problems: Problems
-) -> Iterator[Placed]:
-    """Each picture that can be placed whole; `problems` gets the others."""
-    matcher, geometry = Matcher(workspace, {picture.file for picture in pictures}), clip_geometry(workspace)
+    workspace: Workspace,
+    pictures: list[LabelledPicture],
+    categories: Collection[str],
+    video: str | None,
+    problems: Problems,
+) -> Iterator[PlacedPicture]:
+    """Yield each picture whose shapes of these `categories` can all be placed. `problems` gets the others.
+
+    `video` is the user's name for the clip that numbered frames are from.
+    """
+    finder, geometry = ClipFinder(workspace, {picture.label_file for picture in pictures}), clip_geometry(workspace)
     matched = []
-    for picture in pictures if clip is None else (_in_clip(picture, clip) for picture in pictures):
+    for picture in pictures:
+        # Video tools number their frames, and do not always say of which video.
+        numbered = NUMBERED_FRAME.fullmatch(re.split(r"[/\\]", picture.name)[-1])
+        index = int(numbered["index"]) if numbered else picture.frame_index
+        if video is not None and index is not None:
+            picture, numbered = replace(picture, name=video, other_names=(), picture_file=None, frame_index=index), None
         try:
             if not picture.name:
-                raise UnmatchedError("is not named; name it with `--clip`, or export stills as `CVAT for images`")
-            matched.append((picture, matcher.match((picture.name, *picture.other_names), picture.beside)))
+                reason = Advice("is not named; name it with {}, or export stills as `CVAT for images`", Option("clip"))
+                raise UnmatchedError(reason)
+            matched.append((picture, finder.find((picture.name, *picture.other_names), picture.picture_file)))
         except UnmatchedError as error:
-            hint = "; if it is a video's frame, name the video with `--clip`"
-            numbered = _NUMBERED_FRAME.fullmatch(picture.name)
-            name = picture.name or f"The video of {picture.file}"
-            problems.add_unmatched(name, UnmatchedError(f"{error}{hint}") if numbered else error)
-    beaten = outmatched({match for _, match in matched})
-    for picture, match in matched:
-        if match in beaten:
-            problems.add_unmatched(picture.name, UnmatchedError(f"is not {match.origin}, which another name fits"))
+            hinted = Advice("{}; if it is a video's frame, name the video with {}", error.reason, Option("clip"))
+            name = picture.name or f"The video of {picture.label_file}"
+            problems.add_unmatched(name, UnmatchedError(hinted) if numbered else error)
+    beaten = outmatched({clip for _, clip in matched})
+    for picture, clip in matched:
+        if clip in beaten:
+            problems.add_unmatched(picture.name, beaten[clip])
             continue
         try:
-            yield _place(picture, match, geometry[match.clip_id], categories)
+            yield _place(picture, clip, geometry[clip.clip_id], categories)
         except ImpossibleShapeError as error:
             problems.impossible.append(f"{picture} {error}.")
 
 
-def _in_clip(picture: Picture, clip: str) -> Picture:
-    """Video tools call their pictures `frame_000012`, and do not always say of what."""
-    numbered = _NUMBERED_FRAME.fullmatch(picture.name)
-    index = int(numbered[1]) if numbered else picture.frame_index
-    return replace(picture, name=clip, other_names=(), beside=None, frame_index=index) if index is not None else picture
-
-
-def _place(picture: Picture, match: Match, clip: Geometry, categories: Collection[str]) -> Placed:
-    on_frame = match.frame_index is not None
-    index = match.frame_index if on_frame else picture.frame_index
+def _place(
+    picture: LabelledPicture, found: FoundClip, clip: ClipGeometry, categories: Collection[str]
+) -> PlacedPicture:
+    on_frame = found.frame_index is not None
+    index = found.frame_index if on_frame else picture.frame_index
     if index is None and clip.n_frames > 1:
         raise ImpossibleShapeError(f"is a clip of {clip.n_frames} frames, and the labels do not say which frame")
     if not 0 <= (index := index or 0) < clip.n_frames:
@@ -98,13 +105,13 @@ def _place(picture: Picture, match: Match, clip: Geometry, categories: Collectio
             f"was labelled at {seen_width:g}x{seen_height:g}, which is not an even resize of its {width}x{height}"
         )
     span_x, span_y = (1, 1) if picture.normalised else (seen_width, seen_height)
-    rule = Placement(1, 0, 0) if on_frame else clip.placement
-    scale = (width / span_x * rule.scale, height / span_y * rule.scale)
-    found = set()
-    for mark in picture.marks:
-        if mark.category in categories:
-            shape = replace(mark.shape(), guessed_by=mark.guessed_by)
-            if shape.bbox[2] > _LARGEST_SHARE * span_x or shape.bbox[3] > _LARGEST_SHARE * span_y:
-                raise ImpossibleShapeError(f"has the box {shape.bbox}, which is far larger than the picture")
-            found.add(shapes.placed(shape, scale, (rule.offset_x, rule.offset_y), clip.area_xyxy))
-    return Placed(picture, match, frame_id_of(match.clip_id, index), tuple(sorted(found)))
+    placement = Placement(1, 0, 0) if on_frame else clip.placement
+    scale = (width / span_x * placement.scale, height / span_y * placement.scale)
+    b_lines = set()
+    for shape in picture.shapes:
+        if shape.category in categories:
+            b_line = replace(shape.as_b_line(), guessed_by=shape.guessed_by)
+            if b_line.bbox[2] > _MAX_BOX_SHARE * span_x or b_line.bbox[3] > _MAX_BOX_SHARE * span_y:
+                raise ImpossibleShapeError(f"has the box {b_line.bbox}, which is far larger than the picture")
+            b_lines.add(placed(b_line, clip.area_xyxy, scale, (placement.offset_x, placement.offset_y)))
+    return PlacedPicture(picture, found.origin, frame_id_of(found.clip_id, index), tuple(sorted(b_lines)))

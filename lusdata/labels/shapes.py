@@ -1,66 +1,73 @@
-"""Boxes and outlines, from whatever was drawn to what is stored on a frame."""
+"""`BLine`, the one type for a labelled B-line: making it from whatever was drawn, and placing it on a frame.
+
+Prediction's workers import this module, so it must not import pandas or pyarrow.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from lusdata.advice import Option
 from lusdata.errors import LusError
+from lusdata.labels.outlines import exact_outlines
 
 Box = tuple[float, float, float, float]
 """x0, y0, x1, y1."""
-Points = tuple[float, ...]
+Polygon = tuple[float, ...]
 """x, y, x, y..."""
 
 MAX_MASK_PIXELS = 50_000_000
 _DECIMALS = 2
-_LEAST_SIDE = 1.0
+_MIN_SIDE_PIXELS = 1.0
 
 
 class ImpossibleShapeError(ValueError):
-    """The message completes a sentence that starts with the picture's name."""
+    """A label cannot be right. The message completes a sentence that starts with the picture's name."""
 
 
 @dataclass(frozen=True, order=True)
 class BLine:
+    """A box, with the outline inside it if one was drawn."""
+
     box_xyxy: Box
-    polygons: tuple[Points, ...] = ()
+    polygons: tuple[Polygon, ...] = ()
     crowd: bool = False
+    """COCO's flag for a region that is not one object."""
     guessed_by: str = ""
-    """The model that drew it, where a labeller left it unedited."""
+    """The model that drew it, if it is a pre-annotation that nobody has edited."""
 
     @property
     def bbox(self) -> list[float]:
-        """As COCO has it."""
+        """COCO's x, y, width and height."""
         x0, y0, x1, y1 = self.box_xyxy
         return [x0, y0, round(x1 - x0, _DECIMALS), round(y1 - y0, _DECIMALS)]
 
     @property
     def area(self) -> float:
+        """The area of the outline, or else of the box."""
         return round(sum(map(_area, self.polygons)) or self.bbox[2] * self.bbox[3], _DECIMALS)
 
     @classmethod
     def stored(
         cls, bbox: Iterable[float], segmentation: Iterable[Iterable[float]], crowd: bool = False, guessed_by: str = ""
     ) -> "BLine":
-        """From a manifest's columns."""
+        """Make one from a manifest's columns."""
         x, y, width, height = map(float, bbox)
         box = (x, y, round(x + width, _DECIMALS), round(y + height, _DECIMALS))
         return cls(box, tuple(tuple(map(float, polygon)) for polygon in segmentation), crowd, guessed_by)
 
 
-def from_polygons(polygons: Iterable[Sequence[float]], box_xyxy: Box | None = None) -> BLine:
-    """A stated box rules: the outline is cut to it. Parts that enclose nothing, such as two points, are dropped."""
-    parts = [_points(polygon) for polygon in polygons]
-    outline = tuple(part for part in parts if len(part) >= 6 and _has_extent(part))
-    if box_xyxy is None and not outline:
-        raise ImpossibleShapeError("has an outline that encloses nothing")
+def from_polygons(polygons: Iterable[Sequence[float]], box_xyxy: Sequence[float] | None = None) -> BLine:
+    """An outline, cut to its box if one is stated. Parts that enclose nothing, such as two points, are dropped."""
+    outline = tuple(filter(_encloses_something, map(_checked, polygons)))
     if box_xyxy is None:
+        if not outline:
+            raise ImpossibleShapeError("has an outline that encloses nothing")
         return BLine(bounds(outline), outline)
-    x0, y0, x1, y1 = _points(box_xyxy)
+    x0, y0, x1, y1 = _checked(box_xyxy)
     if x1 <= x0 or y1 <= y0:
         raise ImpossibleShapeError(f"has a box {x1 - x0:g} wide and {y1 - y0:g} high")
     if not (inside := _cut(outline, (x0, y0, x1, y1))) and outline:
@@ -68,36 +75,44 @@ def from_polygons(polygons: Iterable[Sequence[float]], box_xyxy: Box | None = No
     return BLine((x0, y0, x1, y1), inside)
 
 
+def from_box(box_xyxy: Sequence[float], rotation_deg: float = 0) -> BLine:
+    """A bare box. One that is turned clockwise about its centre, as CVAT allows, becomes an outline."""
+    upright = from_polygons([], box_xyxy)
+    if not (angle := math.radians(rotation_deg)):
+        return upright
+    x0, y0, x1, y1 = upright.box_xyxy
+    centre, turn = complex(x0 + x1, y0 + y1) / 2, complex(math.cos(angle), math.sin(angle))
+    corners = [centre + (complex(x, y) - centre) * turn for x, y in ((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
+    return from_polygons([[value for corner in corners for value in (corner.real, corner.imag)]])
+
+
 def from_line(line: Sequence[float], width: float | None) -> BLine:
     """A band of that width along the line, cut square at its ends."""
+    import shapely
+
     if width is None:
         raise LusError(
-            "Nothing was imported: B-lines are drawn as lines, which have no width. "
-            "Give one, in the labelled pictures' pixels, with `--line-width`."
+            "Nothing was imported: B-lines are drawn as lines, which have no width.",
+            "Give one, in the labelled pictures' pixels, with {}.",
+            Option("line_width"),
         )
-    points = np.reshape(_points(line), (-1, 2))
-    points = points[np.diff(points, axis=0, prepend=np.inf).any(axis=1)]
-    if len(points) < 2:
+    points = np.reshape(_checked(line), (-1, 2))
+    if len(np.unique(points, axis=0)) < 2:
         raise ImpossibleShapeError("has a line of no length")
-    along = np.asarray(np.gradient(points, axis=0))
-    across = along[:, ::-1] * (-1, 1) * width / 2 / np.hypot(*along.T).clip(1e-9)[:, None]
-    return from_polygons([np.concatenate([points + across, (points - across)[::-1]]).ravel().tolist()])
+    band = shapely.LineString(points).buffer(width / 2, cap_style="flat", join_style="mitre")
+    rings = (shapely.get_coordinates(part.exterior)[:-1] for part in shapely.get_parts(band))
+    # Imports compare outlines corner by corner, and a stored band starts beside its line's first point.
+    return from_polygons(np.roll(ring, 1, axis=0).ravel().tolist() for ring in rings)
 
 
 def from_mask(mask: NDArray[np.bool_], left: float = 0, top: float = 0) -> BLine:
-    """The outer edges of the mask's pixels; holes are filled. `left` and `top` place a cropped mask."""
-    pixels = np.ascontiguousarray(mask, np.uint8)
-    x, y, width, height = cv2.boundingRect(pixels)
-    if not width:
+    """The outer edges of a mask's pixels. `left` and `top` say where a cropped mask lies in its picture."""
+    if not (outlines := exact_outlines(mask)):
         raise ImpossibleShapeError("has an empty mask")
-    # Contours run through pixel centres. At twice the size, those round to the pixels' corners.
-    doubled = pixels[y : y + height, x : x + width].repeat(2, axis=0).repeat(2, axis=1)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    corners = [(contour[:, 0] + 1) // 2 + (x + left, y + top) for contour in contours]
-    return from_polygons(part[(part != np.roll(part, 1, axis=0)).any(axis=1)].ravel().tolist() for part in corners)
+    return from_polygons(np.add(corners, (left, top)).ravel().tolist() for corners in outlines)
 
 
-def from_runs(runs: Sequence[int], rows: int, columns: int) -> NDArray[np.bool_]:
+def decode_runs(runs: Sequence[int], rows: int, columns: int) -> NDArray[np.bool_]:
     """The mask whose rows, end to end, are these runs of background and foreground in turn."""
     if not 0 < rows * columns <= MAX_MASK_PIXELS or min(rows, *runs, 0) < 0 or sum(runs) != rows * columns:
         raise ImpossibleShapeError("has a run-length mask that does not fill its stated size")
@@ -105,65 +120,64 @@ def from_runs(runs: Sequence[int], rows: int, columns: int) -> NDArray[np.bool_]
 
 
 def joined(parts: Sequence[BLine]) -> BLine:
-    """One shape for the parts of one object."""
+    """One B-line from several shapes that a labeller grouped."""
     return BLine(bounds([part.box_xyxy for part in parts]), tuple(p for part in parts for p in part.polygons))
 
 
-def placed(shape: BLine, scale_xy: tuple[float, float], offset_xy: tuple[float, float], area_xyxy: Box) -> BLine:
-    """The shape on the frame, cut to the area. A shape that is already there comes back as it is."""
+def placed(
+    b_line: BLine, area_xyxy: Box, scale_xy: tuple[float, float] = (1, 1), offset_xy: tuple[float, float] = (0, 0)
+) -> BLine:
+    """Scale and shift a B-line onto the frame, then round it and cut it to the scan area, as it will be stored."""
 
-    def move(points: Points) -> Points:
+    def move(points: Polygon) -> Polygon:
         return _rounded(value * scale_xy[axis % 2] + offset_xy[axis % 2] for axis, value in enumerate(points))
 
-    area, box = _rounded(area_xyxy), move(shape.box_xyxy)
-    if round(min(box[2] - box[0], box[3] - box[1]), _DECIMALS) < _LEAST_SIDE:
-        raise ImpossibleShapeError(f"has the box {shape.bbox}, which is thinner than a pixel of the frame")
-    whole = tuple(move(polygon) for polygon in shape.polygons)
-    outline = _cut(whole, area)
-    if outline != whole:
+    area, box = _rounded(area_xyxy), move(b_line.box_xyxy)
+    if round(min(box[2] - box[0], box[3] - box[1]), _DECIMALS) < _MIN_SIDE_PIXELS:
+        raise ImpossibleShapeError(f"has the box {b_line.bbox}, which is thinner than a pixel of the frame")
+    whole = tuple(map(move, b_line.polygons))
+    if (outline := _cut(whole, area)) != whole:
         box = bounds(outline) if outline else (0, 0, 0, 0)
     x0, y0, x1, y1 = max(box[0], area[0]), max(box[1], area[1]), min(box[2], area[2]), min(box[3], area[3])
-    if round(min(x1 - x0, y1 - y0), _DECIMALS) < _LEAST_SIDE:
-        raise ImpossibleShapeError(f"has the box {shape.bbox}, which lies outside the scan area")
-    return replace(shape, box_xyxy=(x0, y0, x1, y1), polygons=outline)
+    if round(min(x1 - x0, y1 - y0), _DECIMALS) < _MIN_SIDE_PIXELS:
+        raise ImpossibleShapeError(f"has the box {b_line.bbox}, which lies outside the scan area")
+    return replace(b_line, box_xyxy=(x0, y0, x1, y1), polygons=outline)
 
 
-def bounds(polygons: Sequence[Points]) -> Box:
+def bounds(polygons: Sequence[Polygon]) -> Box:
     xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def iou(one: Box, other: Box) -> float:
-    width, height = (max(0, min(one[i + 2], other[i + 2]) - max(one[i], other[i])) for i in (0, 1))
-    both = width * height
-    return both and both / (sum((box[2] - box[0]) * (box[3] - box[1]) for box in (one, other)) - both)
-
-
-def _points(values: Sequence[float]) -> Points:
+def _checked(values: Sequence[float]) -> Polygon:
     if len(values) % 2 or not all(map(math.isfinite, values)):
         raise ImpossibleShapeError("has coordinates that are not pairs of finite numbers")
     return tuple(map(float, values))
 
 
-def _rounded(values: Iterable[float]) -> Points:
+def _rounded(values: Iterable[float]) -> Polygon:
+    # Adding zero turns -0.0 into 0.0.
     return tuple(round(value, _DECIMALS) + 0.0 for value in values)
 
 
-def _area(polygon: Points) -> float:
+def _area(polygon: Polygon) -> float:
     xs, ys = polygon[::2], polygon[1::2]
     return abs(sum(xs[i - 1] * ys[i] - xs[i] * ys[i - 1] for i in range(len(xs)))) / 2
 
 
-def _has_extent(polygon: Points) -> bool:
-    return len(set(polygon[::2])) > 1 and len(set(polygon[1::2])) > 1
+def _encloses_something(polygon: Polygon) -> bool:
+    return len(polygon) >= 6 and len(set(polygon[::2])) > 1 and len(set(polygon[1::2])) > 1
 
 
-def _cut(polygons: Iterable[Points], area: Points) -> tuple[Points, ...]:
-    return tuple(part for polygon in polygons if len(part := _clipped(polygon, area)) >= 6 and _has_extent(part))
+def _cut(polygons: Iterable[Polygon], area: Sequence[float]) -> tuple[Polygon, ...]:
+    return tuple(filter(_encloses_something, (_clipped(polygon, area) for polygon in polygons)))
 
 
-def _clipped(polygon: Points, area: Points) -> Points:
-    """Sutherland and Hodgman's method."""
+def _clipped(polygon: Polygon, area: Sequence[float]) -> Polygon:
+    """Clip by Sutherland and Hodgman's method.
+
+    Shapely would put the corners in another order, and a second import of stored labels would look like an edit.
+    """
     x0, y0, x1, y1 = bounds([polygon])
     # A box's far edge is the sum of two floats, and may miss its outline's by a hair.
     if min(x0 - area[0], y0 - area[1], area[2] - x1, area[3] - y1) > -1e-6:

@@ -1,4 +1,4 @@
-"""Which labels train and score a model."""
+"""The labels that a model is trained and evaluated on: one labeller's work for each reviewed frame."""
 
 import hashlib
 import json
@@ -12,8 +12,6 @@ from lusdata.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class Labels:
-    """One labeller's work for each reviewed frame."""
-
     reviews: pd.DataFrame
     """Rows of the `reviews` manifest, one for each frame."""
     annotations: pd.DataFrame
@@ -25,11 +23,11 @@ class Labels:
         columns = self.annotations[["image_id", "bbox", "segmentation", "iscrowd"]]
         for frame_id, box, polygons, crowd in columns.itertuples(index=False):
             shapes[frame_id].append(json.dumps([list(box), [list(polygon) for polygon in polygons], int(crowd)]))
-        return {frame_id: hashlib.sha256("".join(sorted(own)).encode()).hexdigest() for frame_id, own in shapes.items()}
+        return {frame: hashlib.sha256("".join(sorted(texts)).encode()).hexdigest() for frame, texts in shapes.items()}
 
 
 def chosen_reviews(workspace: Workspace) -> pd.DataFrame:
-    """Where several labelled a frame: people before unknown labellers before models, then the first by name."""
+    """One review of each frame: people come first, then unknown labellers, then models; ties go by name."""
     reviews = workspace.read(REVIEWS)
     rank = reviews["labeller_kind"].map({kind: rank for rank, kind in enumerate(LabellerKind)})
     reviews = reviews.assign(rank=rank).sort_values(["frame_id", "rank", "labeller"]).drop(columns="rank")

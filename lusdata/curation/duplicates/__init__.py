@@ -1,4 +1,4 @@
-"""Finding one recording under two patients."""
+"""Finding one recording under two patients: `propose` picks pairs of clips, and `compare` looks at their frames."""
 
 from lusdata.curation.duplicates.search import find_duplicates
 

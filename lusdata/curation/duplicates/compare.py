@@ -1,125 +1,128 @@
-"""Spending a bounded effort on the proposed pairs of clips, the most promising first."""
+"""Whether two clips show the same tissue: align their landmarks, then correlate the speckle of their frames."""
 
-import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import pairwise
 
+import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from lusdata.curation.duplicates.align import Alignment, align
-from lusdata.curation.duplicates.confirm import SAME_RECORDING, search_frames, similarity
-from lusdata.curation.duplicates.propose import Ints, Pair
-from lusdata.errors import LusError
 from lusdata.geometry import Grey
-from lusdata.preprocess.fingerprint import Landmarks
+from lusdata.preprocess.fingerprint import Landmarks, Picture, distances, find_landmarks, tissue_mask
 
-Reader = Callable[[str, int], Grey]
-"""From a clip's id and a frame's index to its thumbnail."""
+SAME_RECORDING = 0.5
+"""The least similarity that links two clips."""
 
-LISTED_IN_FULL = 200
-"""Once this many pairs are found, one is worth comparing only if it could tie patients who are not tied yet."""
-
-# Landmarks that agree at this many places always earn a look at the frames.
-_SURE_PLACES = 35
-
-_log = logging.getLogger(__name__)
+_MAX_DISTANCE_BITS = 19
+_MAX_MATCHES = 160
+_TOLERANCE_PIXELS = 2.5
+_MAX_ZOOM = 2.2
+_MAX_STRETCH = 1.5
+_MAX_SHEAR = 0.15
+_MIN_PLACES = 9
+_BLOCK_PIXELS = 12
+_MIN_BLOCKS = 32
+_LANDMARKS_PER_FRAME = 256
 
 
 @dataclass(frozen=True)
-class SearchedClip:
-    clip_id: str
-    patient_id: str
-    frames: list[int]
-    """The indices of those that are not blank."""
-    landmarks: Landmarks
+class Alignment:
+    matrix: NDArray[np.float64]
+    """The 2x3 affine map from one clip's thumbnail pixels to the other's."""
+    frames: tuple[int, int]
+    """The frame of each clip that most of the agreeing landmarks come from."""
+    places: int
+    """At how many places landmarks agree."""
 
 
-@dataclass
-class _Candidate:
-    pair: Pair
-    short: SearchedClip
-    long: SearchedClip
-    alignment: Alignment
-    score: float | None = None
-    """None until its frames are looked at."""
+def align(marks: Landmarks, others: Landmarks) -> Alignment | None:
+    """The scale and shift that most matching landmarks agree on, if more agree than would by chance."""
+    table = distances(marks, others).ravel()
+    close = np.flatnonzero(table <= _MAX_DISTANCE_BITS)
+    if len(close) < _MIN_PLACES:
+        return None
+    one, other = np.divmod(close[np.argsort(table[close], kind="stable")[:_MAX_MATCHES]], len(others))
+    marks, others = marks[one], others[other]
+    here, there = (np.column_stack([side["x"], side["y"]]).astype(np.float32) for side in (marks, others))
+    # PROSAC tries the closest matches first, from a fixed seed. Plain RANSAC misses some altered copies.
+    matrix, inliers = cv2.estimateAffine2D(here, there, None, cv2.USAC_PROSAC, _TOLERANCE_PIXELS)
+    if matrix is None or not _is_plausible(matrix := np.asarray(matrix, np.float64)):
+        return None
+    agree = inliers.ravel() > 0
+    marks, others, centre = marks[agree], others[agree], here[agree].mean(axis=0)
+    # A copy is never sheared, so that part of the fit is noise, which grows away from the landmarks.
+    scale = matrix.diagonal()
+    matrix = np.column_stack([np.diag(scale), matrix @ [*centre, 1] - scale * centre])
+    # One blob, seen in several frames or at several levels, is one piece of evidence.
+    if (places := len(set(zip(marks["x"] // 4, marks["y"] // 4, strict=True)))) < _MIN_PLACES:
+        return None
+    frames, counts = np.unique(marks["frame"].astype(int) << 32 | others["frame"], return_counts=True)
+    return Alignment(matrix, divmod(int(frames[counts.argmax()]), 2**32), places)
 
 
-class Comparison:
-    """Collects the pairs of `clips` that show one recording.
+def similarity(thumbnail: Grey, other: Grey, alignment: Alignment) -> float:
+    """The median, over blocks where both thumbnails have tissue, of the correlation of their speckle.
 
-    `known` pairs were found before. New clips cannot crowd them out, and they stand if their frames cannot be read.
-    `dismissed` pairs are never compared, and tie no one.
+    What unrelated scans share, such as the probe's own echoes or a caption, fills too few blocks to move the median.
     """
 
-    def __init__(
-        self, clips: Sequence[SearchedClip], read: Reader, known: Mapping[Pair, float], dismissed: Collection[Pair]
-    ) -> None:
-        self.found: dict[Pair, float] = {}
-        """With their similarity."""
-        self._clips, self._read, self._known, self._dismissed = clips, read, known, dismissed
-        self._patients = np.unique([clip.patient_id for clip in clips], return_inverse=True)[1]
-        self._groups = self._patients.copy()
-        self._aligned: set[Pair] = set()
-        self._candidates: dict[Pair, _Candidate] = {}
+    def aligned(picture: Picture) -> Picture:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return np.asarray(cv2.warpAffine(picture, alignment.matrix, thumbnail.shape[::-1], flags=flags), np.float32)
 
-    @property
-    def owners(self) -> Ints:
-        """A number for each clip. Two clips with one number are not worth comparing."""
-        return self._patients if len(self.found) < LISTED_IN_FULL else self._groups
+    both = tissue_mask(thumbnail) * (aligned(tissue_mask(other)) > 0.99)
+    one = _speckle(np.sqrt(thumbnail, dtype=np.float32)) * both
+    two = _speckle(aligned(np.sqrt(other, dtype=np.float32))) * both
+    block, centres = (_BLOCK_PIXELS, _BLOCK_PIXELS), slice(_BLOCK_PIXELS // 2, None, _BLOCK_PIXELS // 2)
+    cover, product, power, other_power = (
+        cv2.blur(values, block)[centres, centres] for values in (both, one * two, one * one, two * two)
+    )
+    correlations = (product / np.sqrt(np.abs(power * other_power) + 1e-6))[cover > 0.6]
+    return float(np.median(correlations)) if len(correlations) >= _MIN_BLOCKS else 0.0
 
-    def accept(self, pair: Pair, score: float) -> None:
-        if score >= SAME_RECORDING and pair not in self._dismissed:
-            self.found[pair] = score
-            if (one := self._groups[pair[0]]) != (other := self._groups[pair[1]]):
-                self._groups[self._groups == one] = other
 
-    def offer(self, pairs: Iterable[Pair]) -> None:
-        """Align each pair, and look at once at those that align well, since each may spare the work on many others."""
-        for pair in pairs:
-            if self._is_open(pair) and pair not in self._aligned:
-                self._aligned.add(pair)
-                short, long = sorted((self._clips[place] for place in pair), key=lambda clip: len(clip.frames))
-                if alignment := align(short.landmarks, long.landmarks):
-                    self._candidates[pair] = _Candidate(pair, short, long, alignment)
-                    if alignment.places >= _SURE_PLACES:
-                        self._look(self._candidates[pair])
+def search_frames(
+    thumbnail: Grey, read: Callable[[int], Grey], frames: Sequence[int], alignment: Alignment, first: float
+) -> list[float]:
+    """The similarity of a thumbnail to a few more of another clip's `frames`. `first` is that to the aligned frame.
 
-    def settle_doubts(self) -> None:
-        """The other pairs share an allowance for fruitless work, which bounds the time if all scans look alike."""
-        spare_looks = 60 + len(self._clips) // 3
-        for one in self._best_first(lambda one: one.alignment.places):
-            if one.score is None and self._is_open(one.pair) and (spare_looks > 0 or one.pair in self._known):
-                self._look(one)
-                spare_looks -= one.pair not in self.found
-        spare_frames = 120 + len(self._clips) // 6
-        for one in self._best_first(lambda one: (one.score or 0) + one.alignment.places / 200):
-            if one.score is not None and self._is_open(one.pair) and (spare_frames > 0 or one.pair in self._known):
-                with self._unless_unreadable(one):
-                    held = self._read(one.short.clip_id, one.alignment.frames[0])
-                    read_long = partial(self._read, one.long.clip_id)
-                    scores = search_frames(held, read_long, one.long.frames, one.alignment, one.score)
-                    self.accept(one.pair, max(scores, default=0))
-                    spare_frames -= len(scores) * (one.pair not in self.found)
+    Landmarks come from a few frames only, and the frame that was copied may lie between them.
+    """
+    scores = {frames.index(alignment.frames[1]): first}
+    marks = None
+    while len(scores) < min(len(frames), _frames_worth_trying(max(scores.values()), alignment.places)):
+        # Halve the untried stretch that is longest and has the best ends.
+        gaps = [(low, high) for low, high in pairwise([-1, *sorted(scores), len(frames)]) if high - low > 1]
+        low, high = max(gaps, key=lambda gap: (gap[1] - gap[0]) * max(0.04, *(scores.get(end, 0) for end in gap)) ** 3)
+        other = read(frames[(low + high) // 2])
+        # The tissue has moved since the aligned frame, so this frame's own landmarks may fit better.
+        marks = find_landmarks(thumbnail, _LANDMARKS_PER_FRAME) if marks is None else marks
+        fits = filter(None, (alignment, align(marks, find_landmarks(other, _LANDMARKS_PER_FRAME))))
+        scores[(low + high) // 2] = max(similarity(thumbnail, other, fit) for fit in fits)
+    return list(scores.values())[1:]
 
-    def _best_first(self, promise: Callable[[_Candidate], float]) -> list[_Candidate]:
-        return sorted(self._candidates.values(), key=lambda one: (-promise(one), one.pair))
 
-    def _is_open(self, pair: Pair) -> bool:
-        return self.owners[pair[0]] != self.owners[pair[1]] and pair not in self.found and pair not in self._dismissed
+def _is_plausible(matrix: NDArray[np.float64]) -> bool:
+    """Whether cropping and resizing a picture could give this map."""
+    least, most = sorted(matrix.diagonal())
+    upright = max(abs(matrix[0, 1]), abs(matrix[1, 0])) <= _MAX_SHEAR
+    return bool(upright and least > 1 / _MAX_ZOOM and most < min(_MAX_ZOOM, least * _MAX_STRETCH))
 
-    def _look(self, candidate: _Candidate) -> None:
-        with self._unless_unreadable(candidate):
-            held, other = map(self._read, (candidate.short.clip_id, candidate.long.clip_id), candidate.alignment.frames)
-            candidate.score = similarity(held, other, candidate.alignment)
-            self.accept(candidate.pair, candidate.score)
 
-    @contextmanager
-    def _unless_unreadable(self, candidate: _Candidate) -> Iterator[None]:
-        try:
-            yield
-        except LusError as error:
-            _log.warning("%s and %s could not be compared. %s", candidate.short.clip_id, candidate.long.clip_id, error)
-            del self._candidates[candidate.pair]
-            self.accept(candidate.pair, self._known.get(candidate.pair, 0))
+def _frames_worth_trying(best: float, places: int) -> int:
+    """Unrelated clips seldom reach a similarity of 0.09 or agree at 14 places."""
+    if best >= SAME_RECORDING:
+        return 0
+    if best >= 0.15 or places >= 25:
+        return 24
+    return 8 if best >= 0.09 or places >= 14 else 0
+
+
+def _speckle(picture: Picture) -> Picture:
+    """The speckle alone, at even contrast.
+
+    Differentiating along both axes removes A-lines, B-lines and shadows, which can line up in two people.
+    """
+    detail = cv2.Sobel(cv2.GaussianBlur(picture, (11, 11), 1.3), -1, 2, 2)
+    return np.asarray(detail / (cv2.blur(np.abs(detail), (5, 5)) + 0.02), np.float32)

@@ -1,9 +1,10 @@
-"""Matches that a steward has judged to be two different recordings."""
+"""Look-alike clips that a steward has judged to be two recordings. `fingerprints.distinct_from` stores them."""
 
 from collections.abc import Callable, Iterable
 
 import pandas as pd
 
+from lusdata.advice import Command
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import FINGERPRINTS
 
@@ -11,7 +12,7 @@ ClipPair = tuple[str, str]
 
 
 def dismissed_pairs(fingerprints: pd.DataFrame) -> set[frozenset[str]]:
-    """From rows of the `fingerprints` manifest."""
+    """The dismissed pairs of clip ids in the `fingerprints` manifest."""
     rows = fingerprints[["clip_id", "distinct_from"]].dropna()
     return {frozenset((clip, other)) for clip, others in rows.itertuples(index=False) for other in others}
 
@@ -32,10 +33,8 @@ def with_dismissals(
     added, removed = set(map(frozenset, dismiss)), set(map(frozenset, undismiss))
     for pair in added | removed:
         if len(pair) != 2 or not pair <= clips:
-            raise LusError(
-                f"{':'.join(sorted(pair - {''}))} does not name two clips of this workspace. "
-                "Give two clip ids as `lus split` prints them."
-            )
+            problem = f"{':'.join(sorted(pair - {''}))} does not name two clips of this workspace."
+            raise LusError(problem, "Give two clip ids as {} prints them.", Command.SPLIT)
     # Both clips carry the pair, so that it outlives the rewriting of either one's row.
     others: dict[str, list[str]] = {}
     for one, other in sorted(map(sorted, (dismissed_pairs(fingerprints) | added) - removed)):

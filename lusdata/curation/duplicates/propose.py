@@ -1,4 +1,9 @@
-"""Which clips are worth comparing: those that share landmarks, found by sorting and not pair by pair."""
+"""Proposing the pairs of clips that are worth comparing, without trying every pair.
+
+Sorting the landmarks' codes brings alike ones together. Each such match then votes for a rough scale and shift between
+its two clips, and the pairs with the most agreeing votes are proposed. Two positions are packed into one integer as
+`one << 32 | other`, since NumPy sorts those fastest.
+"""
 
 from collections.abc import Sequence
 
@@ -14,7 +19,7 @@ Pair = tuple[int, int]
 # A clip proposes its best few, and more where the votes are too many for chance.
 _CANDIDATES = 3
 MAX_CANDIDATES = 12
-_LEAST_VOTES = 3
+_MIN_VOTES = 3
 _SURE_VOTES = 20
 
 _SORTS = 32
@@ -22,16 +27,16 @@ _NEIGHBOURS = 3
 _KEY_BITS = 24
 # The lowest waves of a code are the last to flip.
 _STEADY_BITS = 40
-_MAX_DISTANCE = 15
+_MAX_DISTANCE_BITS = 15
 _SCALES = 2 ** (np.arange(-4, 5) / 5)
-_CELL = 12
-_CENTRE = np.array([[77], [60]])
+_CELL_PIXELS = 12
+_THUMBNAIL_CENTRE = np.array([[77], [60]])
 _LOW_HALF = 2**32 - 1
-_BLOCK = 200_000
+_MATCHES_PER_BLOCK = 200_000
 
 
 def obvious_pairs(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
-    """As `propose`, at a small part of its cost, for copies that are hardly altered."""
+    """A much cheaper `propose`, which only finds copies that are hardly altered."""
     marks, clip_of = _pooled(clips)
     matches = _alike(marks["code"].copy(), owners[clip_of], sorts=2, neighbours=1)
     pairs, counts = np.unique(clip_of[matches >> 32] * len(clips) + clip_of[matches & _LOW_HALF], return_counts=True)
@@ -47,17 +52,17 @@ def propose(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
     popularity = np.bincount(matches >> 32, minlength=len(marks))
     popularity += np.bincount(matches & _LOW_HALF, minlength=len(marks))
     # Voting takes many times the matches' memory, so it goes block by block. A pair's matches lie in one block.
-    first_marks = np.searchsorted(clip_of, clip_of[matches[_BLOCK::_BLOCK] >> 32])
+    first_marks = np.searchsorted(clip_of, clip_of[matches[_MATCHES_PER_BLOCK::_MATCHES_PER_BLOCK] >> 32])
     all_pairs, all_votes = [], []
     for block in np.split(matches, np.searchsorted(matches, first_marks << 32)):
         one, other = block >> 32, block & _LOW_HALF
-        weights = (_MAX_DISTANCE + 3.0 - np.bitwise_count(codes[one] ^ codes[other])).clip(max=8) / 4
+        weights = (_MAX_DISTANCE_BITS + 3.0 - np.bitwise_count(codes[one] ^ codes[other])).clip(max=8) / 4
         weights /= np.sqrt(np.maximum(popularity[one], popularity[other]).clip(min=4) / 4)
         pairs, pair = np.unique(clip_of[one] * len(clips) + clip_of[other], return_inverse=True)
         enough = (np.bincount(pair) > 1)[pair]
         votes = _agreeing_votes(pair[enough], marks[one[enough]], marks[other[enough]], weights[enough], len(pairs))
-        all_pairs.append(pairs[votes > _LEAST_VOTES])
-        all_votes.append(votes[votes > _LEAST_VOTES])
+        all_pairs.append(pairs[votes > _MIN_VOTES])
+        all_votes.append(votes[votes > _MIN_VOTES])
     return _best(np.concatenate(all_pairs), np.concatenate(all_votes), len(clips))
 
 
@@ -67,7 +72,7 @@ def _pooled(clips: Sequence[Landmarks]) -> tuple[Landmarks, Ints]:
 
 
 def _best(pairs: Ints, votes: NDArray[np.float64], n_clips: int) -> list[Pair]:
-    """Those that are among the best of either of their clips. Each of `pairs` is `one * n_clips + other`."""
+    """The `pairs` that are among the best of either of their clips. Each is given as `one * n_clips + other`."""
     ends = np.concatenate(np.divmod(pairs, n_clips))
     order = np.lexsort((-np.tile(votes, 2), ends))
     ends, pairs, votes = ends[order], np.tile(pairs, 2)[order], np.tile(votes, 2)[order]
@@ -78,7 +83,7 @@ def _best(pairs: Ints, votes: NDArray[np.float64], n_clips: int) -> list[Pair]:
 
 
 def _alike(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: int) -> Ints:
-    """Positions of similar codes of different owners, as `lesser << 32 | greater`, in order.
+    """The packed positions of each two similar codes that have different owners, sorted.
 
     Codes that differ in few bits often end up side by side when sorted by a random choice of their bits
     (Charikar, 2002), so each of many sorts compares neighbours only.
@@ -96,7 +101,7 @@ def _alike(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: i
         order = keys.view(np.int64) & _LOW_HALF
         ordered, their_owners = codes[order], owners[order]
         for step in range(1, neighbours + 1):
-            similar = np.bitwise_count(ordered[step:] ^ ordered[:-step]) <= _MAX_DISTANCE
+            similar = np.bitwise_count(ordered[step:] ^ ordered[:-step]) <= _MAX_DISTANCE_BITS
             near = np.flatnonzero(similar & (their_owners[step:] != their_owners[:-step]))
             one, other = order[near], order[near + step]
             found.append(np.minimum(one, other) << 32 | np.maximum(one, other))
@@ -107,7 +112,7 @@ def _alike(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: i
 
 
 def _merged(parts: Sequence[Ints]) -> Ints:
-    """Without repeats. `np.unique` hashes integers, which takes several times the time and memory of this."""
+    """Join, sort and drop repeats. `np.unique` hashes integers, which takes several times the time and memory."""
     values = np.concatenate(parts)
     values.sort()
     return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])
@@ -125,12 +130,12 @@ def _agreeing_votes(
     pair: Ints, marks: Landmarks, others: Landmarks, weights: NDArray[np.float64], n_pairs: int
 ) -> NDArray[np.float64]:
     """For each pair of clips, the most weight that its matches give to one rough scale and shift."""
-    here, there = (np.stack([side["x"], side["y"]]) - _CENTRE for side in (marks, others))
+    here, there = (np.stack([side["x"], side["y"]]) - _THUMBNAIL_CENTRE for side in (marks, others))
     levels_up = others["level"].astype(int) - marks["level"]
     best = np.zeros(n_pairs)
     for scale in _SCALES:
         fits = np.flatnonzero(np.abs(levels_up - 3 * np.log2(scale)) < 1.3)
-        shift = (there[:, fits] / np.sqrt(scale) - here[:, fits] * np.sqrt(scale)) / _CELL
+        shift = (there[:, fits] / np.sqrt(scale) - here[:, fits] * np.sqrt(scale)) / _CELL_PIXELS
         for offset in (32, 32.5):
             column, row = (shift + offset).astype(int)
             cells, cell, counts = np.unique(

@@ -1,25 +1,58 @@
-"""The duplicate search: propose from fingerprints, align the landmarks, then confirm on the frames."""
+"""The duplicate search over a workspace, which spends a bounded effort on the most promising pairs of clips."""
 
 import logging
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
-from lusdata.curation.duplicates.compare import Comparison, Reader, SearchedClip
+from lusdata.advice import Advice
+from lusdata.curation.duplicates.compare import SAME_RECORDING, Alignment, align, search_frames, similarity
 from lusdata.curation.duplicates.dismissals import dismissed_pairs
-from lusdata.curation.duplicates.propose import Pair, obvious_pairs, propose
+from lusdata.curation.duplicates.propose import Ints, Pair, obvious_pairs, propose
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.manifests.frames import frame_path, read_frame
 from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, FRAMES, LINKS
-from lusdata.preprocess.fingerprint import clip_landmarks, decode_fingerprint, key_frames, thumbnail
+from lusdata.preprocess.fingerprint import Landmarks, clip_landmarks, decode_fingerprint, key_frames, thumbnail
 from lusdata.workspace.workspace import Workspace
 
+ThumbnailReader = Callable[[str, int], Grey]
+"""Takes a clip's id and a frame's index."""
+
+LISTED_IN_FULL = 200
+"""Once this many pairs are found, another is only compared if it could link patients who are not linked yet."""
+_SURE_PLACES = 35
+"""Clips whose landmarks agree at this many places always have their frames compared."""
 _COLUMNS = {"clip_id": str, "other_clip_id": str, "patient_id": str, "other_patient_id": str, "similarity": float}
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Clip:
+    clip_id: str
+    patient_id: str
+    frames: list[int]
+    """The indices of the frames that are not blank."""
+    landmarks: Landmarks
+    cine_sha256: str | None
+    """The hash of its frames. None if they never change, since such a picture may be a scanner's own screen."""
+
+
+@dataclass
+class _Candidate:
+    pair: Pair
+    short: _Clip
+    long: _Clip
+    alignment: Alignment
+    similarity: float | None = None
+    """Of the two aligned frames, once they have been compared."""
 
 
 def find_duplicates(workspace: Workspace) -> pd.DataFrame:
@@ -27,7 +60,7 @@ def find_duplicates(workspace: Workspace) -> pd.DataFrame:
 
     Columns: `clip_id`, `other_clip_id`, their `patient_id` (the lesser) and `other_patient_id`, and `similarity`,
     from 0.5 to 1. Blank frames, excluded clips and dismissed pairs are left out. Beyond 200 pairs, the list may
-    hold only enough of them to tie the same patients.
+    hold only enough of them to link the same patients.
     """
 
     @lru_cache(maxsize=1024)
@@ -35,40 +68,40 @@ def find_duplicates(workspace: Workspace) -> pd.DataFrame:
         return thumbnail(read_frame(workspace.root / frame_path(clip_id, frame_index)))
 
     fingerprints = workspace.read(FINGERPRINTS)
-    clips = _searchable_clips(workspace, fingerprints, read)
-    place = {clip.clip_id: number for number, clip in enumerate(clips)}
+    clips = list(_searchable_clips(workspace, fingerprints, read))
+    position = {clip.clip_id: number for number, clip in enumerate(clips)}
 
     def pair_of(one: str, other: str) -> Pair:
-        return min(place[one], place[other]), max(place[one], place[other])
+        return min(position[one], position[other]), max(position[one], position[other])
 
     stored = workspace.read(LINKS, ["clip_id", "other_clip_id", "similarity"]).dropna().itertuples(index=False)
-    known = {pair_of(one, other): score for one, other, score in stored if one in place and other in place}
-    dismissed = {pair_of(*pair) for pair in dismissed_pairs(fingerprints) if sum(c in place for c in pair) == 2}
-    comparison = Comparison(clips, read, known, dismissed)
-    for pair in _identical_cines(workspace, clips):
-        comparison.accept(pair, 1.0)
-    landmarks = [clip.landmarks for clip in clips]
+    known = {pair_of(one, other): score for one, other, score in stored if one in position and other in position}
+    dismissed = {pair_of(*pair) for pair in dismissed_pairs(fingerprints) if len(pair & position.keys()) == 2}
+    search = _Search(clips, read, known, dismissed)
+    for pair in _identical_cines(clips):
+        search.accept(pair, 1.0)
     with progress("Searching for duplicates", 3) as advance:
-        # Plain copies come first: once their patients are tied, the full search passes over their many matches.
-        for search in (obvious_pairs, propose):
-            comparison.offer(search(landmarks, comparison.owners))
+        # Plain copies come first: once their patients are linked, the full search passes over their many matches.
+        for proposer in (obvious_pairs, propose):
+            search.offer(proposer([clip.landmarks for clip in clips], search.owners))
             advance(1)
-        comparison.offer(sorted(known))
-        comparison.settle_doubts()
+        search.offer(sorted(known))
+        search.compare_weak_candidates()
 
     rows = []
-    for pair, score in comparison.found.items():
+    for pair, score in search.found.items():
         one, other = sorted((clips[number] for number in pair), key=lambda clip: clip.patient_id)
         rows.append((one.clip_id, other.clip_id, one.patient_id, other.patient_id, round(score, 2)))
     return pd.DataFrame(sorted(rows), columns=list(_COLUMNS)).astype(_COLUMNS)
 
 
-def _searchable_clips(workspace: Workspace, fingerprints: pd.DataFrame, read: Reader) -> list[SearchedClip]:
-    frames = workspace.read(FRAMES, ["clip_id", "frame_index", "blank"])
-    shown = frames[~frames["blank"]].groupby("clip_id")["frame_index"].unique().to_dict()
+def _searchable_clips(workspace: Workspace, fingerprints: pd.DataFrame, read: ThumbnailReader) -> Iterator[_Clip]:
+    frames = workspace.read(FRAMES, ["clip_id", "frame_index", "sha256", "blank"])
+    by_clip = frames[~frames["blank"]].groupby("clip_id")
+    shown, n_pictures = by_clip["frame_index"].unique().to_dict(), by_clip["sha256"].nunique().to_dict()
     stored = dict(zip(fingerprints["clip_id"], fingerprints["fingerprint"], strict=True))
-    clips = []
-    for clip_id, patient_id, excluded in workspace.read(CLIPS, ["clip_id", "patient_id", "excluded"]).to_numpy():
+    clips = workspace.read(CLIPS, ["clip_id", "patient_id", "frames_sha256", "excluded"])
+    for clip_id, patient_id, sha256, excluded in clips.to_numpy():
         if excluded or clip_id not in shown:
             continue
         indices = shown[clip_id].tolist()
@@ -78,19 +111,95 @@ def _searchable_clips(workspace: Workspace, fingerprints: pd.DataFrame, read: Re
             try:
                 landmarks = clip_landmarks({key: read(clip_id, key) for key in key_frames(indices, len(indices))})
             except LusError as error:
-                _log.warning("%s could not be searched for duplicates. %s", clip_id, error)
+                _log.warning(Advice("{} could not be searched for duplicates. {}", clip_id, error.message))
                 continue
-        clips.append(SearchedClip(clip_id, patient_id, indices, landmarks))
-    return clips
+        yield _Clip(clip_id, patient_id, indices, landmarks, sha256 if n_pictures[clip_id] > 1 else None)
 
 
-def _identical_cines(workspace: Workspace, clips: list[SearchedClip]) -> list[Pair]:
-    """These need no landmarks, however dark they are. A picture that never changes may be a scanner's own screen."""
-    frames = workspace.read(FRAMES, ["clip_id", "sha256", "blank"])
-    pictures = frames[~frames["blank"]].groupby("clip_id")["sha256"].nunique().to_dict()
-    hashes = dict(workspace.read(CLIPS, ["clip_id", "frames_sha256"]).to_numpy())
+def _identical_cines(clips: Sequence[_Clip]) -> list[Pair]:
+    """These are found without landmarks, and so however dark they are."""
     copies: dict[str, dict[str, int]] = {}
     for number, clip in enumerate(clips):
-        if pictures[clip.clip_id] > 1:
-            copies.setdefault(hashes[clip.clip_id], {}).setdefault(clip.patient_id, number)
+        if clip.cine_sha256:
+            copies.setdefault(clip.cine_sha256, {}).setdefault(clip.patient_id, number)
     return [pair for by_patient in copies.values() for pair in pairwise(by_patient.values())]
+
+
+class _Search:
+    """Collects in `found` the pairs of `clips` that show one recording, each with its similarity.
+
+    `known` pairs were found before. New clips cannot crowd them out, and they stand if their frames cannot be read.
+    `dismissed` pairs are never compared, and link no one.
+    """
+
+    def __init__(
+        self, clips: Sequence[_Clip], read: ThumbnailReader, known: Mapping[Pair, float], dismissed: Collection[Pair]
+    ) -> None:
+        self.found: dict[Pair, float] = {}
+        self._clips, self._read, self._known, self._dismissed = clips, read, known, dismissed
+        self._patients = np.unique([clip.patient_id for clip in clips], return_inverse=True)[1]
+        self._groups = self._patients.copy()
+        self._aligned: set[Pair] = set()
+        self._candidates: dict[Pair, _Candidate] = {}
+
+    @property
+    def owners(self) -> Ints:
+        """For each clip, the number of its patient or of their linked group. One owner's clips are not compared."""
+        return self._patients if len(self.found) < LISTED_IN_FULL else self._groups
+
+    def accept(self, pair: Pair, score: float) -> None:
+        """Record the pair if its similarity is high enough."""
+        if score >= SAME_RECORDING and pair not in self._dismissed:
+            self.found[pair] = score
+            if (one := self._groups[pair[0]]) != (other := self._groups[pair[1]]):
+                self._groups[self._groups == one] = other
+
+    def offer(self, pairs: Iterable[Pair]) -> None:
+        """Align each pair. Those that align well are compared at once, as each may spare the work on many others."""
+        for pair in pairs:
+            if self._is_open(pair) and pair not in self._aligned:
+                self._aligned.add(pair)
+                short, long = sorted((self._clips[number] for number in pair), key=lambda clip: len(clip.frames))
+                if alignment := align(short.landmarks, long.landmarks):
+                    self._candidates[pair] = _Candidate(pair, short, long, alignment)
+                    if alignment.places >= _SURE_PLACES:
+                        self._compare(self._candidates[pair])
+
+    def compare_weak_candidates(self) -> None:
+        """The other pairs share an allowance for fruitless work, which bounds the time if all scans look alike."""
+        spare_pairs = 60 + len(self._clips) // 3
+        for one in self._best_first(lambda one: one.alignment.places):
+            if one.similarity is None and self._is_open(one.pair) and (spare_pairs > 0 or one.pair in self._known):
+                self._compare(one)
+                spare_pairs -= one.pair not in self.found
+        spare_frames = 120 + len(self._clips) // 6
+        for one in self._best_first(lambda one: (one.similarity or 0) + one.alignment.places / 200):
+            if one.similarity is not None and self._is_open(one.pair) and (spare_frames > 0 or one.pair in self._known):
+                with self._unless_unreadable(one):
+                    fixed = self._read(one.short.clip_id, one.alignment.frames[0])
+                    read_long = partial(self._read, one.long.clip_id)
+                    scores = search_frames(fixed, read_long, one.long.frames, one.alignment, one.similarity)
+                    self.accept(one.pair, max(scores, default=0))
+                    spare_frames -= len(scores) * (one.pair not in self.found)
+
+    def _best_first(self, promise: Callable[[_Candidate], float]) -> list[_Candidate]:
+        return sorted(self._candidates.values(), key=lambda one: (-promise(one), one.pair))
+
+    def _is_open(self, pair: Pair) -> bool:
+        return self.owners[pair[0]] != self.owners[pair[1]] and pair not in self.found and pair not in self._dismissed
+
+    def _compare(self, candidate: _Candidate) -> None:
+        with self._unless_unreadable(candidate):
+            one, other = map(self._read, (candidate.short.clip_id, candidate.long.clip_id), candidate.alignment.frames)
+            candidate.similarity = similarity(one, other, candidate.alignment)
+            self.accept(candidate.pair, candidate.similarity)
+
+    @contextmanager
+    def _unless_unreadable(self, candidate: _Candidate) -> Iterator[None]:
+        try:
+            yield
+        except LusError as error:
+            clip_ids = candidate.short.clip_id, candidate.long.clip_id
+            _log.warning(Advice("{} and {} could not be compared. {}", *clip_ids, error.message))
+            del self._candidates[candidate.pair]
+            self.accept(candidate.pair, self._known.get(candidate.pair, 0))

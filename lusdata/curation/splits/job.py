@@ -1,27 +1,29 @@
-"""The whole of `lus split`."""
+"""`split_by_patient`: link duplicates, refuse or mend a split that leaks, then place the new patients."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass
 
 import pandas as pd
 
+from lusdata.advice import Advice, Command, Option, Placeholder
 from lusdata.curation.duplicates import find_duplicates
 from lusdata.curation.duplicates.dismissals import ClipPair, with_dismissals
 from lusdata.curation.splits.assign import assign, describe_patients
-from lusdata.curation.splits.bridges import explain_leaks, moved_to_train, with_duplicates
 from lusdata.curation.splits.settings import SplitSettings, resolve_settings
 from lusdata.disk import StrPath
 from lusdata.display import Displayed
 from lusdata.errors import LusError
-from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, LINKS, PATIENTS, SPLITS
-from lusdata.workspace.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, leaks
+from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, LINKS, PATIENTS, SPLITS, LinkReason, Split
+from lusdata.workspace.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, for_shared_copy, leaks, linked_groups
 from lusdata.workspace.runs import runs_using
 from lusdata.workspace.workspace import Workspace
+
+_MAX_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class SplitSize:
-    """Frames are those of B-mode clips that are not excluded."""
+    """What a split or a fold holds. Only the frames of B-mode clips that are not excluded count."""
 
     patients: int
     frames: int
@@ -44,7 +46,7 @@ class SplitResult(Displayed):
     """Clips of two patients that show one recording."""
     invalidated_runs: tuple[str, ...]
     """Runs that used a patient who moved."""
-    warnings: tuple[str, ...]
+    warnings: tuple[Advice, ...]
 
 
 def split_by_patient(
@@ -70,39 +72,45 @@ def split_by_patient(
             and their link is stored so that training refuses the split.
         dismiss: Pairs of clip ids that are two recordings, whatever the search finds. They are remembered.
         undismiss: Pairs to take off that list.
+
+    >>> result = lusdata.split_by_patient(workspace="study", folds=2)
+    >>> list(result.splits), len(result.folds), result.moved
+    (['pretrain', 'train', 'val', 'test'], 2, ())
     """
     opened = Workspace.open(workspace)
     opened.require_clips()
+    place_unknown = PLACE_UNKNOWN if opened.has_private else for_shared_copy(PLACE_UNKNOWN)
     asked = {"pretrain_share": pretrain_share, "test_share": test_share, "val_share": val_share}
     with opened.change() as change:
         before = opened.read(SPLITS)
         settings = resolve_settings(before, asked | {"seed": seed, "folds": folds}, reshuffle=reshuffle)
-        change.write(FINGERPRINTS, with_dismissals(opened.read(FINGERPRINTS), dismiss=dismiss, undismiss=undismiss))
-        change.commit("changed the dismissed duplicates")
+        if dismiss or undismiss:
+            change.write(FINGERPRINTS, with_dismissals(opened.read(FINGERPRINTS), dismiss=dismiss, undismiss=undismiss))
+            change.commit("changed the dismissed duplicates")
 
         duplicates = find_duplicates(opened)
-        links = with_duplicates(opened.read(LINKS), duplicates)
+        links = _with_duplicates(opened.read(LINKS), duplicates)
         change.write(LINKS, links)
         patients = describe_patients(opened, links)
-        unknown = len(opened.read(PATIENTS, ["patient_id"])) - len(patients)
         if patients.empty:
-            raise LusError(opened.advice(f"No clip has a known patient, so there is no one to split. {PLACE_UNKNOWN}"))
+            raise LusError("No clip has a known patient, so there is no one to split.", place_unknown)
+        unknown = len(opened.read(PATIENTS, ["patient_id"])) - len(patients)
 
         before = before[before["patient_id"].isin(patients.index)]
-        kept = before.head(0) if reshuffle else moved_to_train(before, links) if move_to_train else before
+        kept = before.head(0) if reshuffle else _moved_to_train(before, links) if move_to_train else before
         if leaks(kept, links):
             change.commit("found links that bridge the split")
-            raise LusError(explain_leaks(kept, links, duplicates))
+            raise _leak_error(kept, links, duplicates)
 
         table = assign(patients, kept, settings)
-        moved = _moved(before, table)
+        added, moved = len(table) - len(before), _moved(before, table)
         clips = opened.read(CLIPS, ["clip_id", "patient_id"])
         invalidated = runs_using(opened, set(clips.loc[clips["patient_id"].isin(moved), "clip_id"])) if moved else []
-        added = len(table) - len(before)
         change.write(SPLITS, table[["split", "fold"]].reset_index().assign(**asdict(settings)))
         change.commit(f"split by patient with seed {settings.seed}: {added} added, {len(moved)} moved")
 
     sizes = {split: _size(table[table["split"] == split]) for split in SIDES}
+    left_out = [Advice.joined([f"Unknown patients join no split, and there are {unknown:,}.", place_unknown])]
     return SplitResult(
         settings=settings,
         splits=sizes,
@@ -112,8 +120,53 @@ def split_by_patient(
         unknown=unknown,
         duplicates=tuple(zip(duplicates["clip_id"], duplicates["other_clip_id"], strict=True)),
         invalidated_runs=tuple(invalidated),
-        warnings=tuple(map(opened.advice, _warnings(sizes, settings, unknown))),
+        warnings=(*(left_out if unknown else ()), *_shortages(sizes, settings)),
     )
+
+
+def _with_duplicates(links: pd.DataFrame, duplicates: pd.DataFrame) -> pd.DataFrame:
+    """The `links` manifest with its `duplicate` rows made afresh: the closest pair of clips for two patients."""
+    closest = duplicates.sort_values(["similarity", "clip_id", "other_clip_id"], ascending=[False, True, True])
+    closest = closest.drop_duplicates(["patient_id", "other_patient_id"]).assign(reason=LinkReason.DUPLICATE)
+    return LINKS.rows([*LINKS.records(links[links["reason"] != LinkReason.DUPLICATE]), *LINKS.records(closest)])
+
+
+def _moved_to_train(splits: pd.DataFrame, links: pd.DataFrame) -> pd.DataFrame:
+    """The `splits` manifest with each leaking group in one fold, and on the training side if it lay on two."""
+    splits = splits.set_index("patient_id")
+    for group in leaks(splits.reset_index(), links):
+        if len(set(group.values())) > 1:
+            splits.loc[[patient for patient in group if group[patient] != Split.PRETRAIN], "split"] = Split.TRAIN
+        splits.loc[list(group), "fold"] = splits.loc[list(group), "fold"].min()
+    return splits.reset_index()
+
+
+def _leak_error(splits: pd.DataFrame, links: pd.DataFrame, duplicates: pd.DataFrame) -> LusError:
+    """Name each leaking group, what links its patients, and the ways out."""
+    group_of, found = linked_groups(links), leaks(splits, links)
+    folds = {patient: f", fold {fold}" for patient, fold in splits[["patient_id", "fold"]].dropna().to_numpy()}
+    lines, has_copies = ["Linked patients lie on two sides of the split, and training will refuse it:"], False
+    for group in found[:_MAX_SHOWN]:
+        name = group_of[next(iter(group))]
+        lines.append("  " + ", ".join(f"{one} ({split}{folds.get(one, '')})" for one, split in group.items()))
+        ties = links[(links["patient_id"].map(group_of) == name) & (links["reason"] != LinkReason.DUPLICATE)]
+        for one, other, reason, *_ in ties.head(_MAX_SHOWN).to_numpy():
+            lines.append(f"    {one} and {other}: {reason.replace('_', ' ')}")
+        copies = duplicates[duplicates["patient_id"].map(group_of) == name]
+        for clip, other_clip, one, other, _ in copies.head(_MAX_SHOWN).to_numpy():
+            lines.append(f"    {one} and {other}: one recording, {clip}:{other_clip}")
+            has_copies = True
+    if len(found) > _MAX_SHOWN:
+        lines.append(f"  and {len(found) - _MAX_SHOWN} more groups")
+    ways = [Advice("{} moves these patients to the training side, and one fold", Command.SPLIT(move_to_train=True))]
+    if has_copies:
+        exclude, dismiss = Command.CLIPS_EXCLUDE(Placeholder("CLIP")), Command.SPLIT(dismiss=Placeholder("CLIP:CLIP"))
+        ways += [
+            Advice("{} drops a copy that was filed under the wrong patient; then split again", exclude),
+            Advice("{} if they are two recordings; {} shows them", dismiss, Command.AUDIT(html=Placeholder("FILE"))),
+        ]
+    ways.append(Advice("{} assigns everyone afresh", Command.SPLIT(reshuffle=True)))
+    return LusError(Advice.joined([*lines, Advice.joined(["Ways out:", *ways], "\n  ")], "\n"))
 
 
 def _moved(before: pd.DataFrame, table: pd.DataFrame) -> tuple[str, ...]:
@@ -127,16 +180,16 @@ def _size(members: pd.DataFrame) -> SplitSize:
     return SplitSize(len(members), *(int(members[name].sum()) for name in ("frames", "labelled_frames", "b_lines")))
 
 
-def _warnings(sizes: dict[str, SplitSize], settings: SplitSettings, unknown: int) -> tuple[str, ...]:
-    warnings = []
-    if unknown:
-        warnings.append(f"Unknown patients join no split, and there are {unknown:,}. {PLACE_UNKNOWN}")
+def _shortages(sizes: dict[str, SplitSize], settings: SplitSettings) -> Iterator[Advice]:
+    """Warn of splits that have no patient, and of held-out ones that have no B-line."""
     if empty := [split for split in settings.fine_tuning_shares if not sizes[split].patients]:
-        warnings.append(f"No patient is in {' or '.join(empty)}. {FILL_SPLITS}")
-    held_out = [split for split in settings.fine_tuning_shares if split != "train" and split not in empty]
+        yield Advice.joined([f"No patient is in {' or '.join(empty)}.", FILL_SPLITS])
+    held_out = [split for split in settings.fine_tuning_shares if split != Split.TRAIN and split not in empty]
     if any(size.b_lines for size in sizes.values()) and (bare := [s for s in held_out if not sizes[s].b_lines]):
-        warnings.append(
-            f"No B-line is labelled in {' or '.join(bare)}. Label more of those patients (`lus labels select`), "
-            "or balance the labels that there are with --reshuffle."
+        yield Advice(
+            "No B-line is labelled in {}. Label more of those patients ({}), "
+            "or balance the labels that there are with {}.",
+            " or ".join(bare),
+            Command.LABELS_SELECT,
+            Option("reshuffle", True),
         )
-    return tuple(warnings)

@@ -1,4 +1,4 @@
-"""The seed and shares of a split, which it remembers."""
+"""The seed, shares and folds of a split, which are stored with it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from lusdata.advice import Advice, Option
 from lusdata.errors import LusError
 
 
@@ -13,22 +14,23 @@ from lusdata.errors import LusError
 class SplitSettings:
     seed: int = 0
     pretrain_share: float = 1 / 3
-    """The most of the hospital's patients that `pretrain` takes."""
+    """The largest share of the hospital's patients that `pretrain` takes."""
     test_share: float = 0.3
-    """Of the fine-tuning set."""
+    """Its share of the fine-tuning set."""
     val_share: float = 0.2
-    """Of what `test` leaves."""
+    """Its share of what `test` leaves."""
     folds: int = 0
     """0 for no cross-validation."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**53:
-            raise LusError(f"--seed is {self.seed}. Give a whole number from 0 to 2^53.")
+            raise LusError(Advice("{} is {}.", Option("seed"), self.seed), "Give a whole number from 0 to 2^53.")
         for name in ("pretrain_share", "test_share", "val_share"):
             if not 0 <= (share := getattr(self, name)) < 1:
-                raise LusError(f"{_option(name)} is {share:g}. Give a fraction from 0 to below 1, such as 0.3.")
+                problem = Advice("{} is {}.", Option(name), f"{share:g}")
+                raise LusError(problem, "Give a fraction from 0 to below 1, such as 0.3.")
         if self.folds < 0 or self.folds == 1:
-            raise LusError(f"--folds is {self.folds}. Give 2 or more, or 0 for none.")
+            raise LusError(Advice("{} is {}.", Option("folds"), self.folds), "Give 2 or more, or 0 for none.")
 
     @property
     def fine_tuning_shares(self) -> dict[str, float]:
@@ -39,7 +41,7 @@ class SplitSettings:
 
 
 def resolve_settings(splits: pd.DataFrame, asked: Mapping[str, float | None], *, reshuffle: bool) -> SplitSettings:
-    """What was asked for, else what the split was made with, else the default."""
+    """Take each setting from `asked`, else from the `splits` manifest, else its default."""
     stored: dict[str, Any] = {
         name: values[0] for name in asdict(SplitSettings()) if (values := splits[name].dropna().tolist())
     }
@@ -48,15 +50,12 @@ def resolve_settings(splits: pd.DataFrame, asked: Mapping[str, float | None], *,
     if not stored.get("folds"):
         # Dealing folds for the first time moves nobody.
         stored.pop("folds", None)
-    changed = [name for name in given if name in stored and given[name] != stored[name]]
+    changed = [Option(name, stored[name]) for name in given if name in stored and given[name] != stored[name]]
     if changed and not reshuffle:
-        made_with = " ".join(f"{_option(name)} {stored[name]}" for name in changed)
         raise LusError(
-            f"This split was made with {made_with}, and its patients stay put. Leave that option out to add new "
-            "patients, or add --reshuffle to assign everyone afresh, which invalidates trained runs."
+            Advice("This split was made with {}, and its patients stay put.", Advice.joined(changed)),
+            "Leave that option out to add new patients, or add {} to assign everyone afresh, "
+            "which invalidates trained runs.",
+            Option("reshuffle", True),
         )
     return settings
-
-
-def _option(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

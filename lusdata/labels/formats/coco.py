@@ -1,21 +1,22 @@
-"""COCO: boxes, polygons and run-length masks."""
+"""Reading COCO: boxes, polygons and run-length masks."""
 
 import warnings
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco_masks
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, FiniteFloat
 
 from lusdata.errors import LusError
 from lusdata.labels import shapes
+from lusdata.labels.boxes import to_xyxy
 from lusdata.labels.files import LabelFile
-from lusdata.labels.formats.documents import validated
-from lusdata.labels.labellers import EXPORT_CREDIT, SOME_MODEL, stated_kind, stated_name
-from lusdata.labels.pictures import Mark, Picture
+from lusdata.labels.labellers import EXPORT_CREDIT, UNNAMED_MODEL, stated_kind, stated_name
+from lusdata.labels.pictures import DrawnShape, LabelledPicture
+from lusdata.manifests.schemas import LabellerKind
 
 # 7, 7.0 and "7" are one id.
 _Id = Annotated[str, BeforeValidator(lambda value: str(value).strip().removesuffix(".0"))]
@@ -29,7 +30,7 @@ class _Image(BaseModel):
     frame_index: int | None = None
     reviewed: bool | None = None
     labeller: str | None = None
-    labeller_kind: Literal["human", "unknown", "model"] | None = None
+    labeller_kind: LabellerKind | None = None
 
 
 class _Runs(BaseModel):
@@ -45,6 +46,7 @@ class _Annotation(BaseModel):
     iscrowd: bool | None = None
     score: float | None = Field(None, validation_alias=AliasChoices("score", "confidence"))
     guessed_by: str | None = None
+    rotation_deg: FiniteFloat | None = Field(None, validation_alias=AliasPath("attributes", "rotation"))
 
 
 class _Category(BaseModel):
@@ -59,30 +61,26 @@ class _Coco(BaseModel):
     info: object = None
 
 
-def is_coco(document: object) -> bool:
-    return isinstance(document, dict) and "images" in document
-
-
-def read_coco(file: LabelFile, document: object) -> list[Picture]:
-    coco = validated(_Coco, document, file, "COCO")
+def read_coco(file: LabelFile, document: object) -> list[LabelledPicture]:
+    coco = file.validate(document, _Coco, "COCO")
     info = coco.info if isinstance(coco.info, dict) else {}
     header = {} if str(info.get("contributor")).startswith(EXPORT_CREDIT) else info
     names = {category.id: category.name for category in coco.categories or ()}
     declared = frozenset(names.values())
     labeller = stated_name(header.get("contributor"))
     kind = stated_kind(header.get("contributor"), header.get("description"))
-    pictures: dict[str, Picture] = {}
+    pictures: dict[str, LabelledPicture] = {}
     for image in coco.images:
         if image.id in pictures:
             raise LusError(f"{file} has two images with the id {image.id}, so its annotations cannot be placed.")
-        pictures[image.id] = Picture(
+        pictures[image.id] = LabelledPicture(
             image.file_name,
             str(file),
             frame_index=image.frame_index,
             size=(image.width, image.height) if image.width and image.height else None,
             categories=declared,
             reviewed=bool(image.reviewed),
-            beside=file.beside(image.file_name),
+            picture_file=file.find_picture(image.file_name),
             labeller=stated_name(image.labeller) or labeller,
             labeller_kind=image.labeller_kind or kind,
             exported=image.labeller is not None,
@@ -94,14 +92,14 @@ def read_coco(file: LabelFile, document: object) -> list[Picture]:
             raise LusError(
                 f"{file} has an annotation in the category {annotation.category_id}, which it does not list."
             )
-        guessed = annotation.guessed_by or annotation.score is not None
-        guessed_by = (stated_name(annotation.guessed_by) or SOME_MODEL) if guessed else ""
+        by_model = annotation.guessed_by or annotation.score is not None
+        guessed_by = (stated_name(annotation.guessed_by) or UNNAMED_MODEL) if by_model else ""
         category = names.get(annotation.category_id, annotation.category_id)
-        picture.marks.append(Mark(category, partial(_shape, annotation, picture.size), guessed_by))
+        picture.shapes.append(DrawnShape(category, partial(_b_line, annotation, picture.size), guessed_by))
     return list(pictures.values())
 
 
-def _shape(annotation: _Annotation, size: tuple[float, float] | None) -> shapes.BLine:
+def _b_line(annotation: _Annotation, size: tuple[float, float] | None) -> shapes.BLine:
     outline, bbox = annotation.segmentation or [], annotation.bbox or []
     if isinstance(outline, _Runs):
         if size and outline.size != size[::-1]:
@@ -112,18 +110,18 @@ def _shape(annotation: _Annotation, size: tuple[float, float] | None) -> shapes.
         if len(bbox) != 4 and (bbox or not outline):
             raise shapes.ImpossibleShapeError(f"has the box {bbox}, which is not x, y, width and height")
         # Some converters leave zeros in the place of an outline's box.
-        stated = any(bbox) or not outline
-        shape = shapes.from_polygons(
-            parts, (bbox[0], bbox[1], bbox[0] + bbox[2], bbox[1] + bbox[3]) if stated else None
-        )
+        box = to_xyxy(bbox)[0].tolist() if any(bbox) or not outline else None
+        shape = shapes.from_polygons(parts, box)
+        if annotation.rotation_deg and not shape.polygons:
+            shape = shapes.from_box(shape.box_xyxy, annotation.rotation_deg)
     return replace(shape, crowd=bool(annotation.iscrowd))
 
 
 def _mask(runs: _Runs) -> NDArray[np.bool_]:
-    """COCO's runs go down the columns."""
+    """Decode either kind of run-length mask. COCO's runs go down the columns."""
     rows, columns = runs.size
     if not isinstance(runs.counts, str):
-        return shapes.from_runs(runs.counts, columns, rows).T
+        return shapes.decode_runs(runs.counts, columns, rows).T
     if min(rows, columns) <= 0 or rows * columns > shapes.MAX_MASK_PIXELS:
         raise shapes.ImpossibleShapeError(f"has a run-length mask of {columns}x{rows} pixels")
     try:

@@ -1,6 +1,8 @@
-"""CVAT's XML, for images and for video. Of `<meta>`, only the categories and the video's name and extent are read."""
+"""Reading CVAT's XML, for images and for video.
 
-import math
+Of `<meta>`, only the categories and the video's name and extent are read, so users' names and addresses stay behind.
+"""
+
 import re
 from dataclasses import replace
 from functools import partial
@@ -10,23 +12,22 @@ from defusedxml import ElementTree
 
 from lusdata.errors import LusError
 from lusdata.labels import shapes
-from lusdata.labels.categories import says_reviewed
 from lusdata.labels.files import LabelFile
-from lusdata.labels.labellers import SOME_MODEL
-from lusdata.labels.pictures import Mark, Picture
+from lusdata.labels.labellers import UNNAMED_MODEL
+from lusdata.labels.pictures import NUMBERED_FRAME, DrawnShape, LabelledPicture, says_reviewed
 
 _MAX_FRAMES = 1_000_000
 _SHAPES = ("box", "polygon", "polyline", "mask", "ellipse", "points", "cuboid", "skeleton")
 
 
-def read_cvat(file: LabelFile, line_width: float | None) -> list[Picture] | None:
-    """None for XML of another kind."""
+def read_cvat(file: LabelFile, line_width: float | None) -> list[LabelledPicture]:
+    """XML of another kind gives no pictures."""
     try:
         root = ElementTree.fromstring(file.read())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise LusError(f"{file} is not valid XML, or declares entities: {error}.") from error
     if root.tag != "annotations":
-        return None
+        return []
     try:
         if root.find("image") is not None:
             videos = {task.findtext("id"): task.findtext("source") for task in root.iterfind("meta//task")}
@@ -41,12 +42,15 @@ def read_cvat(file: LabelFile, line_width: float | None) -> list[Picture] | None
     return [replace(picture, categories=declared) for picture in pictures]
 
 
-def _image(file: LabelFile, image: Element, videos: dict[str | None, str | None], line_width: float | None) -> Picture:
+def _image(
+    file: LabelFile, image: Element, videos: dict[str | None, str | None], line_width: float | None
+) -> LabelledPicture:
     name = image.attrib["name"]
-    picture = Picture(name, str(file), size=_size(image.get("width"), image.get("height")), beside=file.beside(name))
+    size = _size(image.get("width"), image.get("height"))
+    picture = LabelledPicture(name, str(file), size=size, picture_file=file.find_picture(name))
     video = videos.get(image.get("task_id")) if len(videos) != 1 else next(iter(videos.values()))
-    if video and (numbered := re.fullmatch(r"frame_(\d+)(\.\w+)?", name)):
-        picture.name, picture.frame_index, picture.beside = video, int(numbered[1]), None
+    if video and (numbered := NUMBERED_FRAME.fullmatch(name)):
+        picture.name, picture.frame_index, picture.picture_file = video, int(numbered["index"]), None
     picture.reviewed = _is_true(image.get("reviewed")) or any(map(_marks_reviewed, image.iterfind("tag")))
     groups: dict[tuple[str, object], list[Element]] = {}
     for drawn in image:
@@ -54,34 +58,35 @@ def _image(file: LabelFile, image: Element, videos: dict[str | None, str | None]
             group = drawn.get("group_id", "0")
             groups.setdefault((drawn.attrib["label"], drawn if group == "0" else group), []).append(drawn)
     for (label, _), parts in groups.items():
-        picture.marks.append(Mark(label, partial(_joined, parts, line_width), _guessed_by(parts[0])))
+        picture.shapes.append(DrawnShape(label, partial(_joined, parts, line_width), _guessed_by(parts[0])))
     return picture
 
 
-def _video(file: LabelFile, root: Element, line_width: float | None) -> list[Picture]:
+def _video(file: LabelFile, root: Element, line_width: float | None) -> list[LabelledPicture]:
     """CVAT writes a track's shape on every frame that it crosses, so nothing is interpolated here."""
     if len(root.findall("meta//task")) > 1:
-        raise LusError(f"{file} holds the tracks of several tasks. Export it as `CVAT for images`, or task by task.")
+        raise LusError(f"{file} holds the tracks of several tasks.", "Export it as `CVAT for images`, or task by task.")
     name = root.findtext("meta//source") or ""
     size = _size(root.findtext("meta//original_size/width"), root.findtext("meta//original_size/height"))
-    pictures: dict[int, Picture] = {}
+    pictures: dict[int, LabelledPicture] = {}
 
-    def picture(frame: int) -> Picture:
-        return pictures.setdefault(frame, Picture(name, str(file), frame_index=frame, size=size))
+    def picture(frame: int) -> LabelledPicture:
+        return pictures.setdefault(frame, LabelledPicture(name, str(file), frame_index=frame, size=size))
 
     for frame in _frames_shown(root):
         picture(frame)
     for track in root.iterfind("track"):
         for drawn in track:
             if drawn.tag in _SHAPES and not _is_true(drawn.get("outside")):
-                mark = Mark(track.attrib["label"], partial(_joined, [drawn], line_width), _guessed_by(track))
-                picture(int(drawn.attrib["frame"])).marks.append(mark)
+                shape = DrawnShape(track.attrib["label"], partial(_joined, [drawn], line_width), _guessed_by(track))
+                picture(int(drawn.attrib["frame"])).shapes.append(shape)
     for tag in filter(_marks_reviewed, root.iterfind("tag")):
         picture(int(tag.attrib["frame"])).reviewed = True
     return list(pictures.values())
 
 
 def _frames_shown(root: Element) -> range:
+    """The frames that the labeller was given."""
     job = root.find("meta/*[stop_frame]")
     if job is None:
         return range(0)
@@ -105,33 +110,28 @@ def _size(width: str | None, height: str | None) -> tuple[float, float] | None:
 
 
 def _guessed_by(element: Element) -> str:
-    return SOME_MODEL if element.get("source") == "auto" else ""
+    return UNNAMED_MODEL if element.get("source") == "auto" else ""
 
 
 def _joined(parts: list[Element], line_width: float | None) -> shapes.BLine:
     """Shapes with one label in one group are parts of one object."""
     try:
-        return shapes.joined([_shape(drawn, line_width) for drawn in parts])
+        return shapes.joined([_b_line(drawn, line_width) for drawn in parts])
     except shapes.ImpossibleShapeError:
         raise
     except (KeyError, ValueError) as error:
         raise shapes.ImpossibleShapeError(f"has a <{parts[0].tag}> with missing or unreadable numbers") from error
 
 
-def _shape(drawn: Element, line_width: float | None) -> shapes.BLine:
+def _b_line(drawn: Element, line_width: float | None) -> shapes.BLine:
     if drawn.tag == "box":
-        x0, y0, x1, y1 = (float(drawn.attrib[name]) for name in ("xtl", "ytl", "xbr", "ybr"))
-        box = shapes.from_polygons([], (x0, y0, x1, y1))
-        if not (angle := math.radians(float(drawn.get("rotation", 0)))):
-            return box
-        centre, turn = complex(x0 + x1, y0 + y1) / 2, complex(math.cos(angle), math.sin(angle))
-        corners = [centre + (complex(x, y) - centre) * turn for x, y in ((x0, y0), (x1, y0), (x1, y1), (x0, y1))]
-        return shapes.from_polygons([[value for corner in corners for value in (corner.real, corner.imag)]])
+        box = [float(drawn.attrib[name]) for name in ("xtl", "ytl", "xbr", "ybr")]
+        return shapes.from_box(box, float(drawn.get("rotation", 0)))
     if drawn.tag in ("polygon", "polyline"):
         points = [float(value) for value in re.split("[,;]", drawn.attrib["points"].strip("; "))]
         return shapes.from_polygons([points]) if drawn.tag == "polygon" else shapes.from_line(points, line_width)
     if drawn.tag == "mask":
         left, top, width, height = (int(drawn.attrib[name]) for name in ("left", "top", "width", "height"))
         runs = [int(run) for run in drawn.attrib["rle"].split(",")]
-        return shapes.from_mask(shapes.from_runs(runs, height, width), left, top)
+        return shapes.from_mask(shapes.decode_runs(runs, height, width), left, top)
     raise shapes.ImpossibleShapeError(f"has a B-line drawn as <{drawn.tag}>; use a box, polygon, polyline or mask")

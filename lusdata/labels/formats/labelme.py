@@ -1,4 +1,4 @@
-"""LabelMe: one JSON file a picture."""
+"""Reading LabelMe, which saves one JSON file for each picture."""
 
 import base64
 import math
@@ -7,12 +7,10 @@ from functools import partial
 from pydantic import BaseModel, FiniteFloat
 
 from lusdata.labels import shapes
-from lusdata.labels.categories import says_reviewed
 from lusdata.labels.files import LabelFile
-from lusdata.labels.formats.documents import validated
 from lusdata.labels.formats.masks import decode_png
-from lusdata.labels.labellers import SOME_MODEL
-from lusdata.labels.pictures import Mark, Picture
+from lusdata.labels.labellers import UNNAMED_MODEL
+from lusdata.labels.pictures import DrawnShape, LabelledPicture, says_reviewed
 
 
 class _Drawn(BaseModel):
@@ -34,42 +32,38 @@ class _LabelMe(BaseModel):
     frame_index: int | None = None
 
 
-def is_labelme(document: object) -> bool:
-    return isinstance(document, dict) and "shapes" in document
-
-
-def read_labelme(file: LabelFile, document: object, line_width: float | None) -> Picture:
-    page = validated(_LabelMe, document, file, "LabelMe")
+def read_labelme(file: LabelFile, document: object, line_width: float | None) -> LabelledPicture:
+    page = file.validate(document, _LabelMe, "LabelMe")
     name = page.imagePath or file.path.stem
     groups: dict[tuple[str, object], list[_Drawn]] = {}
     for number, drawn in enumerate(page.shapes):
         groups.setdefault((drawn.label, (number,) if drawn.group_id is None else drawn.group_id), []).append(drawn)
-    return Picture(
+    return LabelledPicture(
         str(file.path.parent / name.replace("\\", "/")),
         str(file),
         [
-            Mark(label, partial(_joined, parts, line_width), SOME_MODEL if parts[0].score is not None else "")
+            DrawnShape(label, partial(_joined, parts, line_width), UNNAMED_MODEL if parts[0].score is not None else "")
             for (label, _), parts in groups.items()
         ],
         frame_index=page.frame_index,
         size=(page.imageWidth, page.imageHeight) if page.imageWidth and page.imageHeight else None,
         reviewed=bool(page.reviewed) or any(on and says_reviewed(flag) for flag, on in (page.flags or {}).items()),
-        beside=file.beside(name),
+        picture_file=file.find_picture(name),
     )
 
 
 def _joined(parts: list[_Drawn], line_width: float | None) -> shapes.BLine:
     """Shapes with one label and one group id are parts of one object."""
-    return shapes.joined([_shape(drawn, line_width) for drawn in parts])
+    return shapes.joined([_b_line(drawn, line_width) for drawn in parts])
 
 
-def _shape(drawn: _Drawn, line_width: float | None) -> shapes.BLine:
+def _b_line(drawn: _Drawn, line_width: float | None) -> shapes.BLine:
     points = tuple(value for point in drawn.points for value in point)
     if not points or not all(map(math.isfinite, points)):
         raise shapes.ImpossibleShapeError("has a shape without finite points")
     match drawn.shape_type or "polygon":
         case "rectangle":
-            return shapes.from_polygons([], shapes.bounds([points]))
+            return shapes.from_box(shapes.bounds([points]))
         case "polygon" | "rotation" | "oriented_rectangle":
             return shapes.from_polygons([points])
         case "line" | "linestrip":

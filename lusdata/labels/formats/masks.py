@@ -1,4 +1,4 @@
-"""Masks: PNG, NIfTI, NRRD, MHA and Pair's archives. 0 is background, and each connected patch is one shape."""
+"""Reading masks: PNG, NIfTI, NRRD, MHA and Pair's archives. 0 is background, and each connected patch is one shape."""
 
 import io
 import math
@@ -17,7 +17,7 @@ from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.labels import shapes
 from lusdata.labels.files import LABEL_FOLDERS, VOLUME_SUFFIXES, LabelFile, picture_paths, tar_members, without_suffix
-from lusdata.labels.pictures import Mark, Picture
+from lusdata.labels.pictures import DrawnShape, LabelledPicture
 
 MAX_VOLUME_VOXELS = 2_000_000_000
 _MAX_VALUES = 32
@@ -27,11 +27,11 @@ _ENDING = re.compile(r"[_.-](masks?|labels?|seg|segmentation|gt)$", re.IGNORECAS
 _ARCHIVES = (".tar", ".tar.gz")
 
 
-def read_masks(files: list[LabelFile]) -> list[Picture]:
-    """Where some files are named as masks, by their folder or their ending, the others are their pictures."""
+def read_masks(files: list[LabelFile]) -> list[LabelledPicture]:
+    """If some files are named as masks, by their folder or their ending, the others are taken for their pictures."""
     candidates = [file for file in files if file.has_suffix(".png", *VOLUME_SUFFIXES, *_ARCHIVES)]
     named = [file for file in candidates if _is_named_as_mask(file)]
-    pictures: list[Picture] = []
+    pictures: list[LabelledPicture] = []
     with progress("Reading masks", len(named or candidates)) as advance:
         for file in named or candidates:
             pictures += _pictures(file)
@@ -60,7 +60,7 @@ def _is_named_as_mask(file: LabelFile) -> bool:
     return in_folder or file.has_suffix(*_ARCHIVES) or bool(_ENDING.search(without_suffix(file.path.name)))
 
 
-def _pictures(file: LabelFile) -> Iterator[Picture]:
+def _pictures(file: LabelFile) -> Iterator[LabelledPicture]:
     stem = without_suffix(file.path.name)
     pair = _PAIR.fullmatch(file.path.name)
     pair = pair if pair and (pair[2] or file.has_suffix(*_ARCHIVES)) else None
@@ -69,10 +69,10 @@ def _pictures(file: LabelFile) -> Iterator[Picture]:
     try:
         volume = _pair_volume(file) if pair or file.has_suffix(*_ARCHIVES) else _volume(file)
         for index, mask in enumerate(volume):
-            yield Picture(
+            yield LabelledPicture(
                 names[0],
                 str(file),
-                list(_marks(mask)),
+                list(_patches(mask)),
                 frame_index=index if len(volume) > 1 else None,
                 n_frames=len(volume) if len(volume) > 1 else None,
                 size=mask.shape[::-1],
@@ -84,14 +84,14 @@ def _pictures(file: LabelFile) -> Iterator[Picture]:
 
 def _pair_volume(file: LabelFile) -> NDArray[np.generic]:
     """Pair puts rows on NIfTI's first axis, where other tools put columns."""
-    members = tar_members(file, (".nii.gz", ".nii")) if file.has_suffix(*_ARCHIVES) else [file]
+    members = tar_members(file, ".nii.gz", ".nii") if file.has_suffix(*_ARCHIVES) else [file]
     if len(members) != 1 or not _PAIR.fullmatch(file.path.name):
         raise ValueError("Pair's archives are called NAME_png_Label.tar and hold one NIfTI file; unpack any other")
     return _volume(members[0]).transpose(0, 2, 1)
 
 
 def _volume(file: LabelFile) -> NDArray[np.generic]:
-    """Of shape (frames, rows, columns)."""
+    """A file's values, of shape (frames, rows, columns)."""
     if file.has_suffix(".png"):
         return decode_png(file.read())[None]
     import SimpleITK as sitk  # Slow to load, and absent from some training hosts.
@@ -113,7 +113,7 @@ def _volume(file: LabelFile) -> NDArray[np.generic]:
             raise ValueError("it is damaged, or not what its name says") from error
 
 
-def _marks(mask: NDArray[np.generic]) -> Iterator[Mark]:
+def _patches(mask: NDArray[np.generic]) -> Iterator[DrawnShape]:
     values = np.unique(mask[mask != 0]).tolist()
     if len(values) > _MAX_VALUES or not all(float(value).is_integer() for value in values):
         raise ValueError(f"it has fractions or more than {_MAX_VALUES} values, like a picture or a smoothed mask")
@@ -123,4 +123,4 @@ def _marks(mask: NDArray[np.generic]) -> Iterator[Mark]:
             raise ValueError(f"it has more than {_MAX_PATCHES} separate patches of one value")
         for number, (x, y, width, height, _) in enumerate(boxes[1:].tolist(), 1):
             shape = shapes.from_mask(patches[y : y + height, x : x + width] == number, x, y)
-            yield Mark(str(int(value)), partial(shapes.joined, [shape]))
+            yield DrawnShape(str(int(value)), partial(shapes.joined, [shape]))

@@ -1,10 +1,17 @@
 """A small workspace to label, and label files for it."""
 
+import io
 import json
+import re
 import shutil
+import zipfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
+from lusdata.errors import LusError
 from lusdata.labels.importing import import_labels
 from lusdata.manifests import schemas
 from lusdata.manifests.frames import frame_id_of
@@ -22,6 +29,9 @@ CLIPS = {
 }
 SPLITS = {"P1": "train", "P2": "val", "P3": "test", "P4": "pretrain"}
 BOX = [200, 100, 40, 300]
+OTHER = [300, 100, 40, 300]
+ON_SOURCE = [158, 50, 20, 150]
+"""Where BOX lies on the frame if it was drawn on a HALVED source."""
 
 
 @dataclass
@@ -78,3 +88,19 @@ def coco(*pictures, **top):
             annotations.append({"id": len(annotations), "image_id": number, "category_id": 1} | fields)
     categories = [{"id": 1, "name": "B-line"}, {"id": 2, "name": "pleura"}]
     return {"images": images, "annotations": annotations, "categories": categories} | top
+
+
+def zipped(members):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+@contextmanager
+def refusal(pattern):
+    """As `pytest.raises`, for a `LusError` as the command line words it."""
+    with pytest.raises(LusError) as raised:
+        yield
+    assert re.search(pattern, raised.value.message.for_shell())

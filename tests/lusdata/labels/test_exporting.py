@@ -9,7 +9,7 @@ from lusdata.errors import LusError
 from lusdata.labels.exporting import export_labels
 from lusdata.labels.importing import import_labels
 from lusdata.workspace.exports import read_exports
-from tests.lusdata.labels.making import BOX, coco
+from tests.lusdata.labels.making import BOX, coco, refusal
 
 OUTLINE = {"segmentation": [[200.126, 100, 240, 100, 280, 400, 220, 400]]}
 
@@ -67,10 +67,10 @@ def test_an_export_that_someone_else_edited_neither_overwrites_nor_is_overwritte
     out = export_labels(labelled.folder / "a.json", workspace=labelled.workspace, labeller="ann").path
     document = json.loads(out.read_text())
     document["annotations"][0] |= {"bbox": BOX, "segmentation": []}
-    with pytest.raises(LusError, match="--replace"):
+    with refusal("--replace"):
         labelled.load(document, "a.json")
     assert labelled.load(document, "a.json", labeller="bo").labellers == (("bo", "unknown"),)
-    with pytest.raises(LusError, match="--overwrite"):
+    with refusal("--overwrite"):
         export_labels(out, workspace=labelled.workspace)
     assert export_labels(out, workspace=labelled.workspace, overwrite=True).frames == 4
 
@@ -84,12 +84,12 @@ def test_an_export_gives_credit_and_licences_and_is_recorded(labelled, lus):
     assert found == {("train", "human", "CC BY 4.0"), ("pretrain", "model", "own data")}
     assert "net (model-labelled)" in document["info"]["contributor"]
     assert all((labelled.workspace.root / image["file_name"]).is_file() for image in document["images"])
-    (handout,) = read_exports(labelled.workspace)
-    assert set(handout.clip_ids) == {labelled.clips["cine"], labelled.clips["namesake"]}
+    (record,) = read_exports(labelled.workspace)
+    assert set(record.clip_ids) == {labelled.clips["cine"], labelled.clips["namesake"]}
 
 
 def test_wrong_calls_say_what_to_do(lab):
-    with pytest.raises(LusError, match="lus labels import"):
+    with refusal("lus labels import"):
         export_labels(lab.folder / "a.json", workspace=lab.workspace)
     lab.load(coco((lab.png(), BOX)))
     for options, message in [({"split": "val"}, "no such"), ({"split": "x"}, "one of"), ({"labeller": "x"}, "unnamed")]:

@@ -5,14 +5,11 @@ import json
 import pytest
 
 from lusdata.errors import LusError
-from lusdata.labels.agreement import label_agreement
 from lusdata.labels.importing import import_labels
 from lusdata.manifests.schemas import REVIEWS
 from lusdata.workspace.labels import chosen_labels
-from tests.lusdata.labels.making import BOX, coco
+from tests.lusdata.labels.making import BOX, OTHER, coco, refusal
 from tests.workspaces import add_clips
-
-OTHER = [300, 100, 40, 300]
 
 
 def test_importing_twice_changes_nothing(lab):
@@ -34,37 +31,9 @@ def test_the_order_of_imports_does_not_matter(lab):
     assert lab.column("id") == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(
-    ("info", "expected"),
-    [
-        ({"contributor": "model-labelled"}, ("model-labelled", "model")),
-        ({"contributor": "simulator"}, ("simulator", "model")),
-        ({"description": "Model-labelled B-lines"}, ("unnamed", "model")),
-        ({"contributor": "Rater 1 <one@example.org>", "description": "By experts"}, ("Rater 1", "unknown")),
-        ({"contributor": "C:\\Users\\Jane Roe"}, ("unnamed", "unknown")),
-        ({"contributor": "Zoe\u0308"}, ("Zoë", "unknown")),
-        ({"contributor": "Label Studio"}, ("unnamed", "unknown")),
-        ("anything", ("unnamed", "unknown")),
-    ],
-)
-def test_what_a_header_is_evidence_of(lab, info, expected):
-    assert lab.load(coco((lab.png(), BOX), info=info), "Jane Roe.json").labellers == (expected,)
-    assert b"Roe" not in lab.state()["log.jsonl"]
-
-
-def test_scored_shapes_are_a_models(lab):
-    assert lab.load(coco((lab.png(), {"bbox": BOX, "score": 0.9}))).labellers == (("model", "model"),)
-
-
-@pytest.mark.parametrize("options", [{"labeller": "a@example.org"}, {"labeller": " "}, {"kind": "expert"}])
-def test_unfit_names_and_kinds_are_refused(lab, options):
-    with pytest.raises(LusError, match="labeller"):
-        lab.load(coco((lab.png(), BOX)), **options)
-
-
 def test_an_unnamed_file_overwrites_nothing_without_the_users_word(lab):
     lab.load(coco((lab.png(), BOX)))
-    with pytest.raises(LusError, match=r"--labeller NAME.*--replace"):
+    with refusal(r"--labeller NAME.*--replace"):
         lab.load(coco((lab.png(), OTHER)))
     assert lab.boxes() == [BOX]
     assert lab.load(coco((lab.png(), OTHER)), replace=True).replaced == 1
@@ -94,18 +63,6 @@ def test_people_train_before_unknown_labellers_and_models_then_the_first_by_name
         assert not lab.load(coco((lab.png(), [50 * number, 0, 9, 9])), labeller=name, kind=kind).outranked
         assert chosen_labels(lab.workspace).annotations["labeller"].tolist() == [name]
     assert lab.load(coco((lab.png(), BOX)), labeller="e", kind="human").outranked == 1
-
-
-def test_agreement_is_reported_after_an_overlapping_import_and_on_request(lab, lus):
-    names = [lab.png(0), lab.png(1), lab.png(0, "video"), lab.png(1, "video")]
-    first = coco((names[0], BOX, OTHER), (names[1], BOX), (names[2],), (names[3],))
-    second = coco((names[0], [200, 100, 40, 240], BOX), (names[1],), (names[2],), (names[3],))
-    assert lab.load(first, labeller="a", empty_is_negative=True).agreement == ()
-    (pair,) = lab.load(second, labeller="b", empty_is_negative=True).agreement
-    assert (pair.shared, pair.same_verdict, pair.kappa, pair.f1, pair.mean_iou) == (4, 0.75, 0.5, 0.4, 1)
-    assert label_agreement(workspace=lab.workspace) == (pair,)
-    assert "kappa 0.50, box F1 0.40" in lus("labels", "agreement", "-w", lab.workspace.root).out
-    assert json.loads(lus("labels", "agreement", "--json", "-w", lab.workspace.root).out)[0]["f1"] == 0.4
 
 
 def test_the_real_label_files_are_model_labelled(real_data, lab):

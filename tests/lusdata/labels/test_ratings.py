@@ -2,6 +2,7 @@ import pytest
 
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import RATINGS, REVIEWS
+from tests.lusdata.labels.making import refusal
 
 TABLE = (
     'video_file,Severity Score,A-lines,B-lines,comments\nscan,2.0,no,yes,"Mrs Roe, again"\nJane Roe/L1,0.0,yes,no,\n'
@@ -37,7 +38,7 @@ def test_counts_and_the_simulators_table(lab):
 def test_raters_stay_apart(lab):
     lab.load(TABLE, "r.csv")
     other = TABLE.replace("yes,no,", "yes,yes,")
-    with pytest.raises(LusError, match="--replace"):
+    with refusal("--replace"):
         lab.load(other, "r.csv")
     (pair,) = lab.load(other, "r.csv", labeller="b", kind="human").agreement
     assert (pair.unit, pair.shared, pair.same_verdict, pair.kappa) == ("clip", 2, 0.5, 0)

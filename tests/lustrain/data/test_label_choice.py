@@ -12,9 +12,9 @@ from tests.workspaces import append
 def test_smaller_label_budgets_lie_within_larger_and_keep_the_share_of_clear_frames(template):
     labelled = labelled_frames(template, None)
     subsets = [labelled.subset(count, seed=1) for count in (1, 8, 16, 0)]
-    ids = [set(own.frames["frame_id"]) for own in subsets]
+    ids = [set(subset.frames["frame_id"]) for subset in subsets]
     assert ids[0] < ids[1] < ids[2] < ids[3]
-    assert [own.line_count for own in subsets] == [1, 6, 12, 18]
+    assert [subset.line_count for subset in subsets] == [1, 6, 12, 18]
     assert set(labelled.subset(8, seed=2).frames["frame_id"]) != ids[1]
     with pytest.raises(LusError, match="25 labelled frames"):
         labelled.subset(25, seed=1)

@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lusdata.curation.splits import split_by_patient
-from lusdata.curation.splits.balance import deal
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FRAMES, LINKS, REVIEWS, RUN_DATA, RUN_DATA_FILE, SPLITS
 from lusdata.workspace.cohort import leaks, require_sound_split, usable_frames
 from lusdata.workspace.history import read_log
+from lusdata.workspace.workspace import Workspace
+from tests.lusdata.labels.making import refusal
 from tests.workspaces import add_clips, append, texture
 
 # It has no landmarks, which keeps these tests quick and the duplicate search out of them.
@@ -21,6 +22,10 @@ PLAIN = np.full((480, 616), 90, np.uint8)
 
 def add(path, names, frames=1, **columns):
     return add_clips(path, [{"patient_id": name, "frames": [PLAIN] * frames, **columns} for name in names])[0]
+
+
+def copied(workspace, folder):
+    return Workspace(shutil.copytree(workspace.root, folder / "cohort"))
 
 
 def people(count, prefix="H"):
@@ -36,7 +41,7 @@ def sizes(result):
 
 
 def first_in(workspace, split):
-    return next(patient for patient, own in column(workspace).items() if own == split)
+    return next(patient for patient, assigned in column(workspace).items() if assigned == split)
 
 
 def link(workspace, *pairs):
@@ -69,13 +74,13 @@ def split_once(tmp_path_factory):
 @pytest.fixture
 def cohort(split_once, tmp_path):
     """Fifteen hospital patients, split with seed 3."""
-    return type(split_once)(shutil.copytree(split_once.root, tmp_path / "cohort"))
+    return copied(split_once, tmp_path)
 
 
-def test_pretrain_takes_unlabelled_pocus_and_a_third_of_every_other_source(tmp_path):
-    add(tmp_path, people(9))
-    add(tmp_path, people(6, "B"), source="covid_blues")
-    workspace = add(tmp_path, people(4, "P"), source="pocus")
+def test_pretrain_takes_unlabelled_pocus_and_a_third_of_every_other_source(root):
+    sources = {"hospital": people(9), "covid_blues": people(6, "B"), "pocus": people(4, "P")}
+    clips = [{"patient_id": p, "frames": [PLAIN], "source": source} for source in sources for p in sources[source]]
+    workspace, _ = add_clips(root, clips)
     label(workspace, {"P00": 1, "H00": 1, "H01": 1})
     assert sizes(split_by_patient(workspace=workspace)) == [5 + 3, 6, 2, 3]
     splits = column(workspace)
@@ -83,8 +88,8 @@ def test_pretrain_takes_unlabelled_pocus_and_a_third_of_every_other_source(tmp_p
     assert {splits[name] for name in ("P00", "H00", "H01")} == {"train", "val", "test"}
 
 
-def test_labelled_frames_are_balanced_and_every_split_has_b_lines(tmp_path):
-    workspace = add(tmp_path, people(12), frames=9)
+def test_labelled_frames_are_balanced_and_every_split_has_b_lines(root):
+    workspace = add(root, people(12), frames=9)
     label(workspace, dict(zip(people(12), [9, 9, 8, 6, 5, 4, 3, 2, 1, 1, 1, 1], strict=True)), ["H00", "H05", "H11"])
     for seed in range(3):
         result = split_by_patient(workspace=workspace, seed=seed, reshuffle=True)
@@ -95,22 +100,22 @@ def test_labelled_frames_are_balanced_and_every_split_has_b_lines(tmp_path):
 
 
 @pytest.mark.parametrize(("count", "expected"), [(1, [0, 1, 0, 0]), (2, [0, 1, 0, 1]), (3, [0, 1, 1, 1])])
-def test_a_tiny_cohort_fills_train_then_test_then_val(tmp_path, count, expected):
-    result = split_by_patient(workspace=add(tmp_path, people(count)))
+def test_a_tiny_cohort_fills_train_then_test_then_val(root, count, expected):
+    result = split_by_patient(workspace=add(root, people(count)))
     assert sizes(result) == expected
     assert bool(result.warnings) == (count < 3)
 
 
-def test_a_patient_with_nothing_usable_fills_no_share(tmp_path):
-    add(tmp_path, people(3, "X"), excluded=True)
-    workspace = add(tmp_path, people(3))
+def test_a_patient_with_nothing_usable_fills_no_share(root):
+    add(root, people(3, "X"), excluded=True)
+    workspace = add(root, people(3))
     split_by_patient(workspace=workspace)
     assert sorted(column(workspace)[name] for name in people(3)) == ["test", "train", "val"]
 
 
-def test_the_same_files_and_seed_give_the_same_split_under_other_pseudonyms(cohort, tmp_path):
+def test_the_same_files_and_seed_give_the_same_split_under_other_pseudonyms(cohort, root):
     names = people(15, "Z")[::-1]
-    other = add(tmp_path / "other", names)
+    other = add(root, names)
     split_by_patient(workspace=other, seed=3)
     assert [column(other)[name] for name in names] == [column(cohort)[name] for name in people(15)]
 
@@ -122,11 +127,11 @@ def test_running_again_changes_nothing(cohort):
     assert read_log(cohort.root) == log
 
 
-def test_newcomers_fill_towards_the_remembered_shares_and_move_no_one(tmp_path):
-    workspace = add(tmp_path, people(4))
+def test_newcomers_fill_towards_the_remembered_shares_and_move_no_one(root):
+    workspace = add(root, people(4))
     split_by_patient(workspace=workspace, pretrain_share=0.5, test_share=0.5, val_share=0)
     before = column(workspace)
-    result = split_by_patient(workspace=add(tmp_path, people(12, "N")))
+    result = split_by_patient(workspace=add(root, people(12, "N")))
     assert sizes(result) == [8, 4, 0, 4]
     assert before.items() <= column(workspace).items()
 
@@ -134,7 +139,7 @@ def test_newcomers_fill_towards_the_remembered_shares_and_move_no_one(tmp_path):
 def test_labels_that_come_later_leave_a_pretrain_patient_there(cohort):
     before = column(cohort)
     label(cohort, {first_in(cohort, "pretrain"): 1}, people(15))
-    assert "No B-line is labelled in test or val" in split_by_patient(workspace=cohort).warnings[0]
+    assert "No B-line is labelled in test or val" in split_by_patient(workspace=cohort).warnings[0].for_shell()
     assert column(cohort) == before
 
 
@@ -153,7 +158,7 @@ def test_labels_that_come_later_leave_a_pretrain_patient_there(cohort):
 )
 def test_settings_that_cannot_be_honoured_are_refused(cohort, options, message):
     before = column(cohort)
-    with pytest.raises(LusError, match=message):
+    with refusal(message):
         split_by_patient(workspace=cohort, **options)
     assert column(cohort) == before
 
@@ -168,16 +173,16 @@ def test_a_reshuffle_names_the_runs_whose_patients_moved(cohort):
     assert now_held_out <= set(result.invalidated_runs) == set(result.moved) != set(people(15))
 
 
-def test_unknown_patients_join_no_split_but_tie_others_together(tmp_path):
-    workspace = add(tmp_path, ["U"], identity="file")
-    with pytest.raises(LusError, match="lus patients link"):
+def test_unknown_patients_join_no_split_but_tie_others_together(root):
+    workspace = add(root, ["U"], identity="file")
+    with refusal("lus patients link"):
         split_by_patient(workspace=workspace)
-    add(tmp_path, people(3))
+    add(root, people(3))
     link(workspace, ("H00", "U"), ("H01", "U"))
     result = split_by_patient(workspace=workspace)
     assert column(workspace) == {"H00": "train", "H01": "train", "H02": "test"}
     assert result.unknown == 1
-    assert "lus patients confirm" in result.warnings[0]
+    assert "lus patients confirm" in result.warnings[0].for_shell()
 
 
 def test_a_newcomer_follows_the_patient_that_they_are_linked_to(cohort):
@@ -200,7 +205,7 @@ def test_folds_are_even_keep_groups_whole_and_stay_put(cohort):
     result = split_by_patient(workspace=add(cohort.root, people(3, "N")))
     assert [size.patients for size in result.folds] == [4, 4, 4]
     assert not result.moved
-    with pytest.raises(LusError, match="made with --folds 3"):
+    with refusal("made with --folds 3"):
         split_by_patient(workspace=cohort, folds=4)
 
 
@@ -212,14 +217,20 @@ def test_no_one_linked_to_pretrain_is_held_out_in_a_fold(cohort):
     assert pd.isna(column(cohort, "fold")[patient])
 
 
-@pytest.fixture
-def bridged(cohort):
-    """One recording has come in under a training and a test patient."""
+@pytest.fixture(scope="module")
+def bridged_once(split_once, tmp_path_factory):
+    cohort = copied(split_once, tmp_path_factory.mktemp("bridged"))
     patients = first_in(cohort, "train"), first_in(cohort, "test")
     _, clips = add_clips(cohort.root, [{"patient_id": patient, "frames": [texture(1)]} for patient in patients])
-    with pytest.raises(LusError, match=f"(?s){clips[0]}.*--move-to-train.*clips exclude.*--dismiss"):
+    with refusal(f"(?s){clips[0]}.*--move-to-train.*clips exclude.*--dismiss"):
         split_by_patient(workspace=cohort)
     return cohort, patients, clips
+
+
+@pytest.fixture
+def bridged(bridged_once, tmp_path):
+    """One recording has come in under a training and a test patient, and the split has refused it."""
+    return copied(bridged_once[0], tmp_path), *bridged_once[1:]
 
 
 def test_a_bridge_is_stored_so_that_training_refuses_until_it_is_moved(bridged):
@@ -256,28 +267,24 @@ def test_a_bridge_outlasts_the_loss_of_its_frames(bridged):
         split_by_patient(workspace=workspace)
 
 
+@pytest.fixture(scope="module")
+def folded(split_once, tmp_path_factory):
+    workspace = copied(split_once, tmp_path_factory.mktemp("folded"))
+    split_by_patient(workspace=workspace, folds=2)
+    return workspace
+
+
 @settings(max_examples=6)
 @given(pairs=st.sets(st.frozensets(st.sampled_from(people(15)), min_size=2, max_size=2), min_size=1, max_size=5))
 def test_whatever_the_links_moving_to_train_ends_every_leak_and_holds_no_one_new_out(
-    split_once, tmp_path_factory, pairs
+    split_once, folded, tmp_path_factory, pairs
 ):
-    workspace = type(split_once)(shutil.copytree(split_once.root, tmp_path_factory.mktemp("links") / "copy"))
-    split_by_patient(workspace=workspace, folds=2)
+    workspace = copied(folded, tmp_path_factory.mktemp("links"))
     link(workspace, *pairs)
     split_by_patient(workspace=workspace, move_to_train=True)
     assert not leaks(workspace.read(SPLITS), workspace.read(LINKS))
     before = column(split_once)
     assert all(split in (before[patient], "train") for patient, split in column(workspace).items())
-
-
-@given(st.lists(st.integers(1, 30), min_size=3, max_size=100), st.integers(0, 9))
-def test_a_deal_leaves_no_bin_empty_or_further_from_its_share_than_the_largest_groups(amounts, seed):
-    shares, rng = np.array([0.56, 0.3, 0.14]), np.random.default_rng(seed)
-    column = np.array(amounts, float)[:, None]
-    bins = deal(column, np.zeros((3, 1)), shares, weights=np.ones(1), needs=np.array([1000.0]), rng=rng)
-    held = np.bincount(bins, amounts, minlength=3)
-    assert held.all()
-    assert np.abs(held - shares * sum(amounts)).max() <= max(amounts)
 
 
 def test_the_command_prints_a_table_or_json_with_or_without_by_patient(cohort, lus):
@@ -286,3 +293,12 @@ def test_the_command_prints_a_table_or_json_with_or_without_by_patient(cohort, l
     assert "Next: `lus labels select -w " in result.out
     result = lus("split", "--by-patient", "--json", "--folds", 2, "-w", cohort.root)
     assert [fold["patients"] for fold in json.loads(result.out)["folds"]] == [5, 5]
+
+
+def test_a_warning_reaches_the_shell_and_json_as_commands_and_a_shared_copy_as_the_steward(root, lus):
+    add(root, people(3))
+    workspace = add(root, ["U"], identity="file")
+    assert f"`lus patients link -w {root}`" in lus("split", "-w", root).err
+    assert "`lus patients link`" in json.loads(lus("split", "--json", "-w", root).out)["warnings"][0]
+    shutil.rmtree(workspace.private)
+    assert "there are 1. Ask the steward" in str(split_by_patient(workspace=workspace).warnings[0])

@@ -3,30 +3,30 @@ import shutil
 import pytest
 
 from lusdata.errors import LusError
-from lusdata.labels.matching import Matcher, UnmatchedError
+from lusdata.labels.names import ClipFinder, UnmatchedError
 from lusdata.manifests.schemas import FILES, ORIGINS
 from tests.lusdata.labels.making import BOX, coco
 from tests.workspaces import add_clips, append
 
 
 def test_frames_match_whatever_a_tool_added(lab):
-    matcher, png = Matcher(lab.workspace), lab.png(1)
+    finder, png = ClipFinder(lab.workspace), lab.png(1)
     for name in (
         f"D:\\job 7\\{png.upper()}",
         f"upload/3/9f3a01bc-{png.lower()}",
         png.replace(".png", "_png.rf.1a.jpg"),
     ):
-        match = matcher.match([name])
+        match = finder.find([name])
         assert (match.clip_id, match.frame_index) == (lab.clips["cine"], 1)
 
 
 def test_sources_match_by_the_longest_ending(lab):
-    matcher = Matcher(lab.workspace)
+    finder = ClipFinder(lab.workspace)
     names = {"E:\\copy\\JANE ROE\\l1.DCM": "cine", "John Doe/L1": "namesake", "x/sti\u0301ll.jpg": "still"}
     for name, clip in (names | {lab.clips["video"]: "video"}).items():
-        assert matcher.match([name]).clip_id == lab.clips[clip]
+        assert finder.find([name]).clip_id == lab.clips[clip]
     with pytest.raises(UnmatchedError, match=r"(?=.*Jane Roe/L1\.dcm)(?=.*John Doe/L1\.dcm)"):
-        matcher.match(["L1.dcm"])
+        finder.find(["L1.dcm"])
 
 
 def test_duplicates_and_archive_members_match_and_a_held_file_is_not_its_namesake(lab):
@@ -36,9 +36,9 @@ def test_duplicates_and_archive_members_match_and_a_held_file_is_not_its_namesak
         file = {"file_id": file_id, "source_sha256": sha256}
         append(lab.workspace, FILES, [file | {"size_bytes": 1, "status": status}])
         append(lab.workspace, ORIGINS, [file | {"path": path, "member": member, "stamp": "", "options": ""}])
-    assert Matcher(lab.workspace).match(["c/again.mp4"]).clip_id == lab.clips["video"]
+    assert ClipFinder(lab.workspace).find(["c/again.mp4"]).clip_id == lab.clips["video"]
     with pytest.raises(UnmatchedError, match="`held`"):
-        Matcher(lab.workspace).match(["c/scan.mp4"])
+        ClipFinder(lab.workspace).find(["c/scan.mp4"])
 
 
 def test_a_name_does_not_take_the_file_that_another_fits_better(lab):
@@ -50,7 +50,7 @@ def test_a_name_does_not_take_the_namesake_of_a_file_that_was_never_ingested(lab
     add_clips(lab.workspace, [{"patient_id": "P5", "path": str(lab.write("raw/a/IM1", "one"))}])
     lab.write("raw/b/IM1", "another")
     with pytest.raises(UnmatchedError, match="not been ingested"):
-        Matcher(lab.workspace).match(["b/IM1"])
+        ClipFinder(lab.workspace).find(["b/IM1"])
 
 
 def test_an_unmatched_picture_is_named_and_may_be_skipped(lab, lus):

@@ -1,9 +1,7 @@
-import numpy as np
 import pytest
 from pycocotools import mask as coco_masks
 
 from lusdata.errors import LusError
-from lusdata.labels.importing import import_labels
 from lusdata.manifests.schemas import REVIEWS
 from tests.lusdata.labels.making import BOX, coco
 
@@ -45,31 +43,6 @@ def test_an_empty_or_two_point_outline_leaves_the_box(lab, outline):
 def test_an_outline_is_cut_to_its_stated_box(lab):
     lab.load(coco((lab.png(), {"bbox": BOX, "segmentation": [[190, 100, 240, 100, 240, 400, 190, 400]]})))
     assert (lab.boxes(), lab.column("area")) == ([BOX], [40 * 300])
-
-
-def test_only_b_line_categories_count_and_other_faults_do_not(lab):
-    result = lab.load(coco((lab.png(), BOX, {"bbox": [0, 0, -1, 0], "category_id": 2})))
-    assert (lab.boxes(), result.other_categories) == ([BOX], ("pleura",))
-
-
-def test_a_reviewed_frame_with_only_other_shapes_is_a_negative(lab):
-    result = lab.load(coco(({"file_name": lab.png(), "reviewed": True}, {"bbox": BOX, "category_id": 2})))
-    assert (result.negatives, result.b_lines) == (1, 0)
-
-
-@pytest.mark.parametrize("name", ["B lines", "bline", "b_line", "Confluent B-lines"])
-def test_spellings_of_b_line(lab, name):
-    assert lab.load(coco((lab.png(), BOX), categories=[{"id": 1, "name": name}])).b_lines == 1
-
-
-@pytest.mark.parametrize("name", ["A-line", "no B-lines", "B-line origin", "sub-line"])
-def test_other_categories_need_the_users_word(lab, name):
-    document = coco((lab.png(), BOX), categories=[{"id": 1, "name": name}])
-    with pytest.raises(LusError, match=f"`{name}`.*--category"):
-        lab.load(document)
-    with pytest.raises(LusError, match="--category"):
-        lab.load(document, categories=[name, "misspelt"])
-    assert lab.load(document, categories=[name]).b_lines == 1
 
 
 def test_a_half_finished_job_teaches_no_negatives(lab):
@@ -125,28 +98,7 @@ def test_broken_files_are_refused_with_the_cause(lab, content, message):
         lab.load(content)
 
 
-def test_a_missing_path_and_an_empty_folder(lab):
-    with pytest.raises(LusError, match="does not exist"):
-        import_labels(lab.folder / "none", workspace=lab.workspace)
-    (lab.folder / "none").mkdir()
-    with pytest.raises(LusError, match="holds no labels"):
-        import_labels(lab.folder / "none", workspace=lab.workspace)
-
-
-def test_source_pixels_are_mapped_and_cut_to_the_kept_area(lab):
-    lab.load(coco(({"file_name": "scan.mp4", "frame_index": 1}, [200, 100, 40, 300], [50, 0, 150, 1000])))
-    assert lab.column("image_id") == [lab.frame_id(1, "video")] * 2
-    assert lab.boxes() == [[108, 0, 50, 480], [158, 50, 20, 150]]
-
-
-def test_an_even_resize_is_undone_and_any_other_size_is_refused(lab):
-    lab.load(coco(({"file_name": lab.png(), "width": 308, "height": 240}, np.divide(BOX, 2).tolist())))
-    assert lab.boxes() == [BOX]
-    with pytest.raises(LusError, match=r"616x480, which is not an even resize of its 1000x960"):
-        lab.load(coco(({"file_name": "Stíll.png", "width": 616, "height": 480}, BOX)))
-
-
-@pytest.mark.parametrize(("index", "message"), [(None, "which frame"), (2, "0 to 1"), (-1, "0 to 1")])
-def test_a_clips_frame_is_never_guessed(lab, index, message):
-    with pytest.raises(LusError, match=message):
-        lab.load(coco(({"file_name": "scan.mp4", "frame_index": index}, BOX)))
+@pytest.mark.parametrize(("attributes", "box"), [({"rotation": 90}, [70, 230, 300, 40]), ({}, BOX), ([], BOX)])
+def test_a_box_that_cvat_turned_is_turned(lab, attributes, box):
+    lab.load(coco((lab.png(), {"bbox": BOX, "segmentation": [], "attributes": attributes})))
+    assert lab.boxes() == [box]

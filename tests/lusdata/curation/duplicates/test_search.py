@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from lusdata.curation.duplicates import compare, find_duplicates
+from lusdata.curation.duplicates import find_duplicates, search
 from lusdata.curation.duplicates.dismissals import with_dismissals
 from lusdata.curation.duplicates.propose import MAX_CANDIDATES, propose
 from lusdata.manifests.schemas import FINGERPRINTS
@@ -45,7 +45,7 @@ def linked(workspace):
 
 
 def clips_of(path, **frames):
-    return add_clips(path, [{"patient_id": name, "frames": own} for name, own in frames.items()])[0]
+    return add_clips(path, [{"patient_id": name, "frames": pictures} for name, pictures in frames.items()])[0]
 
 
 def fingerprint(frames):
@@ -64,59 +64,57 @@ ALTERATIONS = {
 }
 
 
-def test_each_altered_copy_is_linked_to_its_original_and_to_no_stranger(tmp_path):
+def test_each_altered_copy_is_linked_to_its_original_and_to_no_stranger(root):
     originals = {kind: scan(seed) for seed, kind in enumerate(ALTERATIONS)}
     copies = {f"{kind} copy": [alter(originals[kind][0])] for kind, alter in ALTERATIONS.items()}
     strangers = {f"stranger {seed}": scan(seed) for seed in range(10, 20)}
-    assert linked(clips_of(tmp_path, **originals, **copies, **strangers)) == {(k, f"{k} copy") for k in ALTERATIONS}
+    assert linked(clips_of(root, **originals, **copies, **strangers)) == {(k, f"{k} copy") for k in ALTERATIONS}
 
 
 @pytest.mark.parametrize("part", [slice(6, 7), slice(15, 19)], ids=["still", "trimmed"])
-def test_part_of_a_cine_is_found_though_the_fingerprint_sampled_other_frames(tmp_path, part):
+def test_part_of_a_cine_is_found_though_the_fingerprint_sampled_other_frames(root, part):
     cine = scan(0, 24)
-    workspace = clips_of(tmp_path, a=[BLACK, *cine], b=[ALTERATIONS["cropped"](frame) for frame in cine[part]])
+    workspace = clips_of(root, a=[BLACK, *cine], b=[ALTERATIONS["cropped"](frame) for frame in cine[part]])
     assert linked(workspace) == {("a", "b")}
 
 
-def test_blank_frames_and_a_scanners_own_screen_link_no_one(tmp_path):
+def test_blank_frames_and_a_scanners_own_screen_link_no_one(root):
     screen, grey_fan = furnished(BLACK), furnished(FAN * 60)
     pictures = {"a": BLACK, "b": BLACK, "c": screen, "d": screen, "e": grey_fan, "f": grey_fan}
-    assert not linked(clips_of(tmp_path, **{name: [picture] * 2 for name, picture in pictures.items()}))
+    assert not linked(clips_of(root, **{name: [picture] * 2 for name, picture in pictures.items()}))
 
 
-def test_identical_cines_are_linked_even_without_texture(tmp_path):
+def test_identical_cines_are_linked_even_without_texture(root):
     cine = [FAN * level for level in (3, 4)]
-    assert linked(clips_of(tmp_path, a=cine, b=cine)) == {("a", "b")}
+    assert linked(clips_of(root, a=cine, b=cine)) == {("a", "b")}
 
 
-def test_excluded_clips_and_a_patients_own_copies_are_not_listed(tmp_path):
+def test_excluded_clips_and_a_patients_own_copies_are_not_listed(root):
     clips = [{"patient_id": "a"}, {"patient_id": "a"}, {"patient_id": "b", "excluded": True}]
-    found = find_duplicates(add_clips(tmp_path, [clip | {"frames": scan(0)} for clip in clips])[0])
+    found = find_duplicates(add_clips(root, [clip | {"frames": scan(0)} for clip in clips])[0])
     assert found.empty
     assert list(found) == ["clip_id", "other_clip_id", "patient_id", "other_patient_id", "similarity"]
 
 
-def test_more_copies_than_a_clip_has_candidates_make_one_group(tmp_path):
+def test_more_copies_than_a_clip_has_candidates_make_one_group(root):
     names = [f"p{number}" for number in range(MAX_CANDIDATES + 4)]
-    groups = linked_groups(find_duplicates(clips_of(tmp_path, **dict.fromkeys(names, scan(0)))))
+    groups = linked_groups(find_duplicates(clips_of(root, **dict.fromkeys(names, scan(0)))))
     assert groups == dict.fromkeys(names, "p0")
 
 
 @pytest.mark.parametrize("stored", [b"", b"\x02 of a later format", b"\x01cut"])
-def test_a_copy_without_private_or_usable_fingerprints_is_searched_and_left_alone(tmp_path, stored):
-    workspace = clips_of(tmp_path, a=scan(0), b=scan(0))
-    (tmp_path / FINGERPRINTS.path).write_bytes(
-        FINGERPRINTS.encode(workspace.read(FINGERPRINTS).assign(fingerprint=stored))
-    )
+def test_a_copy_without_private_or_usable_fingerprints_is_searched_and_left_alone(root, stored):
+    workspace = clips_of(root, a=scan(0), b=scan(0))
+    (root / FINGERPRINTS.path).write_bytes(FINGERPRINTS.encode(workspace.read(FINGERPRINTS).assign(fingerprint=stored)))
     shutil.rmtree(workspace.private)
-    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    before = {path: path.stat().st_mtime_ns for path in root.rglob("*")}
     assert linked(workspace) == {("a", "b")}
-    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+    assert {path: path.stat().st_mtime_ns for path in root.rglob("*")} == before
 
 
-def test_a_missing_frame_is_named_and_the_rest_are_searched(tmp_path, caplog):
-    workspace, clips = add_clips(tmp_path, [{"patient_id": p, "frames": scan(n // 2)} for n, p in enumerate("abcd")])
-    shutil.rmtree(tmp_path / "frames" / clips[0])
+def test_a_missing_frame_is_named_and_the_rest_are_searched(root, caplog):
+    workspace, clips = add_clips(root, [{"patient_id": p, "frames": scan(n // 2)} for n, p in enumerate("abcd")])
+    shutil.rmtree(root / "frames" / clips[0])
     assert linked(workspace) == {("c", "d")}
     assert clips[0] in caplog.text
 
@@ -148,7 +146,7 @@ def real_frames(path, count):
     return [fitted(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)) for frame in frames if frame is not None]
 
 
-def test_the_three_pocus_pairs_are_found_and_no_covid_blues_patients_are_merged(real_data, tmp_path):
+def test_the_three_pocus_pairs_are_found_and_no_covid_blues_patients_are_merged(real_data, root):
     pairs = {
         ("Pneu_northumbria_0409_set4_img2", "Pneu_northumbria_0409_set6_img6"),
         ("Vir_or_Pneu_prospective_file4", "Vir_prospective_file1"),
@@ -157,17 +155,17 @@ def test_the_three_pocus_pairs_are_found_and_no_covid_blues_patients_are_merged(
     pocus = {name: real_frames(next((real_data / "pocus").rglob(f"{name}.*")), 8) for pair in pairs for name in pair}
     blues = {path.stem: real_frames(path, 3)[-1:] for path in (real_data / "covid_blues").rglob("patient_*_R1.mp4")}
     assert len(blues) > 30
-    assert linked(clips_of(tmp_path, **pocus, **blues)) == pairs
+    assert linked(clips_of(root, **pocus, **blues)) == pairs
 
 
-def test_past_the_listed_pairs_only_those_that_tie_patients_are_compared(tmp_path, monkeypatch):
+def test_past_the_listed_pairs_only_those_that_tie_patients_are_compared(root, monkeypatch):
     clips = [
         {"patient_id": f"{name}{copy}", "frames": scan(seed)} for seed, name in enumerate("aab") for copy in "1234"
     ]
-    workspace, ids = add_clips(tmp_path, clips)
-    in_full, looks, similarity = find_duplicates(workspace), [], compare.similarity
-    monkeypatch.setattr(compare, "LISTED_IN_FULL", 0)
-    monkeypatch.setattr(compare, "similarity", lambda *pictures: looks.append(similarity(*pictures)) or looks[-1])
+    workspace, ids = add_clips(root, clips)
+    in_full, looks, similarity = find_duplicates(workspace), [], search.similarity
+    monkeypatch.setattr(search, "LISTED_IN_FULL", 0)
+    monkeypatch.setattr(search, "similarity", lambda *pictures: looks.append(similarity(*pictures)) or looks[-1])
     few = find_duplicates(workspace)
     assert (len(in_full), len(few), sum(score > 0.5 for score in looks)) == (18, 6, 6)
     assert linked_groups(few) == linked_groups(in_full)
@@ -175,13 +173,13 @@ def test_past_the_listed_pairs_only_those_that_tie_patients_are_compared(tmp_pat
     # A dismissed pair ties no one, so another takes its place.
     dismiss = [(ids[0], other) for other in ids[1:4]]
     rows = with_dismissals(workspace.read(FINGERPRINTS), dismiss=dismiss, undismiss=())
-    (tmp_path / FINGERPRINTS.path).write_bytes(FINGERPRINTS.encode(rows))
+    (root / FINGERPRINTS.path).write_bytes(FINGERPRINTS.encode(rows))
     assert linked_groups(find_duplicates(workspace)) == linked_groups(in_full)
 
 
 def test_voting_in_blocks_changes_nothing(monkeypatch):
     marks = [decode_fingerprint(fingerprint(scan(seed // 3))) for seed in range(6)]
     whole = propose(marks, np.arange(6))
-    monkeypatch.setattr("lusdata.curation.duplicates.propose._BLOCK", 50)
+    monkeypatch.setattr("lusdata.curation.duplicates.propose._MATCHES_PER_BLOCK", 50)
     assert propose(marks, np.arange(6)) == whole
     assert {(0, 1), (0, 2), (4, 5)} <= set(whole)

@@ -1,0 +1,89 @@
+"""The outcome of an import: what it stored, or every problem that kept it out, gathered for the user to see at once."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lusdata.advice import Advice, Call, Command, Option
+from lusdata.display import Displayed
+from lusdata.errors import LusError
+from lusdata.labels.agreement import Agreement
+from lusdata.labels.names import UnmatchedError
+from lusdata.workspace.workspace import Workspace
+
+_MAX_LISTED = 20
+
+
+@dataclass(frozen=True)
+class ImportResult(Displayed):
+    format: str
+    """`coco`, `cvat`, `labelme`, `yolo`, `masks` or `ratings`."""
+    changed: bool
+    """False if the workspace already held all of it."""
+    labellers: tuple[tuple[str, str], ...]
+    """Each name and kind that the input was recorded under."""
+    frames: int = 0
+    b_lines: int = 0
+    negatives: int = 0
+    """Reviewed frames with no B-lines."""
+    unedited_guesses: int = 0
+    """B-lines that are still as a model drew them."""
+    ratings: int = 0
+    replaced: int = 0
+    """Frames or clips on which a labeller's earlier work was replaced."""
+    outranked: int = 0
+    """Frames on which training uses another labeller's work."""
+    unreviewed: int = 0
+    """Pictures left out because they have no B-lines and nothing says that they were looked at."""
+    kept: int = 0
+    """Of those, the frames on which the labeller's earlier B-lines stay."""
+    other_categories: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    """Why each skipped picture or row was left out. These quote file names."""
+    agreement: tuple[Agreement, ...] = ()
+
+
+@dataclass
+class Problems:
+    """What is wrong with parts of an import. The messages quote file names, so they are shown and never stored."""
+
+    skip_unmatched: bool
+    skip_impossible: bool
+    impossible: list[str | Advice] = field(default_factory=list)
+    _unmatched: dict[Advice, Path | None] = field(default_factory=dict)
+
+    def add_unmatched(self, name: str, error: UnmatchedError) -> None:
+        message = Advice("{} {}.", name, error.reason)
+        self._unmatched[message] = error.to_ingest or self._unmatched.get(message)
+
+    def skip_or_raise(self, workspace: Workspace, *, anything_left: bool) -> tuple[str, ...]:
+        """Return the messages if the user lets them all be skipped and there is `anything_left` to import."""
+        unmatched = [] if self.skip_unmatched and anything_left else list(self._unmatched)
+        impossible = [] if self.skip_impossible and anything_left else self.impossible
+        if not (found := [*impossible, *unmatched]):
+            return tuple(Advice("{}", message).for_shell() for message in (*self.impossible, *self._unmatched))
+        more = f"...and {len(found) - _MAX_LISTED:,} more." if len(found) > _MAX_LISTED else ""
+        lines: list[str | Advice] = [Advice.joined(["Nothing was imported.", *found[:_MAX_LISTED], more], "\n  ")]
+        if unmatched:
+            lines.append(self._how_to_match(workspace))
+        if unmatched and anything_left:
+            lines.append(Advice("{} imports the rest.", Option("skip_unmatched", True)))
+        if impossible:
+            or_skip = Advice("Correct the labels, or leave those out with {}.", Option("skip_impossible", True))
+            lines.append(or_skip if anything_left else "Correct the labels.")
+        raise LusError(Advice.joined(lines, "\n"))
+
+    def _how_to_match(self, workspace: Workspace) -> str | Advice:
+        if not workspace.has_private:
+            return "Name this copy's frames in the labels, or ask the original workspace's steward to import them."
+        if to_ingest := list(filter(None, self._unmatched.values())):
+            return Advice("Ingest the pictures first: {}", ingest_call(to_ingest, workspace.root))
+        return Advice("Run {} on the files that were labelled, or correct the names.", Command.INGEST)
+
+
+def ingest_call(pictures: Collection[Path], root: Path) -> Call:
+    """The command that ingests these pictures' folders into the workspace at `root`."""
+    folders = sorted({str(path.resolve().parent) for path in pictures})
+    folders = folders if len(folders) <= 5 else [os.path.commonpath(folders)]
+    return Command.INGEST(*folders) if root == Path.cwd() else Command.INGEST(*folders, workspace=root)

@@ -1,0 +1,87 @@
+"""Pre-annotations: B-lines that a model drew for a labeller to correct.
+
+They are remembered in the `guesses` manifest, so that one which comes back unedited from a labelling tool is still
+credited to the model, even if the tool has rounded it and dropped our fields.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import cv2
+import numpy as np
+
+from lusdata.labels.reviews import Reviews
+from lusdata.labels.shapes import BLine, Polygon
+from lusdata.manifests.schemas import GUESSES, LabellerKind
+from lusdata.workspace.workspace import Workspace
+
+_ROUNDING_PIXELS = 2.0
+"""Cutting both a corner and a width down to whole pixels moves the far edge by almost this much."""
+
+Drawing = tuple[BLine, ...]
+"""All that one model drew on one frame at one time, sorted."""
+
+
+def remember_drawings(workspace: Workspace, drawings: Mapping[int, Drawing]) -> None:
+    """Store pre-annotations, by frame id. Earlier ones stay, since the folder that holds them may still come back."""
+    with workspace.change() as change:
+        known = _remembered(workspace)
+        records = [
+            {"frame_id": frame_id, "round": len(known[frame_id]) + 1, "number": number, "model": b_line.guessed_by}
+            | {"bbox": b_line.bbox, "segmentation": b_line.polygons}
+            for frame_id, drawing in drawings.items()
+            if drawing not in known[frame_id]
+            for number, b_line in enumerate(drawing, 1)
+        ]
+        change.put(GUESSES, records)
+        change.commit(f"handed out {len(records):,} guesses for labelling")
+
+
+def model_drawings(workspace: Workspace, reviews: Reviews) -> defaultdict[int, list[Drawing]]:
+    """By frame id, all that a labeller may have started from: pre-annotations, and models' labels from an export."""
+    known = _remembered(workspace)
+    for (frame_id, labeller), review in reviews.items():
+        if review.kind is LabellerKind.MODEL and review.b_lines and not review.only_pre_annotations:
+            known[frame_id].append(tuple(replace(b_line, guessed_by=labeller) for b_line in review.b_lines))
+    return known
+
+
+def recognise(b_lines: Sequence[BLine], drawings: Sequence[Drawing]) -> tuple[tuple[BLine, ...], bool]:
+    """Put each unedited pre-annotation back as the model drew it. Also say whether a whole drawing is unedited."""
+    for drawing in drawings:
+        if len(drawing) == len(b_lines) and all(any(_unedited(b, original) for b in b_lines) for original in drawing):
+            return drawing, True
+    originals = [original for drawing in drawings for original in drawing]
+    found = {
+        next((original for original in originals if _unedited(b_line, original)), replace(b_line, guessed_by=""))
+        for b_line in b_lines
+    }
+    return tuple(sorted(found)), False
+
+
+def _unedited(b_line: BLine, original: BLine) -> bool:
+    """Whether they differ only as a tool makes them differ: it rounds, drops outlines, or makes one from the box."""
+    if max(abs(a - b) for a, b in zip(b_line.box_xyxy, original.box_xyxy, strict=True)) >= _ROUNDING_PIXELS:
+        return False
+    x0, y0, x1, y1 = original.box_xyxy
+    outlines = filter(None, (original.polygons, ((x0, y0, x1, y0, x1, y1, x0, y1),)))
+    return not b_line.polygons or any(_near(b_line.polygons, o) and _near(o, b_line.polygons) for o in outlines)
+
+
+def _near(polygons: Sequence[Polygon], others: Sequence[Polygon]) -> bool:
+    """Whether every corner of `polygons` lies on an edge of `others`, but for rounding."""
+    outlines = [np.reshape(other, (-1, 2)).astype(np.float32) for other in others]
+    return all(
+        min(abs(cv2.pointPolygonTest(outline, corner, True)) for outline in outlines) < _ROUNDING_PIXELS
+        for polygon in polygons
+        for corner in zip(polygon[::2], polygon[1::2], strict=True)
+    )
+
+
+def _remembered(workspace: Workspace) -> defaultdict[int, list[Drawing]]:
+    known: defaultdict[int, list[Drawing]] = defaultdict(list)
+    for (frame_id, _), rows in groupby(workspace.read(GUESSES).to_numpy().tolist(), key=lambda row: row[:2]):
+        known[frame_id].append(tuple(BLine.stored(box, parts, guessed_by=model) for *_, model, box, parts in rows))
+    return known
