@@ -109,11 +109,13 @@ def _clip_cards(snapshot: Snapshot, files: FrameFiles, clips: pd.DataFrame) -> d
 
 
 def _scanner_rows(clips: pd.DataFrame) -> list[object]:
+    """The counts and the licences for each source and scanner."""
     licences = [
         sorted({terms_of(None if pd.isna(licence) else licence).name for licence in group.unique()})
         for _, group in clips.groupby(["source", "scanner"])["licence"]
     ]
-    return list(count_by(clips, "source", "scanner").assign(licences=licences).to_dict("records"))
+    rows = count_by(clips, "source", "scanner").to_dict("records")
+    return [row | {"licences": names} for row, names in zip(rows, licences, strict=True)]
 
 
 def _labelled_frames(snapshot: Snapshot, files: FrameFiles, clip_ids: list[str]) -> list[Record]:

@@ -147,7 +147,8 @@ def _describe_change(manifest: str, column: str, row: ChangedRow) -> str:
 def _manifest_files(state: int | StrPath, workspace: StrPath) -> tuple[str, dict[str, Path]]:
     """The name of a version or folder, and the file of each of its manifests. One that is left out has no rows."""
     if isinstance(state, int):
-        stored = {version.number: version.manifests for version in list_versions(workspace=workspace)} | {0: {}}
+        stored = {version.number: version.manifests for version in list_versions(workspace=workspace)}
+        stored[0] = {}
         if state not in stored:
             latest = max(stored)
             known = Advice("the latest is {}: see {}", latest, Command.LOG) if latest else "this workspace has no log"

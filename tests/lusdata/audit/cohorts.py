@@ -7,7 +7,7 @@ import pandas as pd
 from lusdata.audit.job import audit_workspace
 from lusdata.manifests import frames, schemas
 from lusdata.manifests.schemas import RUN_DATA
-from tests.workspaces import add_clips, append
+from tests.workspaces import add_clips
 
 A, B, C, D = PATIENTS = ("Paaaaaaaaaaaa", "Pbbbbbbbbbbbb", "Pcccccccccccc", "Pdddddddddddd")
 SUBJECT = {
@@ -36,12 +36,14 @@ def build(path):
     clips[0] |= {"path": "/export/ward/Vukotic_4829/IMG0007.dcm", "shifted_date": date(2017, 1, 9)}
     workspace, clip_ids = add_clips(path, clips)
     subjects = [SUBJECT | {"clip_id": clip, "patient_id": one} for clip, one in zip(clip_ids, PATIENTS, strict=True)]
-    append(workspace, schemas.SUBJECTS, [subjects[0] | FIRST_SUBJECT, *subjects[1:]])
     splits = zip(PATIENTS, ("train", "val", "test", "pretrain"), strict=True)
-    append(workspace, schemas.SPLITS, [{"patient_id": patient, "split": split} for patient, split in splits])
     frame_id = frames.frame_id_of(clip_ids[0], 0)
-    append(workspace, schemas.REVIEWS, [LABELLER | {"frame_id": frame_id}])
-    append(workspace, schemas.ANNOTATIONS, [LABELLER | BOX | {"id": 1, "image_id": frame_id}])
+    with workspace.change() as change:
+        change.put(schemas.SUBJECTS, [subjects[0] | FIRST_SUBJECT, *subjects[1:]])
+        change.put(schemas.SPLITS, [{"patient_id": patient, "split": split} for patient, split in splits])
+        change.put(schemas.REVIEWS, [LABELLER | {"frame_id": frame_id}])
+        change.put(schemas.ANNOTATIONS, [LABELLER | BOX | {"id": 1, "image_id": frame_id}])
+        change.commit("test rows")
 
 
 def add_predicted(workspace):

@@ -39,8 +39,8 @@ def workspace(original, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def scratch(tmp_path_factory):
-    return Workspace.create(tmp_path_factory.mktemp("scratch"))
+def copies(tmp_path_factory):
+    return [Workspace.create(tmp_path_factory.mktemp(name)).root for name in ("old", "new")]
 
 
 SPLITS = st.dictionaries(
@@ -50,12 +50,11 @@ SPLITS = st.dictionaries(
 
 @settings(max_examples=20)
 @given(SPLITS, SPLITS)
-def test_the_diff_is_exactly_what_differs(scratch, old, new):
-    for splits in (old, new):
-        put(scratch, schemas.SPLITS, [{"patient_id": p, "split": s, "fold": f} for p, (s, f) in splits.items()])
-    if old == new:
-        return
-    diff = diff_versions(workspace=scratch).manifests["splits"]
+def test_the_diff_is_exactly_what_differs(copies, old, new):
+    for folder, splits in zip(copies, (old, new), strict=True):
+        rows = schemas.SPLITS.rows({"patient_id": p, "split": s, "fold": f} for p, (s, f) in splits.items())
+        (folder / schemas.SPLITS.path).write_bytes(schemas.SPLITS.encode(rows))
+    diff = diff_versions(*copies).manifests.get("splits", ManifestDiff((), (), ()))
     assert {key["patient_id"] for key in diff.added} == new.keys() - old.keys()
     assert {key["patient_id"] for key in diff.removed} == old.keys() - new.keys()
     assert {row.key["patient_id"] for row in diff.changed} == {p for p in old.keys() & new.keys() if old[p] != new[p]}

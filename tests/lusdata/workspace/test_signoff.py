@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from lusdata.audit.job import audit_workspace
@@ -9,10 +11,16 @@ from tests.lusdata.audit.cohorts import A, B, clip_of, frame_of, update
 from tests.workspaces import add_clips, texture
 
 
+@pytest.fixture(scope="module")
+def original_page(sound_original, tmp_path_factory):
+    copy = shutil.copytree(sound_original, tmp_path_factory.mktemp("page") / "study")
+    audit_workspace(workspace=copy, html=copy / "audit.html")
+    return copy / "audit.html"
+
+
 @pytest.fixture
-def page(sound):
-    audit_workspace(workspace=sound, html=sound.root / "audit.html")
-    return sound.root / "audit.html"
+def page(original_page, sound):
+    return shutil.copyfile(original_page, sound.root / "audit.html")
 
 
 def test_a_sign_off_holds_until_a_frame_changes(sound, page, lus):

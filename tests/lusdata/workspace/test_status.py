@@ -17,8 +17,10 @@ def label(workspace, clip_id, labeller="ann", kind="human", lines=1):
     frame_id, by = frame_id_of(clip_id, 0), {"labeller": labeller, "labeller_kind": kind}
     shape = {"image_id": frame_id, "category_id": 1, "bbox": [1, 2, 3, 4], "area": 12, "segmentation": [], "iscrowd": 0}
     first = len(workspace.read(schemas.ANNOTATIONS)) + 1
-    append(workspace, schemas.REVIEWS, [by | {"frame_id": frame_id}])
-    append(workspace, schemas.ANNOTATIONS, [by | shape | {"id": first + line} for line in range(lines)])
+    with workspace.change() as change:
+        change.put(schemas.REVIEWS, [by | {"frame_id": frame_id}])
+        change.put(schemas.ANNOTATIONS, [by | shape | {"id": first + line} for line in range(lines)])
+        change.commit("test labels")
 
 
 def start_run(workspace, name, role):
