@@ -8,7 +8,7 @@ import typer
 import lustrain
 
 from .options import HERE, DeviceOption, JsonOption, WorkspaceOption, next_step, print_json
-from .train import ConfigOption, PresetOption, exit_if_stopped
+from .train import ConfigOption, PresetOption, exit_if_stopped, parse_assignments
 
 app = typer.Typer()
 
@@ -51,14 +51,13 @@ def compare(
     """Make the paper's table: train and score each arm alike. Run it again to go on, or twice at once to share."""
     budgets = [_frame_count(word) for word in _words(labels or ["all"])]
     from lustrain.comparison.report import markdown
-    from lustrain.runs.settings import parse_assignments
 
     with exit_if_stopped():
         result = lustrain.compare(
             workspace=workspace,
             preset=preset,
             config=config,
-            settings=parse_assignments(assignments or []),
+            settings=parse_assignments(assignments),
             steps=steps,
             pretrain_steps=pretrain_steps,
             arms=_words(arms) if arms and arms != ["all"] else None,
@@ -75,7 +74,7 @@ def compare(
         print_json(result.to_json())
         return
     typer.echo(f"{markdown(result)}\n")
-    next_step(f"look at {result.folder / 'figure.png'}. The tables lie beside it, as Markdown, CSV and JSON.")
+    next_step("look at {}. The tables lie beside it, as Markdown, CSV and JSON.", result.folder / "figure.png")
 
 
 def _words(lists: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """lus pretrain and lus finetune."""
 
 import dataclasses
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import lustrain
+from lusdata.advice import Advice, Call, Command
+from lusdata.errors import LusError
 from lusdata.wording import count
 
-from .options import HERE, DeviceOption, FoldOption, JsonOption, WorkspaceOption, next_step, print_json
+from .options import HERE, DeviceOption, FoldOption, JsonOption, WorkspaceOption, next_step, print_json, worded
 
 if TYPE_CHECKING:
     from lustrain import Run
@@ -26,12 +29,26 @@ ConfigOption = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Se
 
 @contextmanager
 def exit_if_stopped() -> Iterator[None]:
-    """With the status that a shell gives a command which that signal has ended."""
+    """If a signal stops training, exit with the status that a shell gives a command which that signal has ended."""
     try:
         yield
     except lustrain.RunStoppedError as stop:
-        typer.echo(str(stop), err=True)
+        typer.echo(worded(stop.message), err=True)
         raise typer.Exit(128 + stop.signal_number) from None
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, object]:
+    """The values of --set as settings. In KEY=VALUE, the value is TOML, or else a bare word."""
+    settings = {}
+    for assignment in assignments or []:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise LusError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        try:
+            settings[key] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = value
+    return settings
 
 
 def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> None:
@@ -63,7 +80,6 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
         as_json: JsonOption = False,
     ) -> None:
         from lustrain.models.ranks import Ranks
-        from lustrain.runs.settings import parse_assignments
 
         with exit_if_stopped():
             run = (lustrain.pretrain if stage == "pretrain" else lustrain.finetune)(
@@ -75,7 +91,7 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
                 seed=seed,
                 steps=steps,
                 fold=fold,
-                settings=parse_assignments(assignments or []),
+                settings=parse_assignments(assignments),
                 device=device,
                 devices=devices,
                 workers=workers,
@@ -91,15 +107,20 @@ def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> Non
 
 
 def _report_pretraining(run: "Run") -> None:
+    from lustrain.runs.folder import default_name
+
     typer.echo(f"Pretrained {_training(run)}")
     typer.echo("Blank frames are left out, and `frames_per_clip` thins long clips.")
     typer.echo("Level     Loss  Accuracy  Spread")
     for level, values in run.summary["levels"].items():
         typer.echo(f"{level}  {values['loss']:6.2f}  {values['accuracy']:8.1%}  {values['spread']:6.2f}")
     typer.echo(f"Weights and curves: {run.folder}")
-    options = "" if run.fold is None else f" --fold {run.fold}"
-    options += f" --preset {run.preset}" if run.preset in ("paper", "demo") else ""
-    next_step(f"lus finetune{options}" + ("" if run.has_default_name else f" --backbone {run.folder.name}"))
+    options = {
+        "fold": run.fold,
+        "preset": run.preset if run.preset in ("paper", "demo") else None,
+        "backbone": None if run.folder.name == default_name(run.stage, run.fold) else run.folder.name,
+    }
+    _next_command(Command.FINETUNE(**{name: value for name, value in options.items() if value is not None}))
 
 
 def _report_finetuning(run: "Run") -> None:
@@ -108,8 +129,15 @@ def _report_finetuning(run: "Run") -> None:
     if validation := run.summary["validation"]:
         lines = count(validation["tp"] + validation["fn"], "B-line")
         typer.echo(f"On validation patients, with {lines}: F1 {validation['f1']:.3f}, AP {validation['ap']:.3f}")
+    if precision := run.summary.get("prediction_precision"):
+        typer.echo(f"Prediction on a CPU uses an ONNX network in {precision}.")
     typer.echo(f"Weights and curves: {run.folder}")
-    next_step("lus evaluate" + ("" if run.folder.name == "finetune" else f" {run.folder.name}"))
+    _next_command(Command.EVALUATE() if run.folder.name == "finetune" else Command.EVALUATE(run.folder.name))
+
+
+def _next_command(call: Call) -> None:
+    """The line holds only the command, so it needs no backticks."""
+    next_step(worded(Advice("{}", call)).strip("`"))
 
 
 def _training(run: "Run") -> str:

@@ -13,5 +13,5 @@ from .publishing.export import ExportedBackbone as ExportedBackbone
 from .publishing.export import export_backbone as export_backbone
 from .training.finetuning import finetune as finetune
 from .training.pretraining import pretrain as pretrain
-from .training.request import Run as Run
-from .training.stopping import RunStoppedError as RunStoppedError
+from .training.processes import RunStoppedError as RunStoppedError
+from .training.stage import Run as Run

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 import lustrain
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone
 from lustrain.runs.stage_settings import FinetuneSettings, PretrainSettings
 from tests.lustrain import stripes
 from tests.workspaces import add_clips
@@ -70,7 +70,7 @@ def paper_finetuning(workspace: Path, device: str) -> Figures:
 def _lus(stage: str, workspace: Path, device: str, steps: int | None, settings: dict[str, Any]) -> Figures:
     # A file stands in for ImageNet's weights, since a random start would freeze no stage.
     architecture = PretrainSettings.resolve([{"preset": preset_for(device)}]).architecture
-    save_file(ResNet(architecture).state_dict(), start := workspace / "start.safetensors")
+    save_file(Backbone(architecture).state_dict(), start := workspace / "start.safetensors")
     began = time.perf_counter()
     run = getattr(lustrain, stage)(
         workspace=workspace, backbone=start, device=device, steps=steps, settings=settings, overwrite=True

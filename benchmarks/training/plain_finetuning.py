@@ -17,7 +17,7 @@ from torchvision.transforms import v2
 from lusdata.geometry import FRAME_WIDTH
 from lusdata.workspace.workspace import Workspace
 from lustrain.data.labelled import labelled_frames
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import build_backbone
 from lustrain.models.faster_rcnn.pyramid import Pyramid
 from lustrain.runs.stage_settings import FinetuneSettings
 
@@ -59,10 +59,8 @@ class Features(nn.Module):
 
     def __init__(self, settings: FinetuneSettings) -> None:
         super().__init__()
-        self.body = ResNet(settings.architecture)
+        self.body = build_backbone(settings)
         self.body.freeze(settings.frozen_stages)
-        if not settings.uses_layer4:
-            self.body.drop_layer4()
         self.pyramid = Pyramid(self.body.channels, settings)
         self.out_channels = settings.pyramid_channels
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torchvision import transforms
 
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone
 from lustrain.models.detco.loss import detco_loss
 from lustrain.models.detco.model import Encoder, Queues
 from lustrain.runs.stage_settings import PretrainSettings
@@ -47,7 +47,7 @@ def _blur(picture: Image.Image) -> Image.Image:
 
 
 def measure(workspace: Path, settings: PretrainSettings, device: torch.device) -> float:
-    backbone = ResNet(settings.architecture)
+    backbone = Backbone(settings.architecture)
     backbone.freeze(settings.frozen_stages)
     encoder = Encoder(backbone, settings, settings.sub_batches).to(device)
     key_encoder = copy.deepcopy(encoder).requires_grad_(False)

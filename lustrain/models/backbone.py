@@ -1,105 +1,140 @@
-"""A ResNet for grey frames, with torchvision's blocks and parameter names."""
+"""The backbone: any timm network whose feature maps have strides of 4, 8, 16 and 32, taking grey pictures."""
 
+import math
+from collections import OrderedDict
+from itertools import takewhile
+from statistics import fmean
+from typing import Any
+
+import timm
 import torch
+from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.layers.drop import DropPath
+from timm.models import resnet
 from torch import Tensor, nn
-from torchvision.models.resnet import BasicBlock, Bottleneck
 
-from lustrain.runs.settings import Architecture, Settings
+from lusdata.advice import Option
+from lusdata.errors import LusError
+from lustrain.runs.settings import NARROW_RESNET, TORCHVISION_RESNETS, Settings
 
 STRIDES = (4, 8, 16, 32)
-"""Of layer1 to layer4, in input pixels."""
+"""The strides of the four levels, in input pixels. Whatever the network, they are called layer1 to layer4."""
 
-_LAYOUTS = {
-    "resnet10_narrow": (BasicBlock, (1, 1, 1, 1), 32),
-    "resnet18": (BasicBlock, (2, 2, 2, 2), 64),
-    "resnet34": (BasicBlock, (3, 4, 6, 3), 64),
-    "resnet50": (Bottleneck, (3, 4, 6, 3), 64),
-}
-_IMAGENET_MEAN, _IMAGENET_STD = 0.449, 0.226
+_TRY_ANOTHER = "Name a convolutional network of `timm.list_models()`, such as {}."
+_EXAMPLE = Option("settings", {"architecture": "convnext_atto"})
 
 
-class ResNet(nn.Module):
-    """Maps pictures (N, 1, H, W) in 0..1 to the outputs of layer1 to layer4."""
+class Backbone(nn.Module):
+    """Maps pictures (N, 1, H, W) in 0..1 to the feature maps (N, C, H / stride, W / stride) of the first `levels`."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: str, levels: int = 4) -> None:
         super().__init__()
-        block, depths, width = _LAYOUTS[architecture]
-        self.conv1 = nn.Conv2d(1, width, 7, stride=2, padding=3, bias=False)
-        self.bn1 = nn.BatchNorm2d(width)
-        self.channels: tuple[int, ...] = tuple(width * 2**level * block.expansion for level in range(4))
-        self.layer1, self.layer2, self.layer3, self.layer4 = (
-            _layer(block, inputs, width * 2**level, depths[level], stride=2 if level else 1)
-            for level, inputs in enumerate((width, *self.channels[:-1]))
-        )
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d):
-                nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+        network = _feature_network(architecture, levels)
+        # The network's parts become this module's, so that weights are stored under timm's names with no prefix.
+        for name, part in network.named_children():
+            self.add_module(name, part)
+        self._features = network.forward
+        self._level_modules: list[str] = network.feature_info.module_name()
+        self._is_nhwc = getattr(network, "output_fmt", None) == "NHWC"
+        # A grey picture is normalised by the mean of what the network's three colour channels would be.
+        self._mean, self._std = (round(fmean(network.pretrained_cfg[key]), 6) for key in ("mean", "std"))
+        self.channels: tuple[int, ...] = tuple(network.feature_info.channels())
 
     def forward(self, pictures: Tensor) -> list[Tensor]:
-        features = self.bn1(self.conv1((pictures - _IMAGENET_MEAN) / _IMAGENET_STD))
-        # Pooling before the ReLU gives the same values as after it, on a quarter of the pixels.
-        features = nn.functional.max_pool2d(features, 3, stride=2, padding=1).relu()
-        levels = []
-        for layer in (self.layer1, self.layer2, self.layer3, self.layer4)[: len(self.channels)]:
-            features = layer(features)
-            levels.append(features)
-        return levels
-
-    def drop_layer4(self) -> None:
-        """It holds most of the weights, and on a small picture layer3 already sees a whole B-line."""
-        self.layer4, self.channels = nn.Sequential(), self.channels[:3]
+        levels: list[Tensor] = self._features((pictures - self._mean) / self._std)
+        return [level.permute(0, 3, 1, 2) for level in levels] if self._is_nhwc else levels
 
     def freeze(self, stages: int) -> None:
         """Stop gradients to the first `stages` of: the stem, layer1, layer2... BatchNorm statistics still adapt."""
-        parts: list[list[nn.Module]] = [[self.conv1, self.bn1], [self.layer1], [self.layer2], [self.layer3]]
-        for part in parts[:stages]:
-            for module in part:
-                module.requires_grad_(False)
+        if not stages:
+            return
+        modules = {flat_name(name.removeprefix("model.")): module for name, module in self.named_modules()}
+        layer = modules[flat_name(self._level_modules[max(0, stages - 2)])]
+        for earlier in takewhile(lambda module: module is not layer, modules.values()):
+            for parameter in earlier.parameters(recurse=False):
+                parameter.requires_grad_(False)
+        if stages > 1:
+            layer.requires_grad_(False)
 
-
-Backbone = ResNet
-"""The type to name elsewhere. Rely only on calling it and on `channels`."""
+    def drop_layer4(self) -> None:
+        """Does nothing: `build_backbone` has already left it out."""
 
 
 def build_backbone(settings: Settings) -> Backbone:
-    """The run's backbone with random weights, and already without its last level if the run does not use that."""
-    backbone = ResNet(settings.architecture)
-    if not settings.uses_layer4:
-        backbone.drop_layer4()
+    """The run's backbone with random weights, and without layer4 if the run does not use that."""
+    backbone = Backbone(settings.architecture, 4 if settings.uses_layer4 else 3)
+    if (sizes := settings.awkward_sizes) and not _takes_any_size(backbone):
+        raise LusError(
+            f"{settings.architecture} cannot take pictures of this size.", "Pass {}.", Option("settings", sizes)
+        )
     return backbone
 
 
-def in_sub_batches(backbone: ResNet, pictures: Tensor, count: int) -> list[Tensor]:
+def in_sub_batches(backbone: Backbone, pictures: Tensor, count: int) -> list[Tensor]:
     """Split BatchNorm: each of `count` equal parts is normalised by its own statistics, as on separate GPUs."""
     if count == 1:
         return list(backbone(pictures))
     return [torch.cat(parts) for parts in zip(*map(backbone, pictures.chunk(count)), strict=True)]
 
 
-def _layer(block: type[BasicBlock | Bottleneck], inputs: int, width: int, depth: int, *, stride: int) -> nn.Sequential:
-    outputs = width * block.expansion
-    shortcut = None
-    if stride != 1 or inputs != outputs:
-        shortcut = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
-    return nn.Sequential(block(inputs, width, stride, shortcut), *(block(outputs, width) for _ in range(depth - 1)))
+def flat_name(name: str) -> str:
+    """A name that a tensor has both in timm's classifier (`stages.0`) and in its feature network (`stages_0`)."""
+    return name.replace(".", "_")
 
 
-class _Trimmed(nn.Conv2d):
-    """A padded 3x3 convolution that becomes a matrix product where its output is a single pixel."""
+def _feature_network(architecture: str, levels: int) -> Any:
+    if architecture == NARROW_RESNET:
+        return _narrow_resnet(levels)
+    if not timm.is_model(architecture):
+        raise LusError(f"timm has no network called {architecture!r}.", _TRY_ANOTHER, _EXAMPLE)
+    options: dict[str, Any] = {"zero_init_last": False} if architecture in TORCHVISION_RESNETS else {}
+    last_four = (-4, -3, -2, -1)
+    try:
+        network = timm.create_model(
+            architecture, features_only=True, in_chans=1, num_classes=0, out_indices=last_four[:levels], **options
+        )
+    except (RuntimeError, AssertionError, IndexError, TypeError) as error:
+        raise LusError(f"timm cannot take four feature maps from {architecture}.", _TRY_ANOTHER, _EXAMPLE) from error
+    if tuple(network.feature_info.reduction()) != STRIDES[:levels] or network.pretrained_cfg.get("fixed_input_size"):
+        problem = f"{architecture} does not give feature maps at strides 4, 8, 16 and 32 for pictures of any size."
+        raise LusError(problem, _TRY_ANOTHER, _EXAMPLE)
+    # EfficientNet and its kin keep the blocks that come after the last level wanted.
+    parent, _, last = network.feature_info.module_name()[-1].partition(".")
+    if isinstance(blocks := getattr(network, parent, None), nn.Sequential) and last.isdecimal():
+        del blocks[int(last) + 1 :]
+    # A step must draw no random numbers, or a resumed run would differ from an unbroken one.
+    for module in network.modules():
+        if isinstance(module, DropPath):
+            module.drop_prob = 0.0
+        elif isinstance(module, nn.Dropout | nn.Dropout2d):
+            module.p = 0.0
+    return network
 
-    def forward(self, input: Tensor) -> Tensor:
-        rows, columns = input.shape[2:]
-        if max(rows, columns) > self.stride[0]:
-            return super().forward(input)
-        taps = self.weight[:, :, 1 : 1 + rows, 1 : 1 + columns]
-        return nn.functional.linear(input.flatten(1), taps.flatten(1).contiguous())[:, :, None, None]
+
+def _narrow_resnet(levels: int) -> nn.Module:
+    """A ResNet-10 of half the width. It is put together here because timm's stem is never narrower than 64."""
+    layers, feature_info = resnet.make_blocks((resnet.BasicBlock,) * 4, (32, 64, 128, 256), (1, 1, 1, 1), inplanes=32)
+    stem = OrderedDict(conv1=nn.Conv2d(1, 32, 7, stride=2, padding=3, bias=False), bn1=nn.BatchNorm2d(32))
+    network: Any = nn.Sequential(
+        stem | {"act1": nn.ReLU(inplace=True), "maxpool": nn.MaxPool2d(3, 2, 1)} | dict(layers)
+    )
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")
+    network.feature_info = feature_info
+    features: Any = timm.models.FeatureListNet(network, out_indices=tuple(range(levels)))
+    features.pretrained_cfg = {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
+    return features
 
 
-def trim_kernels(network: nn.Module) -> None:
-    """Change how the network's 3x3 convolutions are computed, but not their weights or results."""
-    for module in list(network.modules()):
-        for name, old in module.named_children():
-            if isinstance(old, nn.Conv2d) and old.kernel_size == (3, 3):
-                new = _Trimmed(old.in_channels, old.out_channels, 3, old.stride[0], 1, bias=False, device="meta")
-                new.weight = old.weight
-                setattr(module, name, new)
+@torch.no_grad()
+def _takes_any_size(backbone: Backbone) -> bool:
+    """Whether a side that a stride does not divide is rounded up, as in a ResNet. ConvNeXt rounds it down."""
+    side = 65
+    try:
+        sides = [level.shape[-1] for level in backbone.eval()(torch.zeros(1, 1, side, side))]
+    except (RuntimeError, AssertionError):
+        return False
+    finally:
+        backbone.train()
+    return sides == [math.ceil(side / stride) for stride in STRIDES[: len(sides)]]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import torch
 
+from lusdata.advice import Option
 from lusdata.errors import LusError
 from lusdata.wording import count
 from lustrain.runs.settings import Precision
@@ -17,28 +18,29 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(name: str) -> torch.device:
-    """`auto`, `cpu`, `cuda` or `cuda:N`."""
+    """The device called `cpu`, `cuda` or `cuda:N`. `auto` is the first GPU, or the CPU if there is none."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d{1,2})?", name):
-        raise LusError(f"There is no device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+        raise LusError(f"There is no device {name!r}.", "Choose auto, cpu, cuda or cuda:N.")
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     index = int(name.partition(":")[2] or 0)
     if not torch.cuda.is_available() or index >= torch.cuda.device_count():
-        raise LusError(f"PyTorch finds no CUDA device {index} here. Check `nvidia-smi`, or pass --device cpu.")
+        remedy = "Check `nvidia-smi`, or pass {}."
+        raise LusError(f"PyTorch finds no CUDA device {index} here.", remedy, Option("device", "cpu"))
     return torch.device("cuda", index)
 
 
 def pick_precision(wanted: Precision, device: torch.device) -> Precision:
     """For `auto`, the fastest that the hardware does natively: emulated half precision is slower than float32."""
+    if wanted == "float16" and device.type == "cpu":
+        raise LusError("float16 needs a CUDA device.", "On the CPU, use {}.", Option("settings", {"precision": "auto"}))
+    if wanted != "auto":
+        return wanted
     if device.type == "cpu":
-        if wanted == "float16":
-            raise LusError("float16 needs a CUDA device. On the CPU, use --set precision=auto.")
         native = torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available()
-        return wanted if wanted != "auto" else "bfloat16" if native else "float32"
+        return "bfloat16" if native else "float32"
     generation = torch.cuda.get_device_capability(device)[0]
-    return (
-        wanted if wanted != "auto" else "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
-    )
+    return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
 
 
 def autocast(device: torch.device, precision: Precision) -> torch.autocast:
@@ -47,10 +49,12 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
 
 
 def full_precision(like: torch.Tensor) -> torch.autocast:
+    """Switch autocast off on this tensor's device."""
     return torch.autocast(like.device.type, enabled=False)
 
 
 def describe(device: torch.device) -> str:
+    """The hardware in words, without the host's name."""
     if device.type == "cuda":
         return str(torch.cuda.get_device_name(device))
     threads = count(torch.get_num_threads(), "thread")

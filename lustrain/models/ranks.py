@@ -14,21 +14,23 @@ from lusdata.errors import LusError
 from lustrain.models.hardware import pick_device
 
 STORE_VARIABLE = "LUS_RENDEZVOUS"
-"""Where the processes of `--devices N` meet. Those of torchrun and SLURM use MASTER_ADDR and MASTER_PORT."""
+"""Where the processes that lus starts itself meet. Those of torchrun and SLURM use MASTER_ADDR and MASTER_PORT."""
 
-_MESSAGE_BYTES = 2048
 # Rank, number of ranks and rank on this host. SLURM_NTASKS is also set in a batch script, where srun started nothing.
 _LAUNCHERS = (("RANK", "WORLD_SIZE", "LOCAL_RANK"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"))
 
 
 @dataclass(frozen=True)
 class Ranks:
+    """This process is number `rank` of `count`. With one process, every exchange does nothing."""
+
     device: torch.device
     rank: int = 0
     count: int = 1
 
     @classmethod
     def from_environment(cls, device: str) -> "Ranks":
+        """Read the variables that torchrun, SLURM or `launch` set."""
         chosen = pick_device(device)
         for rank, count, local_rank in _LAUNCHERS:
             if rank in os.environ and count in os.environ:
@@ -50,7 +52,8 @@ class Ranks:
         size = batch_size // self.count
         return slice(self.rank * size, (self.rank + 1) * size)
 
-    def own_sub_batches(self, sub_batches: int) -> int:
+    def sub_batches_here(self, sub_batches: int) -> int:
+        """How many of the global batch's sub-batches this rank has."""
         return max(1, sub_batches // self.count)
 
     def gather(self, tensor: Tensor) -> Tensor:
@@ -72,6 +75,7 @@ class Ranks:
             dist.broadcast(tensor, 0)
 
     def greatest(self, value: int) -> int:
+        """The greatest of the values that the ranks give."""
         if self.count == 1:
             return value
         tensor = torch.tensor(value, device=self.device)
@@ -79,19 +83,17 @@ class Ranks:
         return int(tensor)
 
     def leader_does(self, work: Callable[[], object]) -> None:
-        """The others wait, and if the leader refuses, so do they."""
-        refusal = torch.zeros(_MESSAGE_BYTES, dtype=torch.uint8)
+        """Rank 0 does the work while the others wait. If it raises a `LusError`, they all raise that."""
+        refusal: list[LusError | None] = [None]
         try:
             if self.leads:
                 work()
         except LusError as error:
-            text = str(error).encode()[:_MESSAGE_BYTES]
-            refusal[: len(text)] = torch.tensor(list(text))
-            self.copy_from_leader_(refusal.to(self.device))
-            raise
-        self.copy_from_leader_(refusal := refusal.to(self.device))
-        if refusal.any():
-            raise LusError(bytes(refusal.tolist()).rstrip(b"\0").decode(errors="replace"))
+            refusal = [error]
+        if self.count > 1:
+            dist.broadcast_object_list(refusal, 0, device=self.device)
+        if refusal[0]:
+            raise refusal[0]
 
     def join(self) -> None:
         """Meet the other ranks, once for the life of the process: a script may run both stages."""
@@ -100,8 +102,8 @@ class Ranks:
         store = os.environ.get(STORE_VARIABLE)
         if not store and not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
             raise LusError(
-                f"This is one of {self.count} tasks, but MASTER_ADDR and MASTER_PORT do not say where they meet. "
-                "Set them to the first node's name and a free port."
+                f"This is one of {self.count} tasks, but MASTER_ADDR and MASTER_PORT do not say where they meet.",
+                "Set them to the first node's name and a free port.",
             )
         cuda = self.device.type == "cuda"
         if cuda:

@@ -20,6 +20,5 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load_file(path)
     except (OSError, SafetensorError) as error:
-        raise LusError(
-            f"Cannot read {path} as safetensors ({error}). lus opens no .pt or .pth file, since a pickle can run code."
-        ) from error
+        remedy = "lus opens no .pt or .pth file, since a pickle can run code."
+        raise LusError(f"Cannot read {path} as safetensors ({error}).", remedy) from error

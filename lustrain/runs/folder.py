@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from lusdata.advice import Command, Option
 from lusdata.disk import StrPath, locked, normalised, write_durably
 from lusdata.errors import LusError
+from lustrain.runs.provenance import FORMAT_VERSION, FinetuneSummary, Provenance
 from lustrain.runs.settings import Settings
 from lustrain.runs.stage_settings import FinetuneSettings
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:  # These take half a second to import, and prediction does not
 
     from lusdata.workspace.workspace import Workspace
 
-FORMAT_VERSION = 1
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SETTINGS = "settings.toml"
@@ -68,21 +68,21 @@ class RunFolder:
 
     @property
     def resumable(self) -> bool:
+        """Whether there is a checkpoint to go on from."""
         return (self.path / CHECKPOINT).exists()
 
     def settings(self, kind: type[S]) -> S:
         """The settings that the run was trained with. `kind` is the class for its stage."""
         return kind.resolve([kind.read(self.path / SETTINGS)])
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         try:
-            provenance: dict[str, Any] = json.loads((self.path / PROVENANCE).read_bytes())
-            newer = provenance["format_version"] > FORMAT_VERSION
+            stored = json.loads((self.path / PROVENANCE).read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise LusError(f"{self.path} was made by a newer lus.", "Upgrade lus to use it.")
+            return Provenance.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise LusError(f"{self.path} is not a whole run folder: cannot read {PROVENANCE} ({error}).") from error
-        if newer:
-            raise LusError(f"{self.path} was made by a newer lus.", "Upgrade lus to use it.")
-        return provenance
 
     def detector(self) -> StoredDetector:
         """The settings and threshold of a finished fine-tuning run. Any other folder is refused with a remedy."""
@@ -90,10 +90,9 @@ class RunFolder:
             remedy = "Finish it with {}." if self.resumable else "Run {} first."
             command = Command.FINETUNE(resume=True) if self.resumable else Command.FINETUNE
             raise LusError(f"{self.path} holds no finished detector.", remedy, command)
-        provenance = self.provenance()
-        if provenance.get("stage") != FinetuneSettings.stage:
+        if not isinstance(summary := self.provenance().summary, FinetuneSummary):
             raise LusError(f"{self.path} holds a backbone, not a detector.", "Run {} on it first.", Command.FINETUNE)
-        return StoredDetector(self.settings(FinetuneSettings), provenance["summary"]["threshold"])
+        return StoredDetector(self.settings(FinetuneSettings), summary.threshold)
 
     def data(self) -> "pd.DataFrame":
         """The data record: a row for each frame that the run or its backbone used."""
@@ -119,4 +118,5 @@ class RunFolder:
 
 
 def default_name(stage: str, fold: int | None) -> str:
-    return stage if fold is None else f"{stage}-fold{fold}"
+    """The name of a run that was given none."""
+    return str(stage) if fold is None else f"{stage}-fold{fold}"

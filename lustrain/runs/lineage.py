@@ -1,9 +1,10 @@
-"""What a run learnt from, as counts: sources, licences and labellers, and never a patient or a path."""
+"""What a run descends from: the weights before it, and the sources, licences and labellers of its data.
 
-import json
+All of it is names and counts, never a patient or a path.
+"""
+
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
 
 import pandas as pd
 
@@ -12,68 +13,107 @@ from lusdata.manifests.schemas import CLIPS
 from lusdata.workspace.labels import chosen_labels
 from lusdata.workspace.licences import clips_by_terms
 from lusdata.workspace.workspace import Workspace
-from lustrain.runs.folder import FORMAT_VERSION, RunFolder
+from lustrain.runs.folder import RunFolder
+from lustrain.runs.provenance import FORMAT_VERSION, Origin, OriginKind, Record
 
-FACTS = "training_data.json"
-
-_A_RUN = "the run "
+TRAINING_DATA = "training_data.json"
 
 
-def training_facts(run: RunFolder) -> dict[str, Any]:
-    """As recorded when the run finished, since labels and licences change; else as its workspace has them now."""
+class SourceCounts(Record):
+    source: str
+    scanner: str
+    patients: int
+    clips: int
+
+
+class LicenceCounts(Record):
+    """A licence's terms, as in `Terms`, and the clips that are under it."""
+
+    name: str
+    refusal: str | None
+    conditions: tuple[str, ...]
+    url: str | None
+    clips: int
+    sources: list[str]
+
+
+class LabellerCounts(Record):
+    name: str
+    kind: str
+    count: int
+
+
+class TrainingData(Record):
+    """What training_data.json holds. Untraced frames and labels are those that the workspace no longer has."""
+
+    format_version: int
+    lineage: list[str]
+    """The backbone's origins, in words."""
+    sources: list[SourceCounts]
+    licences: list[LicenceCounts]
+    untraced_frames: int
+    labellers: list[LabellerCounts]
+    untraced_labels: int
+
+
+def lineage(run: RunFolder) -> tuple[Origin, ...]:
+    """Where the run's backbone came from, then where that came from, and so on."""
+    provenance = run.provenance()
+    if provenance.backbone.lineage:
+        return provenance.backbone.lineage
+    # Runs of lus 0.2.0 and earlier stored words: for the whole chain, or only for its first link.
     if stored := _stored(run):
-        return stored
-    data, workspace = run.data(), Workspace(run.path.absolute().parent.parent)
-    here = (workspace.root / CLIPS.path).exists()
-    clips = workspace.read(CLIPS) if here else CLIPS.rows()
-    clips = clips[clips["clip_id"].isin(data["clip_id"])].fillna({"scanner": "not recorded"})
-    labellers = _labellers(workspace, data) if here else []
-    return {
-        "format_version": FORMAT_VERSION,
-        "lineage": _lineage(run),
-        "sources": [
-            {"source": source, "scanner": scanner, "patients": own["patient_id"].nunique(), "clips": len(own)}
-            for (source, scanner), own in clips.groupby(["source", "scanner"])
-        ],
-        "licences": [
-            asdict(terms) | {"clips": len(ids), "sources": sorted(set(clips.loc[clips["clip_id"].isin(ids), "source"]))}
-            for terms, ids in clips_by_terms(clips.assign(excluded=False)).items()
-        ],
-        "untraced_frames": data.loc[~data["clip_id"].isin(clips["clip_id"]), "frame_id"].nunique(),
-        "labellers": labellers,
-        "untraced_labels": int(data["labels_sha256"].count()) - sum(labeller["count"] for labeller in labellers),
-    }
+        return tuple(map(Origin.from_description, stored.lineage))
+    origin = Origin.from_description(provenance.backbone.description)
+    if origin.kind is OriginKind.RUN:
+        earlier = RunFolder(run.path.parent / origin.name)
+        with suppress(LusError):
+            # A run of that name which began later has replaced the one that this run started from.
+            if earlier != run and earlier.provenance().invocations[0].started <= provenance.invocations[0].started:
+                return (origin, *lineage(earlier))
+    return (origin,)
 
 
 def backbone_unchecked(run: RunFolder) -> bool:
-    """Whether it goes back to weights that came with no record of their training data."""
-    return _lineage(run)[-1] == "weights from a file"
+    """Whether the run goes back to weights that came with no record of their training data."""
+    return lineage(run)[-1].kind is OriginKind.FILE
 
 
-def _stored(run: RunFolder) -> dict[str, Any]:
-    with suppress(OSError, ValueError):
-        return dict(json.loads((run.path / FACTS).read_bytes()))
-    return {}
-
-
-def _lineage(run: RunFolder) -> list[str]:
-    """Where the backbone came from, then where that came from, as far as the runs beside this one tell."""
+def training_data(run: RunFolder) -> TrainingData:
+    """The record made when the run finished, since labels and licences change; or else one from its workspace now."""
     if stored := _stored(run):
-        return list(stored["lineage"])
-    own = run.provenance()
-    start = own["backbone"]["from"]
-    if start.startswith(_A_RUN):
-        earlier = RunFolder(run.path.parent / start.removeprefix(_A_RUN))
-        with suppress(LusError):
-            # One that began later has taken its place.
-            if earlier.provenance()["sittings"][0]["started"] <= own["sittings"][0]["started"]:
-                return [start, *_lineage(earlier)]
-    return [start]
+        return stored
+    data, workspace = run.data(), Workspace(run.path.absolute().parent.parent)
+    in_workspace = (workspace.root / CLIPS.path).exists()
+    clips = workspace.read(CLIPS) if in_workspace else CLIPS.rows()
+    clips = clips[clips["clip_id"].isin(data["clip_id"])].fillna({"scanner": "not recorded"})
+    sources, labellers = clips.set_index("clip_id")["source"], _labellers(workspace, data) if in_workspace else []
+    return TrainingData(
+        format_version=FORMAT_VERSION,
+        lineage=[str(origin) for origin in lineage(run)],
+        sources=[
+            SourceCounts(source=source, scanner=scanner, patients=rows["patient_id"].nunique(), clips=len(rows))
+            for (source, scanner), rows in clips.groupby(["source", "scanner"])
+        ],
+        licences=[
+            LicenceCounts(**asdict(terms), clips=len(clip_ids), sources=sorted(set(sources[clip_ids])))
+            for terms, clip_ids in clips_by_terms(clips.assign(excluded=False)).items()
+        ],
+        untraced_frames=data.loc[~data["clip_id"].isin(clips["clip_id"]), "frame_id"].nunique(),
+        labellers=labellers,
+        untraced_labels=int(data["labels_sha256"].count()) - sum(labeller.count for labeller in labellers),
+    )
 
 
-def _labellers(workspace: Workspace, data: pd.DataFrame) -> list[dict[str, Any]]:
-    """A frame whose labels have changed since counts for nobody."""
+def _stored(run: RunFolder) -> TrainingData | None:
+    with suppress(OSError, ValueError):
+        return TrainingData.model_validate_json((run.path / TRAINING_DATA).read_bytes())
+    return None
+
+
+def _labellers(workspace: Workspace, data: pd.DataFrame) -> list[LabellerCounts]:
+    """Who labelled the run's frames. A frame whose labels have changed since the run counts for nobody."""
     labels, used = chosen_labels(workspace), data.dropna(subset="labels_sha256")
     unchanged = used.loc[used["frame_id"].map(labels.sha256_by_frame()) == used["labels_sha256"], "frame_id"]
-    work = labels.reviews[labels.reviews["frame_id"].isin(unchanged)].groupby(["labeller", "labeller_kind"])
-    return [{"name": name, "kind": kind, "count": len(own)} for (name, kind), own in work]
+    groups = labels.reviews[labels.reviews["frame_id"].isin(unchanged)].groupby(["labeller", "labeller_kind"])
+    return [LabellerCounts(name=str(name), kind=str(kind), count=len(rows)) for (name, kind), rows in groups]

@@ -1,32 +1,47 @@
 """The settings that both stages share, and how a preset, a file and options combine."""
 
 import difflib
+import math
 import tomllib
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
+from lusdata.advice import Option
 from lusdata.errors import LusError
 
 Preset = Literal["paper", "standard", "small", "demo"]
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
-Architecture = Literal["resnet10_narrow", "resnet18", "resnet34", "resnet50"]
+Architecture = Annotated[str, Field(pattern=r"^\w+(\.[\w-]+)?$")]
+"""`NARROW_RESNET` or a name in timm, perhaps with a tag for its weights. It is never a path or an address."""
 Share = Annotated[float, Field(ge=0, le=1)]
 Layer = Mapping[str, Any]
+"""Some settings by name, not yet checked, as a preset, a file or the options give them."""
 
 PRESETS = Path(__file__).parents[1] / "presets"
-_STAGES = ("pretrain", "finetune")
+NARROW_RESNET = "resnet10_narrow"
+"""The one network that timm lacks, and that therefore has no ImageNet weights."""
+TORCHVISION_RESNETS = ("resnet18", "resnet34", "resnet50")
+"""These start as in torchvision, both from random and from ImageNet weights, and torchvision loads their exports."""
+
 _DISPLACES = {"steps": "epochs", "epochs": "steps", "backbone": "backbone_sha256", "architecture": "backbone_sha256"}
+"""A layer that gives the first of a pair cancels what earlier layers said about the second."""
+
+
+class Stage(StrEnum):
+    PRETRAIN = "pretrain"
+    FINETUNE = "finetune"
 
 
 class Settings(BaseModel):
-    """docs/training.md explains each setting, and presets/standard.toml holds the values that presets build on."""
+    """The settings of both stages. docs/training.md explains them, and presets/standard.toml has their defaults."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-    stage: ClassVar[str]
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    stage: ClassVar[Stage]
     added: ClassVar[Layer] = {}
     """The settings that format version 1 lacks, with the values that its runs were made with."""
 
@@ -59,8 +74,9 @@ class Settings(BaseModel):
 
     @property
     def total_steps(self) -> int:
+        """The length of a run whose settings are resolved."""
         if self.steps is None:
-            raise ValueError("The length of the run is not resolved yet")
+            raise ValueError("The length of the run is still in epochs")
         return self.steps
 
     @property
@@ -72,35 +88,46 @@ class Settings(BaseModel):
     def uses_layer4(self) -> bool:
         return True
 
-    def for_frames(self, count: int) -> Self:
-        """With the run's length in steps, where it was given in epochs."""
-        steps = self.steps or -(-(self.epochs or 1) * count // self.batch_size)
-        return self.model_copy(update={"steps": steps, "epochs": None})
+    @property
+    def picture_shape(self) -> tuple[int, int]:
+        """The rows and columns of the pictures that the backbone is trained on."""
+        raise NotImplementedError
+
+    @property
+    def awkward_sizes(self) -> dict[str, int]:
+        """The settings for picture sizes that only some backbones take, each with a value that all of them take."""
+        return {}
+
+    def length_on(self, frames: int) -> Layer:
+        """The run's length in steps, however it was given, when it learns from this many frames."""
+        return {"steps": self.steps or math.ceil((self.epochs or 1) * frames / self.batch_size), "epochs": None}
 
     def check_batch(self, devices: int = 1, *, setting: str = "batch_size") -> None:
-        """Raise unless a batch can be dealt out. `setting` is its name in the command that the advice is for."""
+        """Raise unless the batch divides among the devices and sub-batches. The remedy calls its size `setting`."""
         parts = devices * max(1, self.sub_batches // devices)
-        fitting = parts * max(self.smallest_sub_batch, -(-self.batch_size // parts))
+        fitting = parts * max(self.smallest_sub_batch, math.ceil(self.batch_size / parts))
         if self.batch_size != fitting:
             raise LusError(
                 f"A batch of {self.batch_size} cannot be dealt out to {parts} devices or sub-batches, evenly and with "
-                f"at least {self.smallest_sub_batch} to each. Use --set {setting}={fitting}."
+                f"at least {self.smallest_sub_batch} to each.",
+                "Use {}.",
+                Option("settings", {setting: fitting}),
             )
 
     def to_toml(self) -> str:
-        return tomli_w.dumps({self.stage: self.model_dump(exclude_none=True)})
+        return tomli_w.dumps({self.stage.value: self.model_dump(exclude_none=True)})
 
     @classmethod
     def resolve(cls, layers: Iterable[Layer], *, default_preset: Preset = "standard") -> Self:
-        """The preset's values, then each layer's in turn. The last layer that names a preset chooses it."""
+        """Check and combine the preset's values and then each layer's. The last layer to name a preset chooses it."""
         layers = list(layers)
         preset = next((layer["preset"] for layer in reversed(layers) if "preset" in layer), default_preset)
         if preset not in get_args(Preset):
-            raise LusError(f"There is no preset {preset!r}. Choose one of {', '.join(get_args(Preset))}.")
+            raise LusError(f"There is no preset {preset!r}.", f"Choose one of {', '.join(get_args(Preset))}.")
         values: dict[str, Any] = {"preset": preset}
         for layer in [*(cls.read(PRESETS / f"{name}.toml") for name in ("standard", preset)), *layers]:
             if "steps" in layer and "epochs" in layer:
-                raise LusError("Both `steps` and `epochs` are set. Give the run's length one way.")
+                raise LusError("Both `steps` and `epochs` are set.", "Give the run's length one way.")
             for key in layer.keys() & _DISPLACES.keys():
                 values.pop(_DISPLACES[key], None)
             values |= layer
@@ -112,11 +139,12 @@ class Settings(BaseModel):
 
     @classmethod
     def read(cls, path: Path) -> Layer:
-        """A TOML file's top-level settings, and those of this stage's table."""
+        """Read a TOML file's top-level settings, and over them those of this stage's table."""
         document = read_toml(path)
         tables = {key: value for key, value in document.items() if isinstance(value, dict)}
-        if tables and (cls.stage not in tables or tables.keys() - set(_STAGES)):
-            raise LusError(f"{path} has the tables [{'], ['.join(tables)}]. Put these settings under [{cls.stage}].")
+        if tables and (cls.stage not in tables or tables.keys() - set(Stage)):
+            problem = f"{path} has the tables [{'], ['.join(tables)}]."
+            raise LusError(problem, f"Put these settings under [{cls.stage}].")
         layer = {key: value for key, value in document.items() if key not in tables} | tables.get(cls.stage, {})
         if str(layer.get("backbone")).startswith(("./", "../")):
             layer["backbone"] = str(path.absolute().parent / layer["backbone"])
@@ -138,17 +166,3 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise LusError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`KEY=VALUE` texts as settings. A value is TOML, or else a bare word."""
-    settings = {}
-    for assignment in assignments:
-        key, equals, value = (part.strip() for part in assignment.partition("="))
-        if not equals:
-            raise LusError(f"--set takes KEY=VALUE, not {assignment!r}.")
-        try:
-            settings[key] = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            settings[key] = value
-    return settings

@@ -1,17 +1,24 @@
-"""The settings of `lus pretrain`."""
+"""The settings that only pretraining has, and those that only fine-tuning has."""
 
+import math
 from itertools import pairwise
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from lustrain.runs.settings import Layer, Settings, Share
+from lustrain.runs.settings import Layer, Settings, Share, Stage
 
 Area = Annotated[float, Field(gt=0, le=1)]
+BoxLoss = Literal["eiou", "iou", "smooth_l1"]
+Side = Annotated[int, Field(ge=64, le=2048)]
+Count = Annotated[int, Field(ge=4, le=4096)]
+Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
+
+_LAST_STRIDE = 32
 
 
 class PretrainSettings(Settings):
-    stage: ClassVar[str] = "pretrain"
+    stage: ClassVar[Stage] = Stage.PRETRAIN
 
     use_train_frames: bool
     frames_per_clip: NonNegativeInt
@@ -39,6 +46,14 @@ class PretrainSettings(Settings):
     def smallest_sub_batch(self) -> int:
         return 2 if self.head_norm else 1
 
+    @property
+    def picture_shape(self) -> tuple[int, int]:
+        return self.view_size, self.view_size
+
+    @property
+    def awkward_sizes(self) -> dict[str, int]:
+        return {"patch_size": _LAST_STRIDE} if self.patch_size < _LAST_STRIDE else {}
+
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
         if self.queue_size < self.batch_size:
@@ -46,14 +61,8 @@ class PretrainSettings(Settings):
         return self
 
 
-BoxLoss = Literal["eiou", "iou", "smooth_l1"]
-Side = Annotated[int, Field(ge=64, le=2048)]
-Count = Annotated[int, Field(ge=4, le=4096)]
-Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
-
-
 class FinetuneSettings(Settings):
-    stage: ClassVar[str] = "finetune"
+    stage: ClassVar[Stage] = Stage.FINETUNE
     added: ClassVar[Layer] = {"labelled_frames": 0, "last_layer": 4}
 
     labelled_frames: NonNegativeInt
@@ -92,6 +101,16 @@ class FinetuneSettings(Settings):
     def uses_layer4(self) -> bool:
         return self.last_layer == 4 or self.strides[-1] > 16
 
+    @property
+    def picture_shape(self) -> tuple[int, int]:
+        return self.input_height, self.input_width
+
+    @property
+    def awkward_sizes(self) -> dict[str, int]:
+        stride = _LAST_STRIDE if self.uses_layer4 else _LAST_STRIDE // 2
+        sides = {"input_width": self.input_width, "input_height": self.input_height}
+        return {name: stride * math.ceil(side / stride) for name, side in sides.items() if side % stride}
+
     @model_validator(mode="after")
     def _check_pyramid(self) -> Self:
         if self.strides[0] == 64 or any(coarse != 2 * fine for fine, coarse in pairwise(self.strides)):
@@ -101,3 +120,6 @@ class FinetuneSettings(Settings):
         if self.zoom[0] > self.zoom[1] or self.anchor_iou[0] > self.anchor_iou[1]:
             raise ValueError("`zoom` and `anchor_iou` each take their lower value first")
         return self
+
+
+STAGE_SETTINGS: dict[str, type[Settings]] = {kind.stage.value: kind for kind in (PretrainSettings, FinetuneSettings)}

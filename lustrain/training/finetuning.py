@@ -1,91 +1,45 @@
-"""Fine-tuning, as the training loop sees it: validation, the best weights and the operating threshold."""
+"""Fine-tuning the detector: which frames a step sees, validation, the best weights and the operating threshold."""
 
+import hashlib
 import logging
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from functools import partial
 
+import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
+from lusdata.advice import Advice, Command, Placeholder
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
-from lusdata.geometry import Grey
 from lusdata.labels.shapes import BLine
+from lusdata.manifests.schemas import Split
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.labelled import labelled_frames
+from lustrain.data.labelled import Labelled, labelled_frames
 from lustrain.data.roles import data_rows
 from lustrain.detections import MIN_SCORE
 from lustrain.metrics.detection import DEFAULT_THRESHOLD, Metrics, choose_threshold, measure
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone
+from lustrain.models.faster_rcnn.augment import OUTLINE_SIZE, draw_moves, draw_tones, move_line
 from lustrain.models.faster_rcnn.model import Detector
 from lustrain.models.ranks import Ranks
+from lustrain.models.tensors import encode_tensors
+from lustrain.prediction.conversion import write_network
 from lustrain.prediction.detector import TrainedDetector
+from lustrain.runs.folder import RunFolder
+from lustrain.runs.provenance import FinetuneSummary
 from lustrain.runs.stage_settings import FinetuneSettings
-from lustrain.training.cache import cached_frames
-from lustrain.training.labelled_batches import Sampler
-from lustrain.training.loader import Arrays
-from lustrain.training.request import Request, Run, given
-from lustrain.training.stage import Plan, run_stage
+from lustrain.training.batches import Arrays, shuffled_items, step_generator
+from lustrain.training.cache import Pixels, cached_frames
+from lustrain.training.stage import Plan, Request, Run, overrides, run_stage
+from lustrain.training.trainer import Task
 
-
-class Finetuning:
-    def __init__(
-        self,
-        model: Detector,
-        sampler: Sampler,
-        validation_lines: Sequence[Sequence[BLine]],
-        validation_frames: Callable[[], Iterable[Grey]],
-    ) -> None:
-        self.model, self._sampler = model, sampler
-        self._lines, self._frames = validation_lines, validation_frames
-        self._keeps_best = bool(validation_lines) and model.settings.keep == "best"
-        self._best = {name: tensor.clone() for name, tensor in model.state_dict().items()} if self._keeps_best else {}
-        self._best_merit = torch.tensor(-1.0, dtype=torch.float64)
-        self.kept = self._best | {"best_merit": self._best_merit}
-
-    def draw(self, step: int) -> Arrays:
-        return self._sampler.draw(step)
-
-    def review(self, recent: Mapping[str, float]) -> dict[str, float]:
-        """The best weights have the highest sum of COCO AP and F1: on a few frames, either alone picks by chance."""
-        if not self._lines:
-            return {}
-        metrics = self._validate()[1]
-        ap = metrics.ap or 0.0
-        merit = ap + (metrics.f1 or 0.0)
-        if self._keeps_best and merit >= self._best_merit:
-            self._best_merit.fill_(merit)
-            for name, tensor in self.model.state_dict().items():
-                self._best[name].copy_(tensor)
-        return {"validation/f1": metrics.f1 or 0.0, "validation/ap50": metrics.ap50 or 0.0, "validation/ap": ap}
-
-    def finish(self, recent: Mapping[str, float]) -> tuple[Mapping[str, Tensor], dict[str, Any]]:
-        if self._keeps_best:
-            self.model.load_state_dict(self._best)
-        wanted = self.model.settings.threshold
-        summary: dict[str, Any] = {
-            "loss": recent["loss"],
-            "weights": "best" if self._keeps_best else "last",
-            "threshold": DEFAULT_THRESHOLD if wanted == "validation" else wanted,
-            "threshold_from": "settings" if wanted != "validation" else "validation" if self._lines else "default",
-            "validation": None,
-        }
-        if self._lines:
-            threshold, metrics = self._validate()
-            summary |= {"threshold": threshold, "validation": asdict(metrics)}
-        return self.model.state_dict(), summary
-
-    def _validate(self) -> tuple[float, Metrics]:
-        """In float32, as `lus evaluate` will run, so that the threshold means the same there."""
-        found = list(TrainedDetector(self.model.eval(), MIN_SCORE).detect(self._frames()))
-        self.model.train()
-        wanted = self.model.settings.threshold
-        threshold = choose_threshold(found, self._lines) if wanted == "validation" else wanted
-        return threshold, measure(found, self._lines, threshold)
-
+LABEL_SOME = Advice(
+    "{} picks frames to label, and {} reads the labels.",
+    Command.LABELS_SELECT,
+    Command.LABELS_IMPORT(Placeholder("PATH")),
+)
 
 _log = logging.getLogger(__name__)
 
@@ -112,40 +66,138 @@ def finetune(
     `backbone` is the workspace's `pretrain` run unless it is `imagenet`, `random`, another run's name, or the path of
     a run folder or a safetensors file. The other options are those of `pretrain`.
 
-    >>> finetune(workspace="study", backbone="imagenet", settings={"box_loss": "smooth_l1"})  # doctest: +SKIP
+    >>> run = lustrain.finetune(workspace="study", name="iou", preset="demo", steps=2, settings={"box_loss": "iou"})
+    >>> run.backbone, 0 < run.summary["threshold"] < 1
+    ('the run pretrain', True)
     """
-    overrides = given(settings, preset=preset, backbone=backbone, seed=seed, steps=steps, fold=fold)
-    paths = os.fspath(workspace), None if config is None else os.fspath(config)
-    request = Request(*paths, name, overrides, device, devices, workers, resume, overwrite)
+    given = overrides(settings, preset=preset, backbone=backbone, seed=seed, steps=steps, fold=fold)
+    request = Request(workspace, config, name, given, device, devices, workers, resume, overwrite)
     return run_stage(FinetuneSettings, plan_finetuning, request)
 
 
 def plan_finetuning(workspace: Workspace, settings: FinetuneSettings) -> Plan[FinetuneSettings]:
+    """Choose the training and validation frames, and leave the mask branch out if no label has an outline."""
     labelled = labelled_frames(workspace, settings.fold)
-    training = labelled.within(["pretrain", "train"]).subset(settings.labelled_frames, settings.seed)
-    validation = labelled.within(["val"])
+    training = labelled.within([Split.PRETRAIN, Split.TRAIN]).subset(settings.labelled_frames, settings.seed)
+    validation = labelled.within([Split.VAL])
     if not training.line_count:
-        raise LusError(
-            f"The training patients have {len(training.frames)} reviewed frames and no labelled B-line. "
-            "`lus labels select` picks frames to label, and `lus labels import PATH` reads the labels."
-        )
+        problem = f"The training patients have {len(training.frames)} reviewed frames and no labelled B-line."
+        raise LusError(problem, LABEL_SOME)
     if not validation.line_count:
         validation = labelled.within([])
-        threshold = DEFAULT_THRESHOLD if settings.threshold == "validation" else settings.threshold
         _log.warning(
             "No validation patient has a labelled B-line, so the last weights are kept, with a threshold of %g.",
-            threshold,
+            _unvalidated_threshold(settings),
         )
-    outlines = any(line.polygons for lines in training.lines for line in lines)
-    settings = settings.for_frames(len(training.frames)).model_copy(update={"masks": settings.masks and outlines})
+    has_outlines = any(line.polygons for lines in training.lines for line in lines)
+    fitted = {**settings.length_on(len(training.frames)), "masks": settings.masks and has_outlines}
+    data = pd.concat([data_rows(training.frames, "train"), data_rows(validation.frames, "val")])
+    return Plan(settings, data, fitted, partial(Finetuning, workspace, training, validation))
 
-    def build(backbone: ResNet, ranks: Ranks) -> Finetuning:
-        pictures = cached_frames(workspace, training.frames, settings.input_width, settings.input_height)
-        return Finetuning(
-            Detector(backbone, settings, ranks.own_sub_batches(settings.sub_batches)),
-            Sampler(training.lines, pictures, settings, ranks),
-            validation.lines,
-            lambda: validation.pictures(workspace),
+
+class Finetuning(Task):
+    model: Detector
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        training: Labelled,
+        validation: Labelled,
+        backbone: Backbone,
+        settings: FinetuneSettings,
+        ranks: Ranks,
+    ) -> None:
+        self._settings, self._lines = settings, validation.lines
+        self._validation_frames = partial(validation.pictures, workspace)
+        self._pictures = cached_frames(workspace, training.frames, settings.input_width, settings.input_height)
+        self.model = Detector(backbone, settings, ranks.sub_batches_here(settings.sub_batches))
+        self.draw = partial(_draw_batch, training.lines, self._pictures, settings, ranks)
+        keeps_best = self._lines and settings.keep == "best"
+        self._best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()} if keeps_best else {}
+        self._best_merit = torch.tensor(-1.0, dtype=torch.float64)
+        self.kept = self._best | {"best_merit": self._best_merit}
+
+    def review(self, recent: Mapping[str, float]) -> dict[str, float]:
+        """The best weights have the highest sum of COCO AP and F1: on a few frames, either alone picks by chance."""
+        if not self._lines:
+            return {}
+        _, metrics = self._validate()
+        f1, ap50, ap = (value or 0.0 for value in (metrics.f1, metrics.ap50, metrics.ap))
+        if self._best and ap + f1 >= self._best_merit:
+            self._best_merit.fill_(ap + f1)
+            for name, tensor in self.model.state_dict().items():
+                self._best[name].copy_(tensor)
+        return {"validation/f1": f1, "validation/ap50": ap50, "validation/ap": ap}
+
+    def finish(self, recent: Mapping[str, float], folder: RunFolder) -> tuple[bytes, FinetuneSummary]:
+        """Go back to the best weights, fix the threshold, and write the ONNX network that will predict."""
+        if self._best:
+            self.model.load_state_dict(self._best)
+        threshold, metrics = self._validate() if self._lines else (_unvalidated_threshold(self._settings), None)
+        weights, fixed = encode_tensors(self.model.state_dict()), self._settings.threshold != "validation"
+        return weights, FinetuneSummary(
+            loss=recent["loss"],
+            weights="best" if self._best else "last",
+            threshold=threshold,
+            threshold_from="settings" if fixed else "validation" if metrics else "default",
+            validation=asdict(metrics) if metrics else None,
+            prediction_precision=self._write_network(folder, weights, threshold),
         )
 
-    return Plan(settings, pd.concat([data_rows(training.frames, "train"), data_rows(validation.frames, "val")]), build)
+    def _validate(self) -> tuple[float, Metrics]:
+        """The threshold, and the metrics at it. This runs in float32, so that the threshold holds after training."""
+        found = list(TrainedDetector(self.model.eval(), MIN_SCORE).detect(self._validation_frames()))
+        self.model.train()
+        wanted = self._settings.threshold
+        threshold = choose_threshold(found, self._lines) if wanted == "validation" else wanted
+        return threshold, measure(found, self._lines, threshold)
+
+    def _write_network(self, folder: RunFolder, weights: bytes, threshold: float) -> str | None:
+        """Returns the network's precision. A failure must not cost the training, since first use tries again."""
+        try:
+            return write_network(
+                folder.path,
+                self.model.eval(),
+                weights_sha256=hashlib.sha256(weights).hexdigest(),
+                threshold=threshold,
+                training_pictures=list(self._pictures),
+                validation_frames=self._validation_frames,
+                validation_lines=self._lines,
+            ).precision
+        except Exception as error:
+            _log.warning("The ONNX network could not be made (%s: %s). All else is saved.", type(error).__name__, error)
+            return None
+
+
+def _unvalidated_threshold(settings: FinetuneSettings) -> float:
+    return DEFAULT_THRESHOLD if settings.threshold == "validation" else settings.threshold
+
+
+def _draw_batch(
+    lines: Sequence[Sequence[BLine]], pictures: Pixels, settings: FinetuneSettings, ranks: Ranks, step: int
+) -> Arrays:
+    """This rank's frames for a step, how they are to be moved and toned, and their labels after the move.
+
+    `pictures` holds one picture, of the input's size, for each entry of `lines`.
+    """
+    rng, count, share = step_generator(settings.seed, step), settings.batch_size, ranks.share(settings.batch_size)
+    rows = shuffled_items(len(lines), seed=settings.seed, step=step, batch_size=count)[share]
+    moves = draw_moves(rng, count, settings)[share]
+    shape = (len(rows), max(1, *map(len, lines)))
+    batch: Arrays = {
+        "pictures": pictures[rows],
+        "warps": np.linalg.inv(moves)[:, :2].astype(np.float32),
+        "tones": draw_tones(rng, count, settings)[share].astype(np.float32),
+        "seeds": rng.integers(2**31, size=count)[share],
+        "boxes": np.tile(np.array([0, 0, 1, 1], np.float32), (*shape, 1)),
+        "outlines": np.zeros((*shape, OUTLINE_SIZE, OUTLINE_SIZE), np.uint8),
+        **{name: np.zeros(shape, bool) for name in ("is_line", "is_crowd", "has_outline")},
+    }
+    for picture, (row, move) in enumerate(zip(rows, moves, strict=True)):
+        for slot, line in enumerate(lines[row]):
+            if moved := move_line(line, move, (settings.input_width, settings.input_height)):
+                batch["boxes"][picture, slot] = moved.box_xyxy
+                batch["is_crowd" if moved.crowd else "is_line"][picture, slot] = True
+                if moved.outline is not None:
+                    batch["outlines"][picture, slot], batch["has_outline"][picture, slot] = moved.outline, True
+    return batch

@@ -3,115 +3,162 @@
 import hashlib
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
 import pandas as pd
+import timm
 import torch
 from safetensors.torch import save
 from torch import Tensor
 
+from lusdata.advice import Command, Option, Placeholder
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE
 from lusdata.workspace.workspace import Workspace
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone, flat_name
 from lustrain.models.tensors import read_tensors
-from lustrain.runs.folder import WEIGHTS, RunFolder
-from lustrain.runs.settings import Architecture
+from lustrain.runs.folder import PROVENANCE, WEIGHTS, RunFolder
+from lustrain.runs.lineage import lineage
+from lustrain.runs.provenance import Origin, OriginKind
+from lustrain.runs.settings import NARROW_RESNET, TORCHVISION_RESNETS
+
+START_COPY = "start"
+"""The folder in which a run keeps its initial weights, if it was given them by a path."""
+
+_RANDOM = Option("backbone", "random")
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Start:
-    description: str
-    """Without paths, since it is recorded outside private/."""
-    weights: dict[str, Tensor]
+class InitialWeights:
+    lineage: tuple[Origin, ...]
+    """Where they came from, then where that came from, and so on."""
+    tensors: dict[str, Tensor] = field(default_factory=dict)
     """Empty for a random start."""
-    seen: pd.DataFrame
-    """The frames that these weights learnt from, as `pretrain` rows of a run's data record."""
+    seen: pd.DataFrame = field(default_factory=RUN_DATA.rows)
+    """The frames that they learnt from, as `pretrain` rows of a run's data record."""
     name: str | None = None
-    """What settings call it, which is never a path. Of weights that have none, the new run keeps a copy."""
+    """What the setting `backbone` can call them without giving a path. If nothing, the new run keeps a copy."""
+
+    @property
+    def origin(self) -> Origin:
+        return self.lineage[0]
 
     @property
     def sha256(self) -> str | None:
-        return hashlib.sha256(save(self.weights)).hexdigest() if self.weights else None
+        return hashlib.sha256(save(self.tensors)).hexdigest() if self.tensors else None
 
 
-def find_start(workspace: Workspace, backbone: str, architecture: Architecture) -> Start:
+def find_initial_weights(workspace: Workspace, backbone: str, architecture: str) -> InitialWeights:
     """`backbone` is `random`, `imagenet`, a run's name, or the path of a run folder or a safetensors file."""
     if backbone == "random":
-        return Start("random weights", {}, RUN_DATA.rows(), backbone)
+        return InitialWeights((Origin(kind=OriginKind.RANDOM),), name=backbone)
     if backbone == "imagenet":
-        model = f"{architecture}.tv_in1k"
-        weights = _fit(_download(model, architecture), architecture, model)
-        return Start(f"ImageNet ({model})", weights, RUN_DATA.rows(), backbone)
+        return _imagenet_weights(architecture)
     path = RunFolder.find(workspace, backbone).path
     if not path.exists():
         raise LusError(
-            f"There is no run or file called {backbone!r} to take the backbone from. Run `lus pretrain` first, "
-            "or pass --backbone imagenet, --backbone random, a run's name or a .safetensors file."
+            f"There is no run or file called {backbone!r} to take the backbone from.",
+            "Run {} first, or pass {}, {}, a run's name or a .safetensors file.",
+            *(Command.PRETRAIN, Option("backbone", "imagenet"), _RANDOM),
         )
     file = path / WEIGHTS if path.is_dir() else path
     if not file.exists():
-        raise LusError(f"{path} holds no finished run. Finish it with `lus pretrain --resume`, or pass --backbone.")
-    weights = _fit(read_tensors(file), architecture, str(file))
-    if file.name != WEIGHTS or not (file.parent / RUN_DATA_FILE).exists():
+        remedy = "Finish it with {}, or pass {}."
+        raise LusError(f"{path} holds no finished run.", remedy, Command.PRETRAIN(resume=True), Option("backbone"))
+    tensors, run = backbone_tensors(read_tensors(file), architecture, str(file)), RunFolder(file.parent)
+    if file.name != WEIGHTS or not (run.path / RUN_DATA_FILE).exists():
         _log.warning("%s comes with no record of its training data, so it cannot be checked for test patients.", file)
-        return Start("weights from a file", weights, RUN_DATA.rows())
-    seen = RunFolder(file.parent).data()
-    seen = seen[seen["role"] != "val"].assign(role="pretrain", labels_sha256=None).drop_duplicates("frame_id")
+        return InitialWeights((Origin(kind=OriginKind.FILE),), tensors)
+    seen = run.data().query("role != 'val'").assign(role="pretrain", labels_sha256=None).drop_duplicates("frame_id")
     if path.parent.resolve() == workspace.runs.resolve():
-        return Start(f"the run {path.name}", weights, seen, path.name)
-    return Start("a run given by its path", weights, seen)
+        return InitialWeights((Origin(kind=OriginKind.RUN, name=path.name), *_ancestors(run)), tensors, seen, path.name)
+    return InitialWeights((Origin(kind=OriginKind.OUTSIDE_RUN), *_ancestors(run)), tensors, seen)
 
 
-def has_layer4(weights: Mapping[str, Tensor]) -> bool:
-    return any(key.startswith("layer4.") for key in weights)
+def backbone_tensors(stored: Mapping[str, Tensor], architecture: str, source: str) -> dict[str, Tensor]:
+    """Take a backbone for grey frames out of a backbone's, a detector's or a colour classifier's weights.
 
-
-def backbone_tensors(stored: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The backbone's part of a detector's or a classifier's weights."""
-    if "backbone.conv1.weight" in stored:
-        return {key.removeprefix("backbone."): value for key, value in stored.items() if key.startswith("backbone.")}
-    return {key: value for key, value in stored.items() if not key.startswith("fc.")}
-
-
-def _download(model: str, architecture: Architecture) -> dict[str, Tensor]:
-    import timm  # Slow to import, and needed for nothing else.
-
-    if not timm.is_model(architecture):
-        raise LusError(f"There are no ImageNet weights for {architecture}. Pass --backbone random.")
-    try:
-        with torch.random.fork_rng(devices=[]):
-            return dict(timm.create_model(model, pretrained=True).state_dict())
-    except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
-        raise LusError(
-            f"Cannot download the ImageNet weights ({type(error).__name__}). On a machine with a network, save "
-            f"https://huggingface.co/timm/{model}/resolve/main/model.safetensors, copy it here and pass "
-            "--backbone model.safetensors. Or pass --backbone random."
-        ) from error
-
-
-def _fit(stored: dict[str, Tensor], architecture: Architecture, origin: str) -> dict[str, Tensor]:
-    """The backbone's tensors, for grey frames. All of them, or all but layer4's, or an error."""
-    weights = backbone_tensors(stored)
-    if "conv1.weight" in weights and weights["conv1.weight"].ndim == 4:
-        weights["conv1.weight"] = weights["conv1.weight"].float().sum(dim=1, keepdim=True)
-    with torch.device("meta"):
-        network = ResNet(architecture)
-    if not has_layer4(weights):
-        network.drop_layer4()
-    wanted = network.state_dict()
-    weights |= {key: torch.tensor(0) for key in wanted if key.endswith("num_batches_tracked")}
+    Either all its tensors are there, or all but those of layer4. Otherwise the error names `source`.
+    """
+    prefix = "backbone." if any(key.startswith("backbone.") for key in stored) else ""
+    names = {flat_name(key.removeprefix(prefix)): key for key in stored if key.startswith(prefix)}
+    wanted = _blank_tensors(architecture, levels=4)
+    if not has_layer4(names, architecture):
+        wanted = _blank_tensors(architecture, levels=3)
+    tensors = {}
+    for key, blank in wanted.items():
+        name = names.pop(flat_name(key), None)
+        if key.endswith("num_batches_tracked"):
+            tensors[key] = torch.tensor(0)
+        elif name is not None:
+            tensor = stored[name].to(blank.dtype)
+            takes_colour = tensor.ndim == blank.ndim == 4 and (tensor.shape[1], blank.shape[1]) == (3, 1)
+            tensors[key] = (tensor.sum(dim=1, keepdim=True) if takes_colour else tensor).contiguous()
+    classifier = _classifier_names(architecture) if names else set()
     faults = {
-        "missing": [key for key in wanted if key not in weights],
-        "unknown": [key for key in weights if key not in wanted],
-        "of another shape": [key for key in wanted if key in weights and weights[key].shape != wanted[key].shape],
-        "not finite": [key for key, value in weights.items() if not value.isfinite().all()],
+        "missing": [key for key in wanted if key not in tensors],
+        "unknown": [key for name, key in names.items() if name not in classifier],
+        "of another shape": [key for key, tensor in tensors.items() if tensor.shape != wanted[key].shape],
+        "not finite": [key for key, tensor in tensors.items() if not tensor.isfinite().all()],
     }
     if found := [f"{len(keys)} {fault}, such as {keys[0]}" for fault, keys in faults.items() if keys]:
         raise LusError(
-            f"{origin} does not load completely into {architecture} (tensors: {'; '.join(found)}). "
-            "Use the preset that made it, or name its network with --set architecture=NAME."
+            f"{source} does not load completely into {architecture} (tensors: {'; '.join(found)}).",
+            "Use the preset that made it, or name its network with {}.",
+            Option("settings", {"architecture": Placeholder("NAME")}),
         )
-    return {key: weights[key].to(wanted[key].dtype).contiguous() for key in wanted}
+    return tensors
+
+
+def has_layer4(tensors: Mapping[str, object], architecture: str) -> bool:
+    """Whether any of a backbone's tensors is one that only its last level has."""
+    layer4 = _blank_tensors(architecture, levels=4).keys() - _blank_tensors(architecture, levels=3).keys()
+    return not layer4 or not set(map(flat_name, layer4)).isdisjoint(map(flat_name, tensors))
+
+
+def _ancestors(run: RunFolder) -> tuple[Origin, ...]:
+    """What a run's weights descend from, as far as that is recorded."""
+    if (run.path / PROVENANCE).exists():
+        return lineage(run)
+    if run.path.name == START_COPY and (run.path.parent / PROVENANCE).exists():
+        return lineage(RunFolder(run.path.parent))[1:]
+    return ()
+
+
+def _imagenet_weights(architecture: str) -> InitialWeights:
+    _blank_tensors(architecture, levels=4)  # An unusable network is refused before its weights are downloaded.
+    model = f"{architecture}.tv_in1k" if architecture in TORCHVISION_RESNETS else architecture
+    published = timm.get_pretrained_cfg(model)
+    if published is None or not published.has_weights:
+        raise LusError(f"There are no ImageNet weights for {architecture}.", "Pass {}.", _RANDOM)
+    model = f"{published.architecture}.{published.tag}"
+    try:
+        with torch.random.fork_rng(devices=[]):
+            stored = timm.create_model(model, pretrained=True).state_dict()
+    except Exception as error:  # The hub's client raises the errors of whichever HTTP library it uses.
+        raise LusError(
+            f"Cannot download the ImageNet weights ({type(error).__name__}).",
+            f"On a machine with a network, save https://huggingface.co/timm/{model}/resolve/main/model.safetensors, "
+            "copy it here and pass {}. Or pass {}.",
+            *(Option("backbone", "model.safetensors"), _RANDOM),
+        ) from error
+    origin = Origin(kind=OriginKind.IMAGENET, name=model)
+    return InitialWeights((origin,), backbone_tensors(stored, architecture, model), name="imagenet")
+
+
+@cache
+def _blank_tensors(architecture: str, *, levels: int) -> dict[str, Tensor]:
+    """A backbone's tensors with their shapes and types, but no values."""
+    with torch.device("meta"):
+        return Backbone(architecture, levels).state_dict()
+
+
+def _classifier_names(architecture: str) -> set[str]:
+    """The flat names of the tensors of timm's whole classifier, some of which lie beyond the backbone."""
+    if architecture == NARROW_RESNET:
+        return set()
+    with torch.device("meta"):
+        return set(map(flat_name, timm.create_model(architecture).state_dict()))

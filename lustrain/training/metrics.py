@@ -3,6 +3,8 @@
 import io
 import time
 from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 
 import pandas as pd
 import pyarrow as pa
@@ -30,26 +32,23 @@ _EVENTS = "tensorboard/events.out.tfevents.lus"
 
 
 class MetricsLog:
+    """Events are written as they come, so that TensorBoard can follow the run. The other files are on request."""
+
     def __init__(self, folder: RunFolder, first_step: int) -> None:
         """Carry on after `first_step`, dropping whatever a killed run logged beyond its checkpoint."""
         self._folder = folder
         self._steps: dict[int, dict[str, float]] = {}
         folder.write(_EVENTS, b"")
-        self._append_events([Event(wall_time=time.time(), file_version="brain.Event:2")])
+        self._append_event(Event(wall_time=time.time(), file_version="brain.Event:2"))
         if first_step:
-            earlier: dict[int, dict[str, float]] = {}
-            for step, metric, value in METRICS.read(folder.path / _TABLE).itertuples(index=False):
-                if step <= first_step:
-                    earlier.setdefault(step, {})[metric] = value
-            self.add(earlier)
+            stored = METRICS.read(folder.path / _TABLE).query("step <= @first_step")
+            for step, rows in groupby(stored.itertuples(index=False), key=itemgetter(0)):
+                self.add(step, {metric: value for _, metric, value in rows})
 
-    def add(self, steps: Mapping[int, Mapping[str, float]]) -> None:
-        events = []
-        for step, values in steps.items():
-            self._steps.setdefault(step, {}).update(values)
-            summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in values.items()])
-            events.append(Event(wall_time=time.time(), step=step, summary=summary))
-        self._append_events(events)
+    def add(self, step: int, values: Mapping[str, float]) -> None:
+        self._steps.setdefault(step, {}).update(values)
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in values.items()])
+        self._append_event(Event(wall_time=time.time(), step=step, summary=summary))
 
     def recent(self) -> dict[str, float]:
         """Each metric's mean over the last twentieth of the steps so far."""
@@ -77,8 +76,6 @@ class MetricsLog:
         figure.savefig(picture, format="png", dpi=90)
         self._folder.write(_CURVES, picture.getvalue())
 
-    def _append_events(self, events: list[Event]) -> None:
+    def _append_event(self, event: Event) -> None:
         with (self._folder.path / _EVENTS).open("ab") as file:
-            writer = RecordWriter(file)
-            for event in events:
-                writer.write(event.SerializeToString())
+            RecordWriter(file).write(event.SerializeToString())

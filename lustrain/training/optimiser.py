@@ -27,8 +27,11 @@ def rate_factor(settings: Settings, step: int) -> float:
 
 
 class Optimiser:
+    """SGD or AdamW, with a rate of its own for the backbone, on gradients that are averaged over the ranks."""
+
     def __init__(self, model: nn.Module, settings: Settings, ranks: Ranks) -> None:
         self._settings, self._ranks = settings, ranks
+        # One buffer for each answer to: is it in the backbone, and is it a matrix?
         groups: dict[tuple[bool, bool], list[nn.Parameter]] = defaultdict(list)
         for name, parameter in model.named_parameters():
             if parameter.requires_grad:

@@ -1,159 +1,253 @@
-"""From a call of either stage to its finished run."""
+"""From a call of `pretrain` or `finetune` to its finished run."""
 
 import logging
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import pandas as pd
 import torch
 
+from lusdata.advice import Advice, Option
+from lusdata.disk import StrPath
+from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.wording import count
 from lusdata.workspace.workspace import Workspace
 from lustrain.data.seen import refuse_seen
 from lustrain.models import hardware
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone, build_backbone
 from lustrain.models.ranks import Ranks
-from lustrain.models.tensors import encode_tensors
-from lustrain.runs.card import refresh_card
+from lustrain.runs.card import CARD, refresh_card
 from lustrain.runs.folder import PROVENANCE, SETTINGS, WEIGHTS, RunFolder, default_name
-from lustrain.runs.settings import Settings
-from lustrain.training.claim import claim, refuse_overwriting
-from lustrain.training.initial_weights import Start, find_start, has_layer4
-from lustrain.training.launch import launch
+from lustrain.runs.provenance import Speed
+from lustrain.runs.settings import Layer, Preset, Settings, Stage
+from lustrain.training.initial_weights import START_COPY, InitialWeights, find_initial_weights, has_layer4
 from lustrain.training.loop import Loop
-from lustrain.training.request import Request, Run
+from lustrain.training.processes import launch
+from lustrain.training.recording import open_run, refuse_if_finished
 from lustrain.training.trainer import Task, Trainer
 
 S = TypeVar("S", bound=Settings)
+
+_GPU_LOADER_THREADS = 3
+"""On a CPU there are none, since they would only take a core from the step."""
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Plan(Generic[S]):
-    """A stage's answer to a workspace."""
+class Request:
+    """The arguments of `pretrain` or `finetune`, with those that are settings gathered in `overrides`."""
 
-    settings: S
-    """With whatever depends on the data resolved."""
+    workspace: StrPath
+    config: StrPath | None
+    name: str | None
+    overrides: Layer
+    device: str
+    devices: int
+    workers: int | None
+    resume: bool
+    overwrite: bool
+
+
+@dataclass(frozen=True)
+class Plan(Generic[S]):
+    """What a stage would do with a workspace's data. Making one reads no frame and writes nothing."""
+
+    asked: S
     data: pd.DataFrame
-    """Rows of the run's data record."""
-    build: Callable[[ResNet, Ranks], Task]
+    """The frames that it would use, as rows of the run's data record."""
+    fitted: Layer
+    """The values of the settings that depend on that data."""
+    build: Callable[[Backbone, S, Ranks], Task]
+
+    @property
+    def settings(self) -> S:
+        return self.asked.model_copy(update=self.fitted)
+
+
+@dataclass(frozen=True)
+class Run(Displayed):
+    """A finished run. It can be passed wherever its folder can."""
+
+    folder: Path
+    stage: str
+    preset: str
+    fold: int | None
+    backbone: str
+    """What the backbone started from, in words."""
+    steps: int
+    frames: int
+    """The number of frames that this stage learnt from."""
+    patients: int
+    summary: Mapping[str, Any]
+    """For pretraining, each level's loss and accuracy; for fine-tuning, the threshold and validation metrics."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        stored = folder.provenance()
+        learnt_from = stored.data.pretrain if stored.stage is Stage.PRETRAIN else stored.data.train
+        if not (stored.steps and stored.summary and learnt_from):
+            raise LusError(f"{folder.path} holds weights, but its {PROVENANCE} is that of an unfinished run.")
+        return cls(
+            folder=folder.path,
+            stage=stored.stage.value,
+            preset=stored.preset,
+            fold=stored.fold,
+            backbone=stored.backbone.description,
+            steps=stored.steps,
+            frames=learnt_from.frames,
+            patients=learnt_from.patients,
+            summary=stored.summary.to_json(),
+        )
+
+
+def overrides(settings: Mapping[str, object] | None, **options: StrPath | int | None) -> dict[str, Any]:
+    """The settings that a call gives: `settings`, and over them those of its `options` that are not None."""
+    values = {**(settings or {}), **{key: value for key, value in options.items() if value is not None}}
+    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in values.items()}
+
+
+def default_preset(device: torch.device) -> Preset:
+    return "standard" if device.type == "cuda" else "small"
 
 
 def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], request: Request) -> Run:
-    ranks = Ranks.from_environment(request.device)
-    workspace = Workspace.open(request.workspace)
-    folder, settings = _resolve(kind, workspace, request, ranks)
+    """Check the request, then train here or in one new process for each device. `kind` is the stage's settings."""
+    ranks, workspace = Ranks.from_environment(request.device), Workspace.open(request.workspace)
+    folder, layers = _folder_and_layers(kind, workspace, request)
+    asked = kind.resolve(layers, default_preset=default_preset(ranks.device))
     if request.resume and folder.finished:
         _log.info("%s has already finished, so there is nothing to resume.", folder.path)
-        return Run.read(folder)
-    refuse_overwriting(folder, request)
-    _check_processes(request, settings, ranks)
-    if request.devices > 1:
-        launch(kind.stage, request, ranks.device)
-        return Run.read(folder)
-    plan = make_plan(workspace, settings)
-    start = _checked_start(workspace, folder, settings)
-    # Freezing is for weights worth keeping.
-    frozen_stages = settings.frozen_stages if start.weights else 0
-    settings = plan.settings.model_copy(update={"backbone_sha256": start.sha256, "frozen_stages": frozen_stages})
-    data = pd.concat([plan.data, start.seen], ignore_index=True).drop_duplicates(["role", "frame_id"])
-    workspace.folder("runs")
-    _log.log(
-        logging.INFO if ranks.leads else logging.DEBUG,
-        "%s: preset %s, %s from %s, %s of %s, %s on %s",
-        *(folder.path.name, settings.preset, settings.architecture, start.description),
-        *(count(settings.total_steps, "step"), count(settings.batch_size, "frame")),
-        *(settings.precision, hardware.describe(ranks.device)),
-    )
-    ranks.join()
-    with hardware.tuned(ranks.device, strict=settings.strict), ExitStack() as held:
-        ranks.leader_does(lambda: held.enter_context(folder.locked()))
-        task = build_task(plan.build, settings, start.weights, ranks)
-        ranks.leader_does(lambda: claim(folder, request, settings, start, data, ranks))
-        workers = default_workers(ranks.device) if request.workers is None else request.workers
-        try:
-            outcome = Loop(Trainer(task, settings, ranks), folder).run(workers)
-        except torch.OutOfMemoryError as error:
-            raise LusError("The model does not fit in the device's free memory. Try --preset small.") from error
-
-        def publish() -> None:
-            weights, summary = task.finish(outcome.recent)
-            provenance = folder.provenance()
-            provenance["sittings"][-1] |= outcome.speed
-            folder.write_json(PROVENANCE, provenance | {"steps": settings.total_steps, "summary": summary})
-            folder.write(WEIGHTS, encode_tensors(weights))
+        if ranks.leads and not (folder.path / CARD).exists():
             refresh_card(folder)
+        return Run.read(folder)
+    _check_request(request, folder, asked, ranks)
+    if request.devices > 1:
+        launch(partial(run_stage, kind, make_plan, replace(request, devices=1)), request.devices, ranks.device)
+        return Run.read(folder)
 
-        ranks.leader_does(publish)
+    plan = make_plan(workspace, asked)
+    names_network = any(layer.keys() & {"preset", "architecture"} for layer in layers)
+    architecture, initial = _find_backbone(workspace, folder, asked, names_network=names_network)
+    # This is the one place where settings are changed. From here on they are as settings.toml will record them.
+    settings = asked.model_copy(
+        update={
+            **plan.fitted,
+            "precision": hardware.pick_precision(asked.precision, ranks.device),
+            "architecture": architecture,
+            "backbone": initial.name or f"./{START_COPY}",
+            "backbone_sha256": initial.sha256,
+            "frozen_stages": asked.frozen_stages if initial.tensors else 0,  # Random weights are not worth keeping.
+        }
+    )
+    workspace.folder("runs")
+    _train(folder, request, plan, settings, initial, ranks)
     return Run.read(folder)
 
 
-def build_task(
-    build: Callable[[ResNet, Ranks], Task], settings: Settings, weights: dict[str, torch.Tensor], ranks: Ranks
-) -> Task:
-    """Initial weights are drawn on the CPU from the seed, so they are the same on every rank and device."""
+def build_task(plan: Plan[S], settings: S, tensors: Mapping[str, torch.Tensor], ranks: Ranks) -> Task:
+    """Weights that `tensors` lacks are drawn on the CPU from the seed, so they are the same on every device."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        backbone = ResNet(settings.architecture)
-        if weights:
-            backbone.load_state_dict(backbone.state_dict() | weights)
+        backbone = build_backbone(settings)
+        backbone.load_state_dict(tensors, strict=False)  # They may hold a layer4 that this run leaves out.
         backbone.freeze(settings.frozen_stages)
-        return build(backbone, ranks)
+        return plan.build(backbone, settings, ranks)
 
 
-def default_workers(device: torch.device) -> int:
-    """On the CPU a loader thread would only take a core from the step."""
-    return 3 if device.type == "cuda" else 0
-
-
-def _resolve(kind: type[S], workspace: Workspace, request: Request, ranks: Ranks) -> tuple[RunFolder, S]:
-    layers = [*([kind.read(Path(request.config))] if request.config else []), request.overrides]
-    settings = kind.resolve(layers, default_preset="standard" if ranks.device.type == "cuda" else "small")
-    folder = RunFolder.named(
-        workspace, default_name(kind.stage, settings.fold) if request.name is None else request.name
-    )
+def _folder_and_layers(kind: type[S], workspace: Workspace, request: Request) -> tuple[RunFolder, list[Layer]]:
+    """The run's folder, and the settings that lie over the preset: a resumed run's, the file's and the call's."""
+    layers = [kind.read(Path(request.config)) if request.config else {}, request.overrides]
+    fold = {**layers[0], **layers[1]}.get("fold")
+    folder = RunFolder.named(workspace, default_name(kind.stage, fold) if request.name is None else request.name)
     if request.resume and (folder.path / SETTINGS).exists():
-        layers.insert(0, kind.read(folder.path / SETTINGS))
-        settings = kind.resolve(layers)
-    backbone = default_name("pretrain", settings.fold) if settings.backbone == "pretrain" else settings.backbone
-    resolved = {"backbone": backbone, "precision": hardware.pick_precision(settings.precision, ranks.device)}
-    # The default preset goes by the device, and pretraining may have run on another.
-    earlier = RunFolder.find(workspace, backbone)
-    if (earlier.path / PROVENANCE).exists() and not any(layer.keys() & {"preset", "architecture"} for layer in layers):
-        resolved["architecture"] = earlier.provenance()["architecture"]
-    return folder, settings.model_copy(update=resolved)
+        layers.insert(0, folder.settings(kind).model_dump(exclude_none=True))
+    return folder, layers
 
 
-def _check_processes(request: Request, settings: Settings, ranks: Ranks) -> None:
+def _check_request(request: Request, folder: RunFolder, settings: Settings, ranks: Ranks) -> None:
+    devices = Option("devices")
+    if not request.overwrite:
+        refuse_if_finished(folder)
     if request.resume and request.overwrite:
-        raise LusError("Pass either --resume or --overwrite.")
+        raise LusError(Advice("Pass either {} or {}.", Option("resume", True), Option("overwrite", True)))
     if request.devices < 1 or not 0 <= (request.workers or 0) <= 256:
-        raise LusError("--devices must be at least 1, and --workers from 0 to 256.")
+        raise LusError(Advice("{} must be at least 1, and {} from 0 to 256.", devices, Option("workers")))
     if request.devices > 1 and ranks.count > 1:
-        raise LusError("torchrun or SLURM has already started one process for each device. Leave --devices out.")
-    if ranks.device.type == "cuda" and request.devices > torch.cuda.device_count():
-        raise LusError(f"--devices is {request.devices}, but PyTorch finds {torch.cuda.device_count()} here.")
+        raise LusError("torchrun or SLURM has already started one process for each device.", "Leave {} out.", devices)
+    if ranks.device.type == "cuda" and request.devices > (found := torch.cuda.device_count()):
+        raise LusError(Advice("{} is {}, but PyTorch finds {} here.", devices, request.devices, found))
+    hardware.pick_precision(settings.precision, ranks.device)
     settings.check_batch(max(request.devices, ranks.count))
 
 
-def _checked_start(workspace: Workspace, folder: RunFolder, settings: Settings) -> Start:
-    if folder.path.resolve() == RunFolder.find(workspace, settings.backbone).path.resolve():
-        raise LusError(f"{folder.path.name} cannot start from its own backbone. Pass another --name or --backbone.")
-    start = find_start(workspace, settings.backbone, settings.architecture)
-    if settings.backbone_sha256 not in (None, start.sha256):
-        raise LusError(
-            f"The backbone ({start.description}) is no longer the one that these settings were made with. "
-            "Name it with --backbone to use it as it is now."
+def _find_backbone(
+    workspace: Workspace, folder: RunFolder, settings: Settings, *, names_network: bool
+) -> tuple[str, InitialWeights]:
+    """The run's architecture and initial weights. Weights that it must not or cannot start from are refused."""
+    backbone = default_name(Stage.PRETRAIN, settings.fold) if settings.backbone == "pretrain" else settings.backbone
+    earlier, option = RunFolder.find(workspace, backbone), Option("backbone")
+    if folder.path.resolve() == earlier.path.resolve():
+        problem = f"{folder.path.name} cannot start from its own backbone."
+        raise LusError(problem, "Pass another {} or {}.", Option("name"), option)
+    # The default preset goes by the device, and the earlier run may have had another device or network.
+    inherits = not names_network and (earlier.path / PROVENANCE).exists()
+    architecture = earlier.provenance().architecture if inherits else settings.architecture
+    initial = find_initial_weights(workspace, backbone, architecture)
+    who = f"The backbone ({initial.origin})"
+    if settings.backbone_sha256 and settings.backbone_sha256 != initial.sha256:
+        problem = f"{who} is no longer the one that these settings were made with."
+        raise LusError(problem, "Name it with {} to use it as it is now.", option)
+    if initial.tensors and settings.uses_layer4 and not has_layer4(initial.tensors, architecture):
+        remedy = "Pass another {}, or fine-tune with {} or with {} and `strides` up to 16."
+        shorter = Option("preset", "small"), Option("settings", {"last_layer": 3})
+        raise LusError(f"{who} has no layer4.", remedy, option, *shorter)
+    refuse_seen(workspace, initial.seen, fold=settings.fold, who=who)
+    return architecture, initial
+
+
+def _train(
+    folder: RunFolder, request: Request, plan: Plan[S], settings: S, initial: InitialWeights, ranks: Ranks
+) -> None:
+    if ranks.leads:
+        length = f"{count(settings.total_steps, 'step')} of {count(settings.batch_size, 'frame')}"
+        _log.info(
+            f"{folder.path.name}: preset {settings.preset}, {settings.architecture} from {initial.origin}, {length}, "
+            f"{settings.precision} on {hardware.describe(ranks.device)}"
         )
-    if start.weights and settings.uses_layer4 and not has_layer4(start.weights):
-        raise LusError(
-            f"The backbone ({start.description}) has no layer4. Pass another --backbone, or fine-tune with "
-            "--preset small or with --set last_layer=3 and `strides` up to 16."
+    data = pd.concat([plan.data, initial.seen], ignore_index=True).drop_duplicates(["role", "frame_id"])
+    default_workers = _GPU_LOADER_THREADS if ranks.device.type == "cuda" else 0
+    ranks.join()
+    with hardware.tuned(ranks.device, strict=settings.strict), ExitStack() as held:
+        ranks.leader_does(lambda: held.enter_context(folder.locked()))
+        task = build_task(plan, settings, initial.tensors, ranks)
+        ranks.leader_does(
+            lambda: open_run(folder, settings, initial, data, ranks, resume=request.resume, overwrite=request.overwrite)
         )
-    refuse_seen(workspace, start.seen, fold=settings.fold, who=f"The backbone ({start.description})")
-    return start
+        try:
+            loop = Loop(Trainer(task, settings, ranks), folder)
+            recent, speed = loop.run(default_workers if request.workers is None else request.workers)
+        except torch.OutOfMemoryError as error:
+            problem = "The model does not fit in the device's free memory."
+            raise LusError(problem, "Try {}.", Option("preset", "small")) from error
+        ranks.leader_does(lambda: _finish(folder, task, settings.total_steps, recent, speed))
+
+
+def _finish(folder: RunFolder, task: Task, steps: int, recent: Mapping[str, float], speed: Speed) -> None:
+    """The weights mark the run as finished. If it is killed before them, the next try does all of this again."""
+    weights, summary = task.finish(recent, folder)
+    provenance = folder.provenance()
+    *earlier, last = provenance.invocations
+    results = {"invocations": (*earlier, last.model_copy(update=speed.to_json())), "steps": steps, "summary": summary}
+    folder.write_json(PROVENANCE, provenance.model_copy(update=results).to_json())
+    folder.write(WEIGHTS, weights)
+    refresh_card(folder)

@@ -1,43 +1,45 @@
 """One training step, and the state that it changes."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor, nn
 
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone
 from lustrain.models.hardware import autocast
 from lustrain.models.ranks import Ranks
 from lustrain.models.tensors import Batch
+from lustrain.runs.folder import RunFolder
+from lustrain.runs.provenance import FinetuneSummary, PretrainSummary
 from lustrain.runs.settings import Settings
-from lustrain.training.graphs import Graphed
-from lustrain.training.loader import Arrays
+from lustrain.training.batches import Arrays
+from lustrain.training.cuda_graph import CudaGraphStep
 from lustrain.training.optimiser import Optimiser
 
 
-class Task(Protocol):
-    """What a stage gives the loop."""
+class Task(ABC):
+    """The part of training that differs between the stages. `recent` is the mean of the latest steps' metrics."""
 
-    @property
-    def model(self) -> nn.Module:
-        """Maps a batch to named scalars, `loss` among them."""
+    model: nn.Module
+    """Maps a batch to named scalars, `loss` among them."""
+    draw: Callable[[int], Arrays]
+    """Gives this rank's part of a step's batch, in the same shapes at every step. It is called on any thread."""
+    kept: Mapping[str, Tensor]
+    """Further tensors for the checkpoint, which only `review` changes, and in place."""
 
-    @property
-    def kept(self) -> Mapping[str, Tensor]:
-        """Further tensors for the checkpoint, changed in place and by `review` alone."""
-
-    def draw(self, step: int) -> Arrays:
-        """This rank's part of a step's batch, of the same shapes at every step. Called on any thread."""
-
+    @abstractmethod
     def review(self, recent: Mapping[str, float]) -> dict[str, float]:
-        """Judge the model, given the means of the latest steps' metrics, and return further metrics."""
+        """Judge the model part of the way through the run, and return further metrics."""
 
-    def finish(self, recent: Mapping[str, float]) -> tuple[Mapping[str, Tensor], dict[str, Any]]:
-        """The weights to publish, and a summary for the provenance."""
+    @abstractmethod
+    def finish(self, recent: Mapping[str, float], folder: RunFolder) -> tuple[bytes, PretrainSummary | FinetuneSummary]:
+        """Write any files that only this stage has, and return the contents of the weights file and the summary."""
 
 
 class Trainer:
+    """A task's model on its device, with the optimiser."""
+
     def __init__(self, task: Task, settings: Settings, ranks: Ranks) -> None:
         self.task, self.settings, self.ranks = task, settings, ranks
         self.metric_names: list[str] = []
@@ -45,20 +47,19 @@ class Trainer:
         self._optimiser = Optimiser(task.model, settings, ranks)
         if settings.compile:
             for module in task.model.modules():
-                if isinstance(module, ResNet):
+                if isinstance(module, Backbone):
                     module.compile(dynamic=False)
         # Exchanges between ranks and some deterministic kernels cannot be recorded safely.
-        graphs = settings.cuda_graphs and ranks.device.type == "cuda" and ranks.count == 1 and not settings.strict
-        self.graph = Graphed(self._passes, ranks.device) if graphs else None
+        recordable = settings.cuda_graphs and ranks.device.type == "cuda" and ranks.count == 1 and not settings.strict
+        self.graph = CudaGraphStep(self._forward_and_backward, ranks.device) if recordable else None
 
     def step(self, step: int, batch: Batch) -> Tensor:
         """Learn from a batch that lies on the host. Returns `metric_names`' values without waiting for the device."""
         if self.graph:
             metrics = self.graph(batch)
         else:
-            metrics = self._passes(
-                {name: part.to(self.ranks.device, non_blocking=True) for name, part in batch.items()}
-            )
+            on_device = {name: part.to(self.ranks.device, non_blocking=True) for name, part in batch.items()}
+            metrics = self._forward_and_backward(on_device)
         self._optimiser.step(step)
         return metrics
 
@@ -68,11 +69,12 @@ class Trainer:
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
     def restore(self, stored: Mapping[str, Tensor]) -> None:
+        """Go back to what `state` once gave."""
         for name, tensor in self.state().items():
             tensor.copy_(stored[name])
         self._optimiser.restore_loss_scale(stored["optimiser.loss_scale"])
 
-    def _passes(self, batch: Batch) -> Tensor:
+    def _forward_and_backward(self, batch: Batch) -> Tensor:
         with autocast(self.ranks.device, self.settings.precision):
             metrics: dict[str, Tensor] = self.task.model(batch)
         self._optimiser.backward(metrics["loss"])

@@ -37,6 +37,18 @@ def no_curves(monkeypatch):
 
 
 @pytest.fixture
+def no_network(monkeypatch):
+    """So does tracing the ONNX network. A run that is used after all gets it then."""
+    monkeypatch.setattr("lustrain.training.finetuning.Finetuning._write_network", lambda *_: None)
+
+
+@pytest.fixture
+def no_card(monkeypatch):
+    """For tests that train many times and read no model card."""
+    monkeypatch.setattr("lustrain.training.stage.refresh_card", lambda folder: None)
+
+
+@pytest.fixture
 def at_step(monkeypatch):
     """`at_step(n, action)` calls `action(trainer)` once, before step n, from 0."""
     from lustrain.training.trainer import Trainer

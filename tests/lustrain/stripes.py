@@ -33,14 +33,14 @@ def make_workspace(path, *, splits=SPLITS, frames=FRAMES_PER_CLIP, outlines=True
     drawn = {patient: [striped([n, i]) for i in range(frames)] for n, patient in enumerate(splits)}
     blank = [np.zeros((480, 616), np.uint8)]
     clips = [
-        {"patient_id": patient, "frames": [picture for picture, _ in own] + (blank if patient == "P0" else [])}
-        for patient, own in drawn.items()
+        {"patient_id": patient, "frames": [picture for picture, _ in clip] + (blank if patient == "P0" else [])}
+        for patient, clip in drawn.items()
     ]
     workspace, clip_ids = add_clips(path, clips)
     labeller = {"labeller": "stripes", "labeller_kind": kind}
     reviews, annotations = [], []
-    for clip_id, own in zip(clip_ids, drawn.values(), strict=True):
-        for index, (_, outline) in enumerate(own):
+    for clip_id, clip in zip(clip_ids, drawn.values(), strict=True):
+        for index, (_, outline) in enumerate(clip):
             reviews.append({"frame_id": frame_id_of(clip_id, index), **labeller})
             if outline is not None:
                 annotations.append(
@@ -112,11 +112,12 @@ def trainer(stage, workspace, *, device="cpu", **settings):
         (PretrainSettings, plan_pretraining) if stage == "pretrain" else (FinetuneSettings, plan_finetuning)
     )
     tiny = {} if "preset" in settings else {"preset": "demo", **TINY[stage]}
-    plan = make_plan(workspace, kind.resolve([tiny | {"precision": "float32"} | settings]))
-    ranks = Ranks(torch.device(device))
-    task = build_task(plan.build, plan.settings, {}, ranks)
+    asked = kind.resolve([tiny | {"precision": "float32"} | settings])
+    plan, ranks = make_plan(workspace, asked), Ranks(torch.device(device))
+    resolved = asked.model_copy(update=plan.fitted)
+    task = build_task(plan, resolved, {}, ranks)
 
     def batch(step):
         return {name: torch.from_numpy(np.ascontiguousarray(array)) for name, array in task.draw(step).items()}
 
-    return Trainer(task, plan.settings, ranks), batch
+    return Trainer(task, resolved, ranks), batch

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from lustrain.models.backbone import ResNet, trim_kernels
+from lustrain.models.backbone import Backbone
 from lustrain.models.detco.loss import GLOBAL, detco_loss
 from lustrain.models.detco.views import PATCHES, cut
 from lustrain.models.hardware import full_precision
@@ -15,30 +15,32 @@ from lustrain.runs.stage_settings import PretrainSettings
 
 
 class DetCo(nn.Module):
+    """A query encoder that is trained, a key encoder that follows it, and queues of earlier keys as negatives."""
+
     level_weights: Tensor
 
-    def __init__(self, backbone: ResNet, settings: PretrainSettings, ranks: Ranks) -> None:
+    def __init__(self, backbone: Backbone, settings: PretrainSettings, ranks: Ranks) -> None:
         super().__init__()
         self._settings, self._ranks = settings, ranks
         trim_kernels(backbone)
-        self.query_encoder = Encoder(backbone, settings, ranks.own_sub_batches(settings.sub_batches))
+        self.query_encoder = Encoder(backbone, settings, ranks.sub_batches_here(settings.sub_batches))
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
         self.queues = Queues(settings.queue_size, settings.embedding_size)
         self.register_buffer("level_weights", torch.tensor(settings.level_weights), persistent=False)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """`batch` is as `Sampler.draw` gives it."""
-        own = self._ranks.share(self._settings.batch_size)
+        """The loss and each level's metrics, for a batch as `ViewSampler.draw` gives it."""
+        rows = self._ranks.share(self._settings.batch_size)
         with torch.no_grad():
             self._move_key_encoder()
-            # The keys come shuffled over all ranks and sub-batches, so batch statistics cannot betray a pair.
+            # The keys come shuffled over all ranks and sub-batches, so BatchNorm cannot tell which query is theirs.
             keys = self._ranks.gather(self.key_encoder(*self._views(batch, "key")))
             keys = keys.index_select(0, batch["key_places"])
         queries = self.query_encoder(*self._views(batch, "query"))
         with full_precision(queries):
-            left_out = None if self._settings.same_clip_negatives else batch["clips"][own, None] == self.queues.clips
+            left_out = None if self._settings.same_clip_negatives else batch["clips"][rows, None] == self.queues.clips
             loss, losses, accuracies = detco_loss(
-                queries, keys[own], self.queues.snapshot(), left_out, self.level_weights, self._settings.temperature
+                queries, keys[rows], self.queues.snapshot(), left_out, self.level_weights, self._settings.temperature
             )
             self.queues.push(keys, batch["clips"])
             spreads = _spread(keys[:, GLOBAL])
@@ -67,7 +69,9 @@ def _spread(vectors: Tensor) -> Tensor:
 
 
 class Encoder(nn.Module):
-    def __init__(self, backbone: ResNet, settings: PretrainSettings, sub_batches: int) -> None:
+    """A backbone with a global and a local head on each of its four levels."""
+
+    def __init__(self, backbone: Backbone, settings: PretrainSettings, sub_batches: int) -> None:
         super().__init__()
         self.backbone, self._sub_batches = backbone, sub_batches
         factor = settings.local_hidden_factor
@@ -98,7 +102,7 @@ def _head(inputs: int, hidden: int, settings: PretrainSettings) -> nn.Sequential
     outputs = settings.embedding_size
     if not settings.head_norm:
         return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
-    # Unless the outputs are centred, a short run beats the queue by moving all frames' vectors together.
+    # Unless the outputs are centred, a short run lowers its loss by moving all frames' vectors away from the queue.
     return nn.Sequential(
         nn.Linear(inputs, hidden, bias=False),
         nn.BatchNorm1d(hidden),
@@ -129,7 +133,28 @@ class Queues(nn.Module):
         return torch.unflatten(self.keys.clone(), 1, (2, 4))
 
     def push(self, keys: Tensor, clips: Tensor) -> None:
+        """Put these keys in the place of the oldest ones."""
         places = (self.oldest + torch.arange(len(keys), device=keys.device)) % len(self.keys)
         self.keys.index_copy_(0, places, keys.flatten(1, 2))
         self.clips.index_copy_(0, places, clips)
         self.oldest.add_(len(keys)).remainder_(len(self.keys))
+
+
+class _TrimmedConvolution(nn.Conv2d):
+    """A padded 3x3 convolution that skips the weights which meet only padding, where its output is a single pixel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows, columns = input.shape[2:]
+        if max(rows, columns) > min(2, *self.stride):
+            return super().forward(input)
+        weights = self.weight[:, :, 1 : 1 + rows, 1 : 1 + columns].flatten(1).contiguous()
+        return nn.functional.linear(input.flatten(1), weights, self.bias)[:, :, None, None]
+
+
+def trim_kernels(network: nn.Module) -> None:
+    """Speed a network up on patches, which shrink to one pixel in layer4. Its weights and results stay the same."""
+    for module in network.modules():
+        if type(module) is nn.Conv2d:
+            layout = module.kernel_size, module.padding, module.dilation, module.groups, module.padding_mode
+            if layout == ((3, 3), (1, 1), (1, 1), 1, "zeros"):
+                module.__class__ = _TrimmedConvolution

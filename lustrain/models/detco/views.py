@@ -16,9 +16,9 @@ from lustrain.runs.stage_settings import PretrainSettings
 
 PATCHES = 9
 _PATCH_SHARE = 64 / 85
-"""Of its cell of the 3x3 grid."""
+"""A patch's side, as a share of the side of its cell in the 3x3 grid."""
 _SHARPEST = 0.41
-"""In pixels: the Gaussian that is as wide as bilinear interpolation."""
+"""The least blur, in pixels: the sigma of the Gaussian that is as wide as bilinear interpolation."""
 
 Floats = NDArray[np.float64]
 
@@ -31,8 +31,9 @@ class Views(NamedTuple):
 
 
 def draw_global(rng: np.random.Generator, count: int, shape: tuple[int, int], settings: PretrainSettings) -> Views:
+    """One random crop for each of `count` pictures of this shape."""
     corner, sides = _crops(rng, count, shape, settings.min_view_area)
-    return _finish(rng, corner[:, None], sides[:, None], settings.view_size, settings, nominal_size=224)
+    return _augmented(rng, corner[:, None], sides[:, None], settings.view_size, settings, nominal_size=224)
 
 
 def draw_jigsaw(rng: np.random.Generator, count: int, shape: tuple[int, int], settings: PretrainSettings) -> Views:
@@ -42,7 +43,7 @@ def draw_jigsaw(rng: np.random.Generator, count: int, shape: tuple[int, int], se
     places = cells + rng.random(cells.shape) * (1 - _PATCH_SHARE)
     cell = sides[:, None] / 3
     corners = corner[:, None] + places * cell
-    return _finish(rng, corners, cell * _PATCH_SHARE, settings.patch_size, settings, nominal_size=64)
+    return _augmented(rng, corners, cell * _PATCH_SHARE, settings.patch_size, settings, nominal_size=64)
 
 
 def cut(pictures: Tensor, windows: Tensor, tone: Tensor, size: int) -> Tensor:
@@ -74,7 +75,7 @@ def _crops(rng: np.random.Generator, count: int, shape: tuple[int, int], min_are
     return rng.random((count, 2)) * (shape - sides), sides
 
 
-def _finish(
+def _augmented(
     rng: np.random.Generator,
     corners: Floats,
     sides: Floats,

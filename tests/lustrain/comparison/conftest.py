@@ -5,11 +5,14 @@ import pytest
 import lustrain
 from lusdata.manifests import schemas
 from lusdata.workspace.workspace import Workspace
+from lustrain.prediction.conversion import load_module
+from lustrain.prediction.detector import TrainedDetector
+from lustrain.runs.folder import RunFolder
 from tests.lustrain import stripes
 from tests.workspaces import append
 
 SPLITS = {"P0": "pretrain", "P1": "train", "P2": "train", "P3": "val", "P4": "test", "P5": "test", "P6": "test"}
-TINY = {f"{stage}.{key}": value for stage, own in stripes.TINY.items() for key, value in own.items()}
+TINY = {f"{stage}.{key}": value for stage, tiny in stripes.TINY.items() for key, value in tiny.items()}
 del TINY["finetune.backbone"]
 TINY |= {"finetune.reviews": 1, "precision": "float32", "masks": False, "test_proposals": 4, "embedding_size": 8}
 
@@ -35,9 +38,13 @@ def tiny():
 
 
 @pytest.fixture
-def compare(workspace, monkeypatch):
-    """Tiny runs without pictures, which take longer to draw than the runs train."""
-    monkeypatch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
+def compare(workspace, monkeypatch, no_curves, no_network, no_card):
+    """Tiny runs without pictures, cards or ONNX networks, which take longer to make than the runs train."""
+
+    def load_detector(run, device):
+        return TrainedDetector(load_module(run, device), RunFolder(run).detector().threshold)
+
+    monkeypatch.setattr("lustrain.comparison.work.load_detector", load_detector)
     monkeypatch.setattr("lustrain.comparison.report.draw", lambda result: b"")
 
     def call(settings=None, **options):

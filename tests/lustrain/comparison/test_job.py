@@ -12,7 +12,7 @@ from luscli.main import app
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from lusdata.workspace.runs import run_data
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone
 from lustrain.training.trainer import Trainer
 from tests.lustrain import stripes
 
@@ -57,7 +57,7 @@ def test_a_stopped_comparison_goes_on_from_its_step(compare, monkeypatch):
         return step(trainer, number, batch)
 
     monkeypatch.setattr(Trainer, "step", stopping)
-    with pytest.raises(lustrain.RunStoppedError, match="--seeds 1"):
+    with pytest.raises(lustrain.RunStoppedError, match="With `seeds=1` it reports"):
         compare(seeds=2)
     compare(seeds=2)
     assert calls == [(0, 0), (0, 1), (1, 0), (1, 1)]
@@ -128,7 +128,7 @@ def test_each_fold_is_kept_out_of_its_pretraining_and_all_are_pooled(workspace, 
 
 def test_a_file_stands_for_imagenet_and_must_stay_the_same(workspace, compare, tmp_path):
     for name in ("one", "other"):
-        save_file(ResNet("resnet18").state_dict(), tmp_path / name)
+        save_file(Backbone("resnet18").state_dict(), tmp_path / name)
     options = {"arms": ["imagenet-eiou"], "settings": {"architecture": "resnet18"}, "steps": 1}
     compare(backbone=tmp_path / "one", **options)
     with pytest.raises(LusError, match="ImageNet weights are other ones"):
@@ -142,7 +142,7 @@ def test_a_file_stands_for_imagenet_and_must_stay_the_same(workspace, compare, t
         ({"arms": ["lus"]}, "no arm 'lus'"),
         ({"labels": [5, 500]}, "500 labelled frames"),
         ({"seeds": 0}, "--seeds"),
-        ({"folds": True}, "lus split --folds"),
+        ({"folds": True}, "--folds K"),
         ({"name": "../out"}, "cannot name a comparison"),
         ({"settings": {"box_loss": "iou"}}, "sets `box_loss` itself"),
         ({"settings": {"tones": 1}}, "did you mean `tone`"),
@@ -152,13 +152,13 @@ def test_a_file_stands_for_imagenet_and_must_stay_the_same(workspace, compare, t
     ],
 )
 def test_wrong_calls_are_refused_before_anything_is_written(workspace, compare, options, message):
-    with pytest.raises(LusError, match=message):
+    with pytest.raises(LusError) as refusal:
         compare(**options)
+    assert message in refusal.value.message.for_shell()
     assert not workspace.runs.exists()
 
 
-def test_the_command_leaves_out_imagenet_for_the_demo_and_reports(workspace, tiny, tmp_path, monkeypatch):
-    monkeypatch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
+def test_the_command_leaves_out_imagenet_for_the_demo_and_reports(workspace, tiny, tmp_path, monkeypatch, no_curves):
     (tmp_path / "own.toml").write_text('preset = "demo"\n[finetune]\nsteps = 1\nseed = 9\n')
     call = ["compare", "-w", str(workspace.root), "--config", str(tmp_path / "own.toml"), "--pretrain-steps", "1"]
     call += ["--seeds", "1", "--device", "cpu", *(f"--set={key}={value}" for key, value in tiny.items())]

@@ -7,13 +7,13 @@ import pytest
 import torch
 from torch.nn.functional import interpolate, normalize
 
-from lustrain.models.backbone import ResNet, in_sub_batches, trim_kernels
+from lustrain.models.backbone import Backbone, in_sub_batches
 from lustrain.models.detco import views
 from lustrain.models.detco.loss import detco_loss
-from lustrain.models.detco.model import Encoder, Queues
+from lustrain.models.detco.model import Encoder, Queues, trim_kernels
 from lustrain.models.ranks import Ranks
 from lustrain.runs.stage_settings import PretrainSettings
-from lustrain.training.pretraining import Sampler
+from lustrain.training.pretraining import ViewSampler
 from tests.lustrain import stripes
 
 WEIGHTS = [0.1, 0.4, 0.7, 1.0]
@@ -61,7 +61,7 @@ def test_the_queue_drops_its_oldest_keys():
 
 
 def test_split_batch_norm_equals_separate_sub_batches():
-    backbone, pictures = ResNet("resnet10_narrow"), torch.rand(6, 1, 40, 40) * torch.arange(1, 7).view(6, 1, 1, 1) / 6
+    backbone, pictures = Backbone("resnet10_narrow"), torch.rand(6, 1, 40, 40) * torch.arange(1, 7).view(6, 1, 1, 1) / 6
     split = in_sub_batches(backbone, pictures, 3)[-1]
     assert torch.equal(split[2:4], copy.deepcopy(backbone)(pictures[2:4])[-1])
     assert not torch.allclose(split, backbone(pictures)[-1], atol=0.1)
@@ -75,7 +75,7 @@ def test_split_batch_norm_equals_separate_sub_batches():
 
 @pytest.mark.parametrize("shape", [(32, 32), (16, 32), (64, 32)])
 def test_trimmed_kernels_give_the_same_features_and_gradients(shape):
-    whole, pictures = ResNet("resnet10_narrow").double().eval(), torch.rand(2, 1, *shape).double()
+    whole, pictures = Backbone("resnet10_narrow").double().eval(), torch.rand(2, 1, *shape).double()
     trim_kernels(trimmed := copy.deepcopy(whole))
     results = []
     for backbone in (whole, trimmed):
@@ -102,7 +102,7 @@ def clip_sampler(sizes, **changes):
     """Each picture is filled with its row's number."""
     frames = pd.DataFrame([{"clip_id": f"C{c}", "frame_index": i} for c, n in enumerate(sizes) for i in range(n)])
     pictures = np.arange(len(frames), dtype=np.uint8)[:, None, None].repeat(4, 1).repeat(4, 2)
-    return Sampler(frames, pictures, settings(batch_size=12, **changes), Ranks(torch.device("cpu")))
+    return ViewSampler(frames, pictures, settings(batch_size=12, **changes), Ranks(torch.device("cpu")))
 
 
 @pytest.mark.parametrize("window", [0, 3])
@@ -149,10 +149,10 @@ def test_collapse_is_reported(template, caplog):
 
     def summary():
         values = trainer.step(0, batch(0)).tolist()
-        return trainer.task.finish(dict(zip(trainer.metric_names, values, strict=True)))[1]
+        return trainer.task.finish(dict(zip(trainer.metric_names, values, strict=True)), None)[1]
 
-    assert not summary()["collapsed"]
+    assert not summary().collapsed
     for encoder in (trainer.task.model.query_encoder, trainer.task.model.key_encoder):
         encoder.global_heads[3][3].weight.data.fill_(1)
-    assert summary()["collapsed"]
+    assert summary().collapsed
     assert "nearly one vector" in caplog.text

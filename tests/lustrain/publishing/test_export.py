@@ -10,8 +10,8 @@ from torchvision.transforms.functional import normalize
 
 import lustrain
 from lusdata.errors import LusError
-from lustrain.models.backbone import ResNet
-from lustrain.training.initial_weights import find_start
+from lustrain.models.backbone import Backbone
+from lustrain.training.initial_weights import find_initial_weights
 from tests.lustrain import stripes
 
 
@@ -30,7 +30,8 @@ def run_of(backbone, architecture, source, folder, prefix=""):
 @torch.no_grad()
 def test_stock_networks_give_our_features(trained, tmp_path, lus, architecture, stage, prefix):
     torch.manual_seed(0)
-    ours, grey = ResNet(architecture), torch.from_numpy(stripes.striped([0, 0])[0][::8, ::8] / 255).float()[None, None]
+    ours = Backbone(architecture)
+    grey = torch.from_numpy(stripes.striped([0, 0])[0][::8, ::8] / 255).float()[None, None]
     ours(torch.rand(2, 1, 64, 64))
     wanted = ours.eval()(grey)[-1].mean((2, 3))
     run, out = run_of(ours, architecture, trained.runs / stage, tmp_path / "run", prefix), tmp_path / "für alle"
@@ -46,16 +47,15 @@ def test_stock_networks_give_our_features(trained, tmp_path, lus, architecture, 
         torch.testing.assert_close(model.eval()(picture), wanted, atol=1e-4 * wanted.max(), rtol=0)
     assert list(timm.data.resolve_model_data_config(from_folder)["std"]) == said["std"]
     assert f"torchvision.models.{architecture}()" in (out / "README.md").read_text()
-    again = find_start(trained, str(out / "model.safetensors"), architecture)
-    torch.testing.assert_close(again.weights["conv1.weight"], ours.conv1.weight)
+    again = find_initial_weights(trained, str(out / "model.safetensors"), architecture)
+    torch.testing.assert_close(again.tensors["conv1.weight"], ours.conv1.weight)
     assert "--overwrite" in lus("export", run, "--out", out).err
     (out / "model.safetensors").unlink()
     assert "has its own" in lus("export", run, "--out", out, "--overwrite").err
 
 
 def test_what_no_stock_network_would_load_is_refused(trained, tmp_path):
-    short = ResNet("resnet18")
-    short.drop_layer4()
+    short = Backbone("resnet18", levels=3)
     cut = run_of(short, "resnet18", trained.runs / "finetune", tmp_path / "run", "backbone.")
     for run, message in ((cut, "no layer4"), ("pretrain", "have no resnet10_narrow"), ("absent", "no finished run")):
         with pytest.raises(LusError, match=message):

@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 import lustrain
+from lustrain.runs.folder import RunFolder
 from lustrain.runs.stage_settings import FinetuneSettings
 from tests.lustrain.stripes import train
 
@@ -33,7 +34,7 @@ def test_a_released_detector_detects_and_is_evaluated(released):
     assert (released.runs / "finetune/MODEL_CARD.md").exists()
 
 
-def test_a_released_backbone_is_fine_tuned(released, no_curves):
+def test_a_released_backbone_is_fine_tuned(released, no_curves, no_network):
     assert train("finetune", released, steps=1, name="new", backbone="pretrain").backbone == "the run pretrain"
 
 
@@ -43,3 +44,9 @@ def test_a_released_runs_settings_outlast_changes_to_its_preset(tmp_path):
     (tmp_path / "mine.toml").write_text('preset = "small"')
     run, mine = (FinetuneSettings.resolve([FinetuneSettings.read(tmp_path / f"{n}.toml")]) for n in ("run", "mine"))
     assert (run.last_layer, mine.last_layer) == (4, 3)
+
+
+@pytest.mark.parametrize("stage", ["pretrain", "finetune"])
+def test_a_released_provenance_is_written_back_as_it_was(stage):
+    stored = json.loads((RELEASED / stage / "provenance.json").read_bytes())
+    assert RunFolder(RELEASED / stage).provenance().to_json() == stored

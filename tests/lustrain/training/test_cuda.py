@@ -6,7 +6,7 @@ import torch
 import lustrain
 from lusdata.errors import LusError
 from lustrain.runs.folder import RunFolder
-from lustrain.training.graphs import Graphed
+from lustrain.training.cuda_graph import CudaGraphStep
 from tests.lustrain import stripes
 
 pytestmark = [
@@ -19,8 +19,8 @@ both_stages = pytest.mark.parametrize("stage", ["pretrain", "finetune"])
 GENTLE = {"precision": "float32", "optimiser": "sgd", "learning_rate": 1e-4}
 
 
-def sitting(run):
-    return RunFolder(run.folder).provenance()["sittings"][-1]
+def invocation(run):
+    return RunFolder(run.folder).provenance().invocations[-1]
 
 
 @both_stages
@@ -38,12 +38,12 @@ def test_a_replayed_graph_trains_as_eager_steps_do(workspace, stage):
         stripes.train(stage, workspace, steps=10, name=str(on), device="cuda", settings=GENTLE | {"cuda_graphs": on})
         for on in (False, True)
     )
-    assert [sitting(run)["cuda_graph"] for run in (eager, graphed)] == [False, True]
+    assert [invocation(run).cuda_graph for run in (eager, graphed)] == [False, True]
     assert stripes.losses(graphed) == pytest.approx(stripes.losses(eager), rel=0.05)
 
 
 def test_a_step_that_waits_for_the_device_is_not_recorded():
-    graphed = Graphed(lambda batch: batch["x"] * batch["x"].item(), torch.device("cuda:0"))
+    graphed = CudaGraphStep(lambda batch: batch["x"] * batch["x"].item(), torch.device("cuda:0"))
     assert [graphed({"x": torch.tensor(float(x))}).item() for x in range(6)] == [0, 1, 4, 9, 16, 25]
     assert not graphed.replaying
 
@@ -53,7 +53,7 @@ def test_both_stages_learn_in_half_precision(workspace, precision):
     options = {"device": "cuda", "settings": {"precision": precision}}
     stripes.train("pretrain", workspace, steps=10, **options)
     run = stripes.train("finetune", workspace, steps=200, backbone="pretrain", **options)
-    assert sitting(run)["cuda_graph"]
+    assert invocation(run).cuda_graph
     for device in ("cuda", "cpu"):
         assert lustrain.evaluate(workspace=workspace, device=device).f1 >= 0.8
 

@@ -15,8 +15,8 @@ _WARM_UP_STEPS = 3
 _log = logging.getLogger(__name__)
 
 
-class Graphed:
-    """Calls `passes` as usual for the first steps, then records it and replays the record.
+class CudaGraphStep:
+    """Calls `passes` as usual for the first steps, then records its kernels once and replays them.
 
     `passes` must have fixed shapes, draw no random numbers and never wait for the device. If it does wait, or cannot
     be recorded, it goes on being called as usual. Recording runs nothing, so no step is lost or done twice.
@@ -35,7 +35,7 @@ class Graphed:
         return self._record is not None
 
     def __call__(self, batch: Batch) -> Tensor:
-        """`batch` is on the host."""
+        """Run `passes` on a batch that lies on the host."""
         if not self._inputs:
             self._inputs = {name: torch.empty_like(tensor, device=self._device) for name, tensor in batch.items()}
         for name, tensor in batch.items():
@@ -56,11 +56,11 @@ class Graphed:
         main = torch.cuda.current_stream()
         self._stream.wait_stream(main)
         with torch.cuda.stream(self._stream):
-            output = self._watched() if self._calls == _WARM_UP_STEPS else self._passes(self._inputs)
+            output = self._watch_for_waits() if self._calls == _WARM_UP_STEPS else self._passes(self._inputs)
         main.wait_stream(self._stream)
         return output.clone()
 
-    def _watched(self) -> Tensor:
+    def _watch_for_waits(self) -> Tensor:
         """A wait for the device would spoil the recording half way, so look for one while it is harmless."""
         before = torch.cuda.get_sync_debug_mode()
         with warnings.catch_warnings(record=True) as caught:

@@ -4,10 +4,12 @@ import sys
 
 import pytest
 
+from luscli.train import parse_assignments
+from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from tests.lustrain import stripes
 
-pytestmark = pytest.mark.usefixtures("no_curves")
+pytestmark = pytest.mark.usefixtures("no_curves", "no_network")
 
 
 def test_each_command_says_what_it_did_and_what_comes_next(workspace, lus):
@@ -50,6 +52,7 @@ def test_a_stage_run_too_early_names_the_command_that_comes_first(workspace, lus
         (["pretrain", "--device", "cpu", "--devices", "3"], "batch_size=33"),
         (["pretrain", "--config", "absent.toml"], "absent.toml"),
         (["pretrain", "--resume", "--overwrite"], "either"),
+        (["pretrain", "--preset", "demo", "--set", "architecture=resnet19"], "timm has no network called 'resnet19'"),
         (["finetune", "--set", "step=3"], "did you mean `steps`"),
         (["evaluate", "--split", "dev"], "no split 'dev'"),
     ],
@@ -60,10 +63,25 @@ def test_a_wrong_call_is_refused_before_any_work(template, lus, arguments, messa
     assert message in result.err
 
 
+def test_assignments():
+    texts = ["a=1e-3", "b = iou", "c=[1, 2]", "d=false"]
+    assert parse_assignments(texts) == {"a": 0.001, "b": "iou", "c": [1, 2], "d": False}
+    with pytest.raises(LusError, match="KEY=VALUE"):
+        parse_assignments(["steps"])
+
+
 def test_a_backbone_is_no_detector(trained, lus):
     assert "not a detector" in lus("evaluate", "pretrain", "-w", trained.root).err
 
 
-def test_the_package_and_the_commands_import_without_torch():
-    code = "import sys, lustrain, luscli.main; sys.exit('torch' in sys.modules)"
+def test_resuming_writes_the_card_of_a_run_that_was_killed_before_it(trained_copy):
+    card = trained_copy.runs / "pretrain/MODEL_CARD.md"
+    text = card.read_bytes()
+    card.unlink()
+    stripes.train("pretrain", trained_copy, resume=True)
+    assert card.read_bytes() == text
+
+
+def test_the_commands_and_run_folders_import_without_torch_or_pandas():
+    code = "import sys, lustrain.runs.folder, luscli.main; sys.exit(bool({'torch', 'pandas'} & sys.modules.keys()))"
     assert subprocess.call([sys.executable, "-c", code]) == 0

@@ -4,15 +4,15 @@ from threading import Barrier
 
 from filelock import FileLock
 
-from lustrain.comparison import sharing
+from lustrain.comparison import work
 
 
 def jobs(folder, done, run):
     """`c` needs `a`."""
     return [
-        sharing.Job(
+        work.Job(
             name,
-            FileLock(folder / name),
+            folder / name,
             partial(done.__contains__, name),
             partial(run, name),
             lambda name=name: name != "c" or "a" in done,
@@ -22,7 +22,7 @@ def jobs(folder, done, run):
 
 
 def test_two_workers_share_the_jobs_and_do_each_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(sharing, "_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(work, "_POLL_SECONDS", 0.01)
     done, together = [], Barrier(2, timeout=30)
 
     def run(name):
@@ -31,7 +31,7 @@ def test_two_workers_share_the_jobs_and_do_each_once(tmp_path, monkeypatch):
         done.append(name)
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(sharing.work_through, [jobs(tmp_path, done, run) for _ in range(2)]))
+        list(pool.map(work.work_through, [jobs(tmp_path, done, run) for _ in range(2)]))
     assert sorted(done) == list("abcd")
     assert done.index("a") < done.index("c")
 
@@ -39,6 +39,6 @@ def test_two_workers_share_the_jobs_and_do_each_once(tmp_path, monkeypatch):
 def test_a_job_is_taken_over_when_its_holder_goes(tmp_path, monkeypatch):
     done, other = [], FileLock(tmp_path / "a")
     other.acquire()
-    monkeypatch.setattr(sharing.time, "sleep", lambda seconds: other.release())
-    sharing.work_through(jobs(tmp_path, done, done.append))
+    monkeypatch.setattr(work.time, "sleep", lambda seconds: other.release())
+    work.work_through(jobs(tmp_path, done, done.append))
     assert done == list("bdac")

@@ -6,18 +6,18 @@ from torchvision.models import resnet18
 
 import lustrain
 from lusdata.errors import LusError
-from lustrain.models.backbone import ResNet
+from lustrain.models.backbone import Backbone
 from lustrain.models.tensors import read_tensors
-from lustrain.training.initial_weights import find_start
+from lustrain.training.initial_weights import backbone_tensors, find_initial_weights
 from tests.lustrain.stripes import train, weights
 
-pytestmark = pytest.mark.usefixtures("no_curves")
+pytestmark = pytest.mark.usefixtures("no_curves", "no_network", "no_card")
 
 
 def test_a_colour_classifier_gives_the_same_features_on_grey(template, tmp_path):
-    colour, grey = resnet18().eval(), ResNet("resnet18").eval()
+    colour, grey = resnet18().eval(), Backbone("resnet18").eval()
     save_file(colour.state_dict(), tmp_path / "model.safetensors")
-    grey.load_state_dict(find_start(template, str(tmp_path / "model.safetensors"), "resnet18").weights)
+    grey.load_state_dict(find_initial_weights(template, str(tmp_path / "model.safetensors"), "resnet18").tensors)
     pictures = torch.rand(1, 1, 64, 64)
     expected = torch.nn.Sequential(*list(colour.children())[:-2])(((pictures - 0.449) / 0.226).expand(-1, 3, -1, -1))
     assert torch.allclose(grey(pictures)[-1], expected, atol=1e-3)
@@ -41,31 +41,43 @@ def test_fine_tuning_starts_from_the_pretrained_weights(trained_copy):
     ],
 )
 def test_a_backbone_that_does_not_load_completely_is_an_error(template, tmp_path, spoil, message):
-    state = ResNet("resnet10_narrow").state_dict()
+    state = Backbone("resnet10_narrow").state_dict()
     spoil(state)
     save_file(state, tmp_path / "mine.safetensors")
     with pytest.raises(LusError, match=message):
-        find_start(template, str(tmp_path / "mine.safetensors"), "resnet10_narrow")
+        find_initial_weights(template, str(tmp_path / "mine.safetensors"), "resnet10_narrow")
+
+
+def test_a_deeper_network_does_not_pass_for_a_shallower_one():
+    shallow = backbone_tensors(Backbone("test_convnext").state_dict(), "test_convnext", "mine")
+    with pytest.raises(LusError, match=r"1 unknown, such as stages_0\.blocks\.9"):
+        backbone_tensors(shallow | {"stages_0.blocks.9.gamma": torch.ones(24)}, "test_convnext", "mine")
 
 
 def test_a_pickle_is_not_opened(template, tmp_path):
-    torch.save(ResNet("resnet10_narrow").state_dict(), tmp_path / "mine.pth")
+    torch.save(Backbone("resnet10_narrow").state_dict(), tmp_path / "mine.pth")
     with pytest.raises(LusError, match="pickle"):
-        find_start(template, str(tmp_path / "mine.pth"), "resnet10_narrow")
+        find_initial_weights(template, str(tmp_path / "mine.pth"), "resnet10_narrow")
 
 
-def test_with_no_network_the_error_says_how_to_bring_a_file(template, monkeypatch):
-    def offline(*_, **__):
-        raise ConnectionError
+@pytest.mark.parametrize("model", ["resnet18.tv_in1k", "convnext_atto.d2_in1k"])
+def test_with_no_network_the_error_says_how_to_bring_a_file(template, monkeypatch, model):
+    architecture, create = model.partition(".")[0], timm.create_model
+
+    def offline(name, *, pretrained=False, **options):
+        if pretrained:
+            raise ConnectionError
+        return create(name, **options)
 
     monkeypatch.setattr(timm, "create_model", offline)
-    with pytest.raises(LusError, match=r"resnet18.tv_in1k/resolve/main/model.safetensors.*--backbone model"):
-        find_start(template, "imagenet", "resnet18")
+    with pytest.raises(LusError, match=f"{model}/resolve/main/model.safetensors") as refusal:
+        find_initial_weights(template, "imagenet", architecture)
+    assert "--backbone model.safetensors" in refusal.value.remedy.for_shell()
 
 
 def test_a_run_from_a_file_can_be_repeated_without_it(workspace, tmp_path):
     file = tmp_path / "for Jane Roe.safetensors"
-    save_file(ResNet("resnet10_narrow").state_dict(), file)
+    save_file(Backbone("resnet10_narrow").state_dict(), file)
     first = train("finetune", workspace, steps=1, backbone=file)
     file.unlink()
     assert "Roe" not in (first.folder / "settings.toml").read_text() + (first.folder / "provenance.json").read_text()
@@ -79,7 +91,7 @@ def test_a_run_of_the_workspace_that_is_given_by_its_path_is_recorded_by_its_nam
 
 
 def test_a_folder_of_bare_weights_is_a_backbone(workspace, tmp_path):
-    save_file(ResNet("resnet18").state_dict(), tmp_path / "weights.safetensors")
+    save_file(Backbone("resnet18").state_dict(), tmp_path / "weights.safetensors")
     settings = {"batch_size": 1, "input_width": 64, "input_height": 64}
     run = lustrain.finetune(workspace=workspace, backbone=tmp_path, steps=1, settings=settings, device="cpu")
     assert run.backbone == "weights from a file"

@@ -1,4 +1,4 @@
-"""Batches, drawn ahead on threads.
+"""Choosing each step's items from the seed, and drawing batches ahead on threads.
 
 A batch depends on the seed and the step's number alone. So workers cannot change it, every rank knows the whole of
 it, and a resumed run needs no sampler or generator state beyond the step.
@@ -17,19 +17,21 @@ from numpy.typing import NDArray
 from lustrain.models.tensors import Batch
 
 Arrays = dict[str, NDArray[Any]]
+"""A batch before it becomes tensors."""
 
 _STEP_STREAM, _ORDER_STREAM = 0, 1
 
 
 def step_generator(seed: int, step: int) -> np.random.Generator:
+    """The source of all that is random in one step, apart from the order of the items."""
     return np.random.default_rng([seed, _STEP_STREAM, step])
 
 
 def shuffled_items(count: int, *, seed: int, step: int, batch_size: int) -> NDArray[np.int64]:
-    """This step's stretch of an endless row of shuffles of `range(count)`."""
+    """The items of this step's batch, when all `count` of them are shuffled anew for each epoch."""
     first = step * batch_size
-    passes = range(first // count, (first + batch_size - 1) // count + 1)
-    order = np.concatenate([np.random.default_rng([seed, _ORDER_STREAM, turn]).permutation(count) for turn in passes])
+    epochs = range(first // count, (first + batch_size - 1) // count + 1)
+    order = np.concatenate([np.random.default_rng([seed, _ORDER_STREAM, epoch]).permutation(count) for epoch in epochs])
     return order[first % count :][:batch_size]
 
 

@@ -1,0 +1,68 @@
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+from torchvision.transforms.functional import normalize
+
+import lustrain
+from lustrain.models.backbone import Backbone
+from lustrain.models.tensors import read_tensors
+from lustrain.prediction.conversion import load_module
+from lustrain.prediction.detector import TrainedDetector
+from tests.lustrain import stripes
+
+pytestmark = pytest.mark.usefixtures("no_curves")
+
+
+def test_a_finished_run_holds_its_onnx_network_and_names_its_precision(trained, lus):
+    folder = trained.runs / "finetune"
+    assert (folder / "network.onnx").exists()
+    assert json.loads((folder / "network.json").read_bytes())["precision"] == "float32"
+    assert "ONNX, in float32" in (folder / "MODEL_CARD.md").read_text(encoding="utf-8")
+    assert "ONNX network in float32" in lus("finetune", "-w", trained.root, "--resume").out
+
+
+def test_a_run_killed_while_it_makes_its_network_finishes_next_time_and_a_failure_costs_no_run(
+    workspace, monkeypatch, caplog, at_step
+):
+    errors = [KeyboardInterrupt(), RuntimeError("no such operator")]
+
+    def write_network(*_, **__):
+        raise errors.pop(0)
+
+    monkeypatch.setattr("lustrain.training.finetuning.write_network", write_network)
+    with pytest.raises(KeyboardInterrupt):
+        stripes.train("finetune", workspace, steps=1)
+    at_step(0, lambda _: pytest.fail("it trained again"))
+    assert stripes.train("finetune", workspace, steps=1).summary["prediction_precision"] is None
+    assert "no such operator" in caplog.text
+
+
+@torch.no_grad()
+def last_features(run, architecture, grey):
+    backbone = Backbone(architecture)
+    backbone.load_state_dict(read_tensors(run.folder / "weights.safetensors"))
+    return backbone.eval()(grey)[-1]
+
+
+def test_a_timm_network_needs_only_its_name_from_pretraining_to_prediction_and_export(workspace, tmp_path):
+    """`test_convnext` is timm's smallest ConvNeXt."""
+    named = {"architecture": "test_convnext"}
+    pretrained = stripes.train("pretrain", workspace, steps=1, settings=named | {"patch_size": 32})
+    run = stripes.train("finetune", workspace, steps=1, backbone="pretrain", settings=named | {"frozen_stages": 2})
+
+    frames = [stripes.striped([0, 0])[0]]
+    (by_onnx,) = lustrain.load_detector(run, device="cpu").detect(frames, min_score=0)
+    (by_torch,) = TrainedDetector(load_module(run.folder), 0).detect(frames)
+    assert len(by_onnx.scores)
+    np.testing.assert_allclose(by_onnx.scores, by_torch.scores, atol=1e-4)
+
+    exported = lustrain.export_backbone(pretrained, out=tmp_path / "out")
+    grey = torch.linspace(0, 1, 64 * 64).view(1, 1, 64, 64)
+    stock = timm.create_model(f"local-dir:{exported.folder}", pretrained=True, features_only=True).eval()
+    features = stock(normalize(grey.repeat(1, 3, 1, 1), exported.mean, exported.std))[-1]
+    torch.testing.assert_close(features, last_features(pretrained, "test_convnext", grey), atol=1e-4, rtol=0)
+    assert timm.create_model(f"local-dir:{exported.folder}", pretrained=True).num_classes == 0
+    assert "torchvision" not in (exported.folder / "README.md").read_text(encoding="utf-8")
