@@ -74,7 +74,7 @@ def import_(
         print_json(asdict(result))
     else:
         _print_import(result)
-        next_step(workspace_status(workspace=workspace).next_step)
+        next_step(workspace_status(workspace=workspace).advice)
     raise typer.Exit(1 if result.skipped else 0)
 
 

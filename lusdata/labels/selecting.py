@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lusdata.advice import Command, Option
-from lusdata.disk import StrPath
+from lusdata.disk import UNFINISHED, StrPath, staged_folder
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
@@ -30,6 +30,7 @@ from lusdata.workspace.cohort import require_sound_split
 from lusdata.workspace.exports import record_export
 from lusdata.workspace.workspace import Workspace
 
+_STARTING_FILE = "labels.json"
 _CANDIDATES = 4
 """How many frames of each stretch of a clip are looked at, to pick the least familiar."""
 _THUMBNAIL_SIZE = (22, 16)
@@ -91,7 +92,7 @@ def select_frames(
     if n < 1 or seed < 0:
         raise LusError("The number of frames is at least 1, and the seed at least 0.")
     require_unmanaged(opened, out)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if out.exists() and (not out.is_dir() or any(path.name != UNFINISHED for path in out.iterdir())):
         problem = f"{out} is not an empty folder, and may hold someone's work."
         raise LusError(problem, "Name a new one with {}.", Option("out"))
     require_sound_split(opened)
@@ -107,9 +108,10 @@ def select_frames(
     info: Entry = {"description": "Lung ultrasound frames to label.", "lus_kind": "selection"}
     fields: dict[int, Entry] = {frame_id: {"reviewed": False} for frame_id in frames["frame_id"]}
     try:
-        path = out / "labels.json"
-        write_data_set(path, opened, frames, info=info, image_fields=fields, annotations=annotations, images=True)
-        (out / ".gitignore").write_text("*\n")
+        with staged_folder(out, last=_STARTING_FILE) as folder:
+            (folder / ".gitignore").write_text("*\n")
+            path = folder / _STARTING_FILE
+            write_data_set(path, opened, frames, info=info, image_fields=fields, annotations=annotations, images=True)
     except OSError as error:
         remedy = "Give {} a folder that you can write to."
         raise LusError(f"Cannot write to {out}: {error.strerror}.", remedy, Option("out")) from error

@@ -47,18 +47,18 @@ def align(marks: Landmarks, others: Landmarks) -> Alignment | None:
     here, there = (np.column_stack([side["x"], side["y"]]).astype(np.float32) for side in (marks, others))
     # PROSAC tries the closest matches first, from a fixed seed. Plain RANSAC misses some altered copies.
     matrix, inliers = cv2.estimateAffine2D(here, there, None, cv2.USAC_PROSAC, _TOLERANCE_PIXELS)
-    if matrix is None or not _is_plausible(matrix := np.asarray(matrix, np.float64)):
+    if matrix is None or not _is_plausible(matrix):
         return None
     agree = inliers.ravel() > 0
     marks, others, centre = marks[agree], others[agree], here[agree].mean(axis=0)
     # A copy is never sheared, so that part of the fit is noise, which grows away from the landmarks.
     scale = matrix.diagonal()
-    matrix = np.column_stack([np.diag(scale), matrix @ [*centre, 1] - scale * centre])
+    upright = np.column_stack([np.diag(scale), matrix @ [*centre, 1] - scale * centre])
     # One blob, seen in several frames or at several levels, is one piece of evidence.
     if (places := len(set(zip(marks["x"] // 4, marks["y"] // 4, strict=True)))) < _MIN_PLACES:
         return None
     frames, counts = np.unique(marks["frame"].astype(int) << 32 | others["frame"], return_counts=True)
-    return Alignment(matrix, divmod(int(frames[counts.argmax()]), 2**32), places)
+    return Alignment(upright, divmod(int(frames[counts.argmax()]), 2**32), places)
 
 
 def similarity(thumbnail: Grey, other: Grey, alignment: Alignment) -> float:
@@ -103,11 +103,11 @@ def search_frames(
     return list(scores.values())[1:]
 
 
-def _is_plausible(matrix: NDArray[np.float64]) -> bool:
+def _is_plausible(matrix: cv2.typing.MatLike) -> bool:
     """Whether cropping and resizing a picture could give this map."""
     least, most = sorted(matrix.diagonal())
-    upright = max(abs(matrix[0, 1]), abs(matrix[1, 0])) <= _MAX_SHEAR
-    return bool(upright and least > 1 / _MAX_ZOOM and most < min(_MAX_ZOOM, least * _MAX_STRETCH))
+    unsheared = max(abs(matrix[0, 1]), abs(matrix[1, 0])) <= _MAX_SHEAR
+    return bool(unsheared and least > 1 / _MAX_ZOOM and most < min(_MAX_ZOOM, least * _MAX_STRETCH))
 
 
 def _frames_worth_trying(best: float, places: int) -> int:

@@ -1,7 +1,9 @@
+import errno
 from collections import Counter
 
 import numpy as np
 
+from lusdata.disk import UNFINISHED
 from lusdata.labels.importing import import_labels
 from lusdata.labels.selecting import select_frames
 from lusdata.manifests.schemas import FRAMES, SPLITS
@@ -53,3 +55,17 @@ def test_an_untouched_folder_teaches_nothing_and_a_tools_files_in_it_are_found(l
     assert import_labels(folder, workspace=lab.workspace).format == "labelme"
     assert lab.boxes() == [BOX]
     assert import_labels(folder, workspace=lab.workspace, empty_is_negative=True).negatives == 4
+
+
+def test_a_selection_that_fails_or_is_killed_does_not_block_the_next(lab, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lusdata.labels.exporting.write_coco", full_disk)
+        with refusal("No space left.*--out"):
+            select_frames(lab.folder / "job", workspace=lab.workspace, n=1)
+    assert not (lab.folder / "job").exists()
+    lab.write(f"job/{UNFINISHED}/images/half.png", b"")
+    folder = select_frames(lab.folder / "job", workspace=lab.workspace, n=1).folder
+    assert sorted(path.name for path in folder.iterdir()) == [".gitignore", "images", "labels.json"]
