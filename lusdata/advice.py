@@ -133,6 +133,17 @@ class Advice:
             for part in self.parts
         )
 
+    def for_shared_copy(self) -> "Advice":
+        """As it applies without private/: the steward is named in place of commands that cannot work there.
+
+        Of sentences that were put together with `joined`, only those that name such a command are left out.
+        """
+        if not self.needs_private:
+            return self
+        sentences = () if "".join(self.pieces).strip() else self.parts
+        kept = [sentence for sentence in sentences if not Advice("{}", sentence).needs_private]
+        return Advice.joined([*kept, "Ask the steward of the original workspace for what needs private/."])
+
     def for_shell(self, workspace: object = None) -> str:
         """With commands that can be pasted. `workspace` is added to each of them."""
 

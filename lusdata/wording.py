@@ -4,9 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 _MARKDOWN = re.compile(r"([\\`*_\[\]<>|&!#~$])")
-_NEEDS_PRIVATE = re.compile(
-    r"`lus (ingest|merge|patients (lookup|link|unlink|confirm)|clips (held|release|template|describe))\b"
-)
+
 
 
 def count(number: int, noun: str) -> str:
@@ -57,12 +55,3 @@ def render_template(
     )
     environment.filters |= {"number": "{:,}".format, "text": markdown_text, "counted": count, **(filters or {})}
     return environment.get_template(name).render(values)
-
-
-def without_private(advice: str) -> str:
-    """The advice for a shared copy: sentences that name a command which needs private/ give way to the steward."""
-    sentences = re.split(r"(?<=\.) ", advice)
-    kept = [sentence for sentence in sentences if not _NEEDS_PRIVATE.search(sentence)]
-    if kept == sentences:
-        return advice
-    return " ".join([*kept, "Ask the steward of the original workspace for what needs private/."])

@@ -16,7 +16,6 @@ from lusdata.curation.duplicates import find_duplicates
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, LINKS, ORIGINS, SUBJECTS
-from lusdata.workspace.cohort import for_shared_copy
 from lusdata.workspace.workspace import Workspace
 
 
@@ -90,7 +89,7 @@ def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, als
     for topic, check in checks:
         try:
             for found in check:
-                advice = found.advice if workspace.has_private else for_shared_copy(found.advice)
+                advice = found.advice if workspace.has_private else found.advice.for_shared_copy()
                 items = tuple(map(identifiers.withhold, found.items))
                 findings.append(replace(found, topic=topic, advice=advice, items=items, private_items=found.items))
         except UnusableManifestError as error:

@@ -110,9 +110,10 @@ class Manifest:
         rows: pd.DataFrame = table.replace_schema_metadata().to_pandas()
         # Without this, one null would turn a column of integers into floats and one of booleans into objects.
         nullable = {pa.int32(): "Int32", pa.int64(): "Int64", pa.bool_(): "boolean"}
-        return rows.astype(
-            {c.name: nullable[c.type] for c in self.columns if c.nullable and c.type in nullable and c.name in rows}
-        )
+        for column in self.columns:
+            if column.nullable and column.type in nullable and column.name in rows:
+                rows[column.name] = rows[column.name].astype(nullable[column.type])
+        return rows
 
 
 def stored_version(schema: pa.Schema) -> int:

@@ -105,7 +105,7 @@ def forget_patients(
         delete_pictures(change, clips)
         for path in (STAGING, *(f"frames/{clip_id}" for clip_id in clip_ids)):
             change.delete(path)
-        change.commit(f"{history.FORGETTING}: {count(len(patient_ids), 'patient')}")
+        change.commit(f"patients forget: {count(len(patient_ids), 'patient')}", history.VersionKind.FORGETTING)
     return result
 
 

@@ -28,18 +28,6 @@ FILL_SPLITS = Advice(
 )
 
 
-def for_shared_copy(advice: Advice) -> Advice:
-    """The advice as it applies without private/: the steward is named in place of commands that cannot work there.
-
-    Of sentences that were put together with `Advice.joined`, only those that name such a command are left out.
-    """
-    if not advice.needs_private:
-        return advice
-    sentences = () if "".join(advice.pieces).strip() else advice.parts
-    kept = [sentence for sentence in sentences if not Advice("{}", sentence).needs_private]
-    return Advice.joined([*kept, "Ask the steward of the original workspace for what needs private/."])
-
-
 def linked_groups(links: pd.DataFrame) -> dict[str, str]:
     """Map each linked patient to their group, which is named after the least patient id in it."""
     parent: dict[str, str] = {}

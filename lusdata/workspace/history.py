@@ -9,7 +9,7 @@ from lusdata.errors import LusError
 
 LOG = "history/log.jsonl"
 OBJECTS = "history/manifests"
-FORGETTING = "patients forget"
+_FORGETTING = "patients forget"
 """How the summary of a forgetting starts. In a log that lus 0.2 wrote, nothing else marks one."""
 
 
@@ -50,12 +50,10 @@ def decode_log(data: bytes) -> list[Version]:
 
 def _decode_version(line: bytes) -> Version:
     version = Version(**(entry := json.loads(line)))
-    if "kind" not in entry and str(version.summary).startswith(FORGETTING):
+    if "kind" not in entry and str(version.summary).startswith(_FORGETTING):
         return replace(version, kind=VersionKind.FORGETTING)
     return replace(version, kind=VersionKind(version.kind))
 
 
 def encode_log(versions: list[Version]) -> bytes:
-    """One line of JSON for each version. An ordinary edit's kind is left out, so that lus 0.2 can read it too."""
-    entries = ({k: v for k, v in asdict(version).items() if v is not VersionKind.EDIT} for version in versions)
-    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+    return "".join(json.dumps(asdict(version)) + "\n" for version in versions).encode()

@@ -84,7 +84,7 @@ class Status(Displayed):
     def advice(self) -> Advice:
         """The first step of the pipeline that is still to do."""
         advice = self._data_step() or self._training_step() or self._detector_step()
-        return advice if self.has_private or not self.total.clips else cohort.for_shared_copy(advice)
+        return advice if self.has_private or not self.total.clips else advice.for_shared_copy()
 
     @property
     def next_step(self) -> str:

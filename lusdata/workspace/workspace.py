@@ -15,7 +15,6 @@ from lusdata.disk import StrPath, locked, write_durably
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, ORIGINS, PUBLIC
 from lusdata.manifests.table import Manifest
-from lusdata.wording import without_private
 from lusdata.workspace import history, journal
 
 
@@ -64,10 +63,6 @@ class Workspace:
     def has_private(self) -> bool:
         """Whether this user can tell who is who. A shared copy may have grown a private/ of its own, for caches."""
         return any(os.access(self.root / path, os.R_OK) for path in ("private/key", ORIGINS.path))
-
-    def advice(self, text: str) -> str:
-        """What to do, without the commands that cannot work here."""
-        return text if self.has_private else without_private(text)
 
     @property
     def runs(self) -> Path:
@@ -156,7 +151,7 @@ class Change:
         """Delete a file or folder, after everything else is in place."""
         self._deletions.append(path)
 
-    def commit(self, summary: str) -> bool:
+    def commit(self, summary: str, kind: history.VersionKind = history.VersionKind.EDIT) -> bool:
         """Carry the change out, and say whether anything differed.
 
         `summary` goes into the log, outside private/: counts and pseudonyms only.
@@ -165,7 +160,7 @@ class Change:
         moves, deletions = self._moves, self._deletions
         if not (files or moves or deletions):
             return False
-        files |= self._next_version(summary)
+        files |= self._next_version(summary, kind)
         for top in {Path(path).parts[0] for path in [*files, *(target for _, target in moves)]}:
             self.workspace.folder(top)
         for number, (path, data) in enumerate(files.items()):
@@ -179,12 +174,13 @@ class Change:
         journal.commit(self.workspace.root, moves, deletions)
         return True
 
-    def _next_version(self, summary: str) -> dict[str, bytes]:
+    def _next_version(self, summary: str, kind: history.VersionKind) -> dict[str, bytes]:
         """The log with one more entry, and the manifests that history/ does not hold yet."""
         log = history.decode_log(self._current(history.LOG) or b"")
         contents = {manifest.name: data for manifest in PUBLIC if (data := self._current(manifest.path))}
         hashes = {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()}
-        log.append(history.Version(len(log) + 1, datetime.now(UTC).isoformat(timespec="seconds"), summary, hashes))
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        log.append(history.Version(len(log) + 1, now, summary, hashes, kind))
         objects = {history.object_path(hashes[name]): data for name, data in contents.items()}
         self._deletions[:] = [path for path in self._deletions if path not in objects]
         new = {path: data for path, data in objects.items() if not (self.workspace.root / path).exists()}

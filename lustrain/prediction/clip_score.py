@@ -112,7 +112,3 @@ def _beam_filter(apex: float) -> Floats:
     )
     band = np.subtract(narrow, wide).reshape(_DEPTHS, _COLUMNS, _BEAMS)
     return np.asarray(band[..., _EDGE_BEAMS:-_EDGE_BEAMS], np.float32)
-
-
-def clip_score(found: Sequence[Detections], frame_rate_hz: float | None) -> float:
-    return clip_probability(found, [np.zeros((_DEPTHS, _COLUMNS), np.uint16)], frame_rate_hz)

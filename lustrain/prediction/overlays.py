@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lusdata import display as colours
+from lusdata.display import GREEN, GREY, ORANGE
 from lusdata.advice import Option
 from lusdata.errors import WorkerSetupError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
@@ -16,7 +16,7 @@ from lustrain.prediction.clip_score import USUAL_FRAME_RATE_HZ
 from lustrain.prediction.counting import ClipResult
 from lustrain.prediction.drawing import DARK, Picture, bgr, put_box, put_line, put_text
 
-_COLOURS = {"B-line": colours.GREEN, "confluent": colours.ORANGE, "brief": colours.GREY}
+_COLOURS = {"B-line": GREEN, "confluent": ORANGE, "brief": GREY}
 _WHITE, _GREY = "#F0F0F0", "#6E6E6E"
 _PANEL_HEIGHT = 112
 _LEFT, _RIGHT, _TOP, _BOTTOM = 30, FRAME_WIDTH - 12, FRAME_HEIGHT + 34, FRAME_HEIGHT + 86
