@@ -173,8 +173,12 @@ class Advice:
 
 
 def _shell_word(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_shell_word, value))
     return value.name if isinstance(value, Placeholder) else shlex.quote(str(value))
 
 
 def _python_value(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_python_value, value))}]"
     return repr(str(value) if isinstance(value, os.PathLike | str) else value)

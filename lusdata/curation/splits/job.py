@@ -14,7 +14,7 @@ from lusdata.disk import StrPath
 from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, LINKS, PATIENTS, SPLITS, LinkReason, Split
-from lusdata.workspace.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, for_shared_copy, leaks, linked_groups
+from lusdata.workspace.cohort import FILL_SPLITS, PLACE_UNKNOWN, SIDES, leaks, linked_groups
 from lusdata.workspace.runs import runs_using
 from lusdata.workspace.workspace import Workspace
 
@@ -79,7 +79,7 @@ def split_by_patient(
     """
     opened = Workspace.open(workspace)
     opened.require_clips()
-    place_unknown = PLACE_UNKNOWN if opened.has_private else for_shared_copy(PLACE_UNKNOWN)
+    place_unknown = PLACE_UNKNOWN if opened.has_private else PLACE_UNKNOWN.for_shared_copy()
     asked = {"pretrain_share": pretrain_share, "test_share": test_share, "val_share": val_share}
     with opened.change() as change:
         before = opened.read(SPLITS)
