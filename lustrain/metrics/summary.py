@@ -1,6 +1,5 @@
 """An evaluation's figures as records: stored in metrics.json, and worded alike for the terminal and the model card."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -202,24 +201,3 @@ def held_out_evaluations(home: Path, weights_sha256: str) -> list[Evaluation]:
         with suppress(OSError, ValueError):
             evaluations.append(Evaluation.read(home / folder_name(split)))
     return [evaluation for evaluation in evaluations if evaluation.weights_sha256 == weights_sha256]
-
-
-# The model card's template calls these three with the contents of metrics.json.
-
-
-def scope(stored: Mapping[str, object]) -> list[str]:
-    return _parsed(stored).scope
-
-
-def figures(stored: Mapping[str, object]) -> list[list[str]]:
-    headings, rows = _parsed(stored).figure_table()
-    return [headings, *rows]
-
-
-def groups(stored: Mapping[str, object], by: Literal["source", "scanner"]) -> list[list[str]]:
-    headings, rows = _parsed(stored).group_table(by)
-    return [headings, *rows]
-
-
-def _parsed(stored: Mapping[str, object]) -> Evaluation:
-    return TypeAdapter(Evaluation).validate_python({**stored, "folder": Path()})
