@@ -6,7 +6,6 @@ import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import dropwhile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -79,8 +78,9 @@ def write_network(
 
 
 def quantise(graph: bytes, pictures: Sequence[Grey]) -> bytes:
-    """The graph in static int8, with each layer's range taken from evenly spaced `pictures` of the input size.
+    """The graph in static int8, calibrated on evenly spaced `pictures` of the input size.
 
+    A layer's range is the mean of its ranges on them, since the widest would spend most steps on rare values.
     Weights have a scale for each channel, and only seven bits. With eight, x86 processors without VNNI overflow in
     their sums, and results would depend on the processor.
     """
@@ -88,8 +88,9 @@ def quantise(graph: bytes, pictures: Sequence[Grey]) -> bytes:
     from onnxruntime import quantization
 
     model = onnx.load_from_string(graph)
-    # The first convolution stays in float32. In int8 it is no faster, and causes most of the error.
-    _, *later = dropwhile(lambda node: node.op_type != "Conv", model.graph.node)
+    # All before the second convolution stays in float32. In int8 it is no faster, and causes most of the error.
+    convolutions = [place for place, node in enumerate(model.graph.node) if node.op_type == "Conv"]
+    later = model.graph.node[convolutions[1] :]
     layers = [node.name for node in later if node.name.startswith(_INT8_MODULES) and node.op_type in _INT8_OPERATORS]
     no_masks = {value.name: np.array(math.inf) for value in model.graph.input[1:]}
     rows = np.unique(np.linspace(0, len(pictures) - 1, _CALIBRATION_PICTURES).astype(int))
@@ -101,10 +102,12 @@ def quantise(graph: bytes, pictures: Sequence[Grey]) -> bytes:
             path,
             SimpleNamespace(get_next=lambda: next(inputs, None)),
             quant_format=quantization.QuantFormat.QOperator,
+            op_types_to_quantize=_INT8_OPERATORS,
             nodes_to_quantize=layers,
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,
+            extra_options={"CalibMovingAverage": True},
         )
         return path.read_bytes()
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import cv2
 import numpy as np
@@ -78,11 +78,3 @@ class TrainedDetector:
                     outlines[0] if outlines and len(outlines[0]) else None,
                     best if best >= MIN_SCORE else 0.0,
                 )
-
-
-def load_detector(run: Any, *, device: str = "auto") -> TrainedDetector:
-    """Moved to stored_model.py."""
-    from importlib import import_module
-
-    detector: TrainedDetector = import_module("lustrain.prediction.stored_model").load_detector(run, device=device)
-    return detector

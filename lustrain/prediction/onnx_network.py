@@ -43,6 +43,8 @@ class OnnxNetwork:
         options.log_severity_level = 4
         # Left to guess, it could read the bytes in its own format, as another graph than the one that was checked.
         options.add_session_config_entry("session.load_model_format", "ONNX")
+        # Its rewriting of int8 graphs would move the first pooling into int8, where that is many times slower.
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
         try:
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Its exceptions have no common base.

@@ -37,8 +37,6 @@ class Detector(nn.Module):
     def __init__(self, backbone: Backbone, settings: FinetuneSettings, sub_batches: int = 1) -> None:
         super().__init__()
         self.settings, self._sub_batches = settings, sub_batches
-        if not settings.uses_layer4:
-            backbone.drop_layer4()
         self.backbone = backbone
         self.pyramid = Pyramid(backbone.channels, settings)
         self.proposer = ProposalNetwork(settings)

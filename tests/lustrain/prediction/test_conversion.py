@@ -98,6 +98,19 @@ def test_the_papers_pyramid_is_traced_with_both_kinds_of_pooling_and_no_warning(
     assert_alike(network, model.eval(), 0.0)
 
 
+def test_another_timm_backbone_is_traced():
+    settings = FinetuneSettings.resolve(
+        [{"preset": "demo", **stripes.FINETUNE, "architecture": "mobilenetv3_small_050"}]
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model = Detector(build_backbone(settings), settings).eval()
+    (found,), (expected,) = (
+        TrainedDetector(n, 0).detect(FRAMES[:1]) for n in (OnnxNetwork(tracing.trace(model)), model)
+    )
+    assert found.best_confidence == pytest.approx(expected.best_confidence, abs=1e-4)
+
+
 def test_a_frames_result_depends_on_neither_its_batch_nor_the_threads(stored):
     alone = [next(stored.load("cpu", 1).detect([frame], min_score=0, masks=True)) for frame in FRAMES[:2]]
     together = list(stored.load("cpu", 3).detect(FRAMES * 7, min_score=0, masks=True))
