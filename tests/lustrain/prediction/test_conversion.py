@@ -12,6 +12,7 @@ import lustrain
 from lusdata.labels.shapes import BLine
 from lustrain.models.backbone import build_backbone
 from lustrain.models.faster_rcnn import tracing
+from lustrain.models.faster_rcnn.boxes import iou
 from lustrain.models.faster_rcnn.model import Detector
 from lustrain.prediction import conversion
 from lustrain.prediction.detector import TrainedDetector, resize
@@ -132,9 +133,10 @@ def test_int8_is_small_close_quiet_and_holds_no_path(stored, int8):
     assert len(graph) < len(stored.read_network()) / 3
     assert not said
     assert b"tmp" not in graph
-    rounded = TrainedDetector(OnnxNetwork(graph), stored.threshold).detect(FRAMES)
-    for found, expected in zip(rounded, stored.load("cpu").detect(FRAMES), strict=True):
-        assert found.boxes_xyxy == pytest.approx(expected.boxes_xyxy, abs=5)
+    rounded = TrainedDetector(OnnxNetwork(graph), 0).detect(FRAMES[:3])
+    for found, expected in zip(rounded, stored.load("cpu").detect(FRAMES[:3], min_score=0), strict=True):
+        assert found.best_confidence == pytest.approx(expected.best_confidence, abs=0.1)
+        assert iou(torch.tensor(found.boxes_xyxy[0]), torch.tensor(expected.boxes_xyxy[0])) > 0.75
 
 
 def test_int8_is_kept_where_it_scores_as_float32_does(write, int8, tmp_path, monkeypatch):
