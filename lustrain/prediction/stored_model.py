@@ -174,7 +174,8 @@ def _network_of(run: Path, weights_sha256: str, settings_sha256: str) -> tuple[P
             return folder, record
         if folder == run and not os.access(run, os.W_OK):
             continue
-        from lustrain.prediction.conversion import load_module, trace
+        from lustrain.models.faster_rcnn.tracing import trace
+        from lustrain.prediction.conversion import load_module
 
         graph = graph or trace(load_module(run))
         record = NetworkRecord(weights_sha256, settings_sha256, hashlib.sha256(graph).hexdigest(), Precision.FLOAT32)

@@ -14,7 +14,8 @@ import torch
 
 import lustrain
 from lusdata.errors import LusError
-from lustrain.prediction import conversion, stored_model
+from lustrain.models.faster_rcnn import tracing
+from lustrain.prediction import stored_model
 from lustrain.prediction.onnx_network import OnnxNetwork
 from lustrain.prediction.stored_model import find_model, gpu_present
 from tests.lustrain import stripes
@@ -35,7 +36,7 @@ def run(original, tmp_path):
 def conversions(original, monkeypatch):
     """Gets an entry for each conversion, which is quick as it only repeats the first."""
     made = []
-    monkeypatch.setattr(conversion, "trace", lambda model: made.append(model) or original.read_network())
+    monkeypatch.setattr(tracing, "trace", lambda model: made.append(model) or original.read_network())
     return made
 
 
