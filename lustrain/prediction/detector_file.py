@@ -114,11 +114,10 @@ def read_seen(path: Path) -> "pd.DataFrame":
 def _graph_fault(graph: bytes) -> str | None:
     """Why onnxruntime must not be given this graph, if there is a reason."""
     import onnx
-    from google.protobuf.message import DecodeError
 
     try:
         model = onnx.ModelProto.FromString(graph)
-    except DecodeError:
+    except Exception:  # It is protobuf's, which lus needs only through onnx.
         return "is not an ONNX model"
     for part in _all_parts(model):
         if isinstance(part, onnx.TensorProto) and (part.external_data or part.data_location):
