@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 _MARKDOWN = re.compile(r"([\\`*_\[\]<>|&!#~$])")
 
 
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

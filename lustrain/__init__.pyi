@@ -1,11 +1,11 @@
 from .comparison.job import compare as compare
 from .comparison.table import Comparison as Comparison
 from .detections import Detections as Detections
-from .evaluation.job import Evaluation as Evaluation
 from .evaluation.job import evaluate as evaluate
+from .metrics.summary import Evaluation as Evaluation
 from .prediction.detector import TrainedDetector as TrainedDetector
-from .prediction.job import Predictions as Predictions
 from .prediction.job import predict as predict
+from .prediction.report import Predictions as Predictions
 from .prediction.stored_model import load_detector as load_detector
 from .publishing.detector_export import ExportedDetector as ExportedDetector
 from .publishing.detector_export import export_detector as export_detector

@@ -22,8 +22,7 @@ from lustrain.evaluation.clips import count_clips, pictures_by_clip
 from lustrain.evaluation.findings import Findings
 from lustrain.evaluation.output import write_evaluation
 from lustrain.metrics.bootstrap import Bootstrap
-from lustrain.metrics.summary import ALL_PATIENTS, folder_name, held_out_evaluations
-from lustrain.metrics.summary import Evaluation as Evaluation
+from lustrain.metrics.summary import ALL_PATIENTS, Evaluation, folder_name, held_out_evaluations
 from lustrain.prediction.onnx_network import OnnxNetwork
 from lustrain.prediction.stored_model import StoredModel, find_model
 from lustrain.runs.card import CARD, refresh_card

@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,6 @@ from loky import cpu_count
 
 from lusdata.advice import Command, Option, Placeholder
 from lusdata.disk import StrPath, normalised, remove
-from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.geometry import Placement, Rect
 from lusdata.identity.key import Key
@@ -31,12 +30,13 @@ from lusdata.manifests.schemas import CLIPS, FORGOTTEN, FRAMES, SUBJECTS, FileSt
 from lusdata.manifests.table import Record
 from lusdata.sources.clip import Mode
 from lusdata.spreadsheets import write_rows
-from lusdata.wording import count, text_table
+from lusdata.wording import count
 from lusdata.workspace.exports import read_exports, record_export
 from lusdata.workspace.workspace import Change, Workspace
 from lustrain.prediction import patients
 from lustrain.prediction.counting import SCORING_VERSION
 from lustrain.prediction.folder import START_AFRESH, Marker, ModelIdentity, PredictionFolder, open_folder
+from lustrain.prediction.report import PredictedClip, Predictions
 from lustrain.prediction.scorer import CLIP_JSON, SCORED_CLIP, IngestedClipTask, Scorer
 from lustrain.prediction.stored_model import find_model, gpu_present
 
@@ -47,82 +47,8 @@ _MOST_WORKERS_ON_A_GPU = 4
 """By default. Each holds its own copy of PyTorch and the network in the GPU's memory."""
 _MOST_THREADS = 4
 """For one worker's network. Its layers are too small to keep more busy."""
-_MOST_ROWS = 50
 _log = logging.getLogger(__name__)
 _LOOK_UP_COLUMNS = ("file", "real_id", "patient_id", "clip_id", "visit_order", "site", "b_line_count", "b_line_score")
-
-
-@dataclass(frozen=True)
-class PredictedClip:
-    """The main columns of a row of clips.parquet, and its file, whose path may identify the patient."""
-
-    file: str = field(repr=False)
-    clip_id: str
-    source_sha256: str
-    patient_id: str
-    identity: str
-    visit: str | None
-    site: str | None
-    n_frames: int
-    b_line_count: int
-    b_line_score: float
-    confluent: bool
-    blank: bool
-
-
-@dataclass(frozen=True)
-class Predictions(Displayed):
-    """It can be passed wherever its folder can."""
-
-    folder: Path
-    clips: tuple[PredictedClip, ...]
-    """Those among this run's inputs, each once."""
-    files: dict[str, int]
-    """This run's inputs by status."""
-    refusals: tuple[Refusal, ...]
-    reused: int
-    """How many of `clips` an earlier run had scored."""
-    total_clips: int
-    """In the folder, from all runs."""
-    workspace: Path
-    """Knows who the patients are."""
-    look_up_table: Path | None
-    """In that workspace's private/: each clip's file, real id and results."""
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def _as_text(self) -> str:
-        """Without the files' paths, since a notebook keeps what it shows."""
-        return "\n".join([*self.table(paths=False), *self.totals()])
-
-    def table(self, *, paths: bool) -> list[str]:
-        """The first clips, as lines of text."""
-        rows = []
-        for clip in self.clips[:_MOST_ROWS]:
-            name = (clip.file if paths else clip.clip_id) + (" (blank)" * clip.blank or " (confluent)" * clip.confluent)
-            rows.append(
-                [clip.patient_id, clip.site or "-", clip.n_frames, clip.b_line_count, f"{clip.b_line_score:.2f}", name]
-            )
-        headings = ["Patient", "Site", "Frames", "Count", "Score", "File" if paths else "Clip"]
-        lines = text_table(headings, rows, "<<>>><").splitlines()
-        if len(self.clips) > _MOST_ROWS:
-            lines.append(f"... and {len(self.clips) - _MOST_ROWS:,} more, in {self.look_up_table or self.folder}")
-        lines.append("Count is the most B-lines in view at once. Score, from 0 to 1, is the evidence for any at all.")
-        return lines if self.clips else []
-
-    def totals(self) -> list[str]:
-        """What became of the files, as lines of text."""
-        reused = f" {count(self.reused, 'clip')} had been scored before." if self.reused else ""
-        return [
-            f"Files: {', '.join(f'{number:,} {status}' for status, number in self.files.items())}.",
-            f"{self.folder} holds the predictions for {count(self.total_clips, 'clip')}.{reused}",
-        ]
-
-    @property
-    def ok(self) -> bool:
-        """No input failed or was held."""
-        return all(refusal.status == FileStatus.SKIPPED for refusal in self.refusals)
 
 
 def predict(

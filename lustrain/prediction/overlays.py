@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lusdata.display import GREEN, GREY, ORANGE
 from lusdata.advice import Option
+from lusdata.display import GREEN, GREY, ORANGE
 from lusdata.errors import WorkerSetupError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.sources.guards import captured_stderr

@@ -1,0 +1,84 @@
+"""What a call of `predict` gives back, and how that reads on a terminal or in a notebook."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lusdata.display import Displayed
+from lusdata.ingestion.intake import Refusal
+from lusdata.manifests.schemas import FileStatus
+from lusdata.wording import count, text_table
+
+_MOST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class PredictedClip:
+    """The main columns of a row of clips.parquet, and its file, whose path may identify the patient."""
+
+    file: str = field(repr=False)
+    clip_id: str
+    source_sha256: str
+    patient_id: str
+    identity: str
+    visit: str | None
+    site: str | None
+    n_frames: int
+    b_line_count: int
+    b_line_score: float
+    confluent: bool
+    blank: bool
+
+
+@dataclass(frozen=True)
+class Predictions(Displayed):
+    """It can be passed wherever its folder can."""
+
+    folder: Path
+    clips: tuple[PredictedClip, ...]
+    """Those among this run's inputs, each once."""
+    files: dict[str, int]
+    """This run's inputs by status."""
+    refusals: tuple[Refusal, ...]
+    reused: int
+    """How many of `clips` an earlier run had scored."""
+    total_clips: int
+    """In the folder, from all runs."""
+    workspace: Path
+    """Knows who the patients are."""
+    look_up_table: Path | None
+    """In that workspace's private/: each clip's file, real id and results."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def _as_text(self) -> str:
+        """Without the files' paths, since a notebook keeps what it shows."""
+        return "\n".join([*self.table(paths=False), *self.totals()])
+
+    def table(self, *, paths: bool) -> list[str]:
+        """The first clips, as lines of text."""
+        rows = []
+        for clip in self.clips[:_MOST_ROWS]:
+            name = (clip.file if paths else clip.clip_id) + (" (blank)" * clip.blank or " (confluent)" * clip.confluent)
+            rows.append(
+                [clip.patient_id, clip.site or "-", clip.n_frames, clip.b_line_count, f"{clip.b_line_score:.2f}", name]
+            )
+        headings = ["Patient", "Site", "Frames", "Count", "Score", "File" if paths else "Clip"]
+        lines = text_table(headings, rows, "<<>>><").splitlines()
+        if len(self.clips) > _MOST_ROWS:
+            lines.append(f"... and {len(self.clips) - _MOST_ROWS:,} more, in {self.look_up_table or self.folder}")
+        lines.append("Count is the most B-lines in view at once. Score, from 0 to 1, is the evidence for any at all.")
+        return lines if self.clips else []
+
+    def totals(self) -> list[str]:
+        """What became of the files, as lines of text."""
+        reused = f" {count(self.reused, 'clip')} had been scored before." if self.reused else ""
+        return [
+            f"Files: {', '.join(f'{number:,} {status}' for status, number in self.files.items())}.",
+            f"{self.folder} holds the predictions for {count(self.total_clips, 'clip')}.{reused}",
+        ]
+
+    @property
+    def ok(self) -> bool:
+        """No input failed or was held."""
+        return all(refusal.status == FileStatus.SKIPPED for refusal in self.refusals)
