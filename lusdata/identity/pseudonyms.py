@@ -42,7 +42,7 @@ class ClipSubject:
 def read_subjects(tables: Workspace | Change) -> dict[str, ClipSubject]:
     """Every clip that was ingested or predicted, by its id."""
     rows = SUBJECTS.records(tables.read(SUBJECTS))
-    return {row["clip_id"]: ClipSubject(**row | {"identity": Identity(row["identity"])}) for row in rows}
+    return {row["clip_id"]: replace(ClipSubject(**row), identity=Identity(row["identity"])) for row in rows}
 
 
 class _Registration(NamedTuple):

@@ -109,7 +109,7 @@ class Manifest:
     def _to_pandas(self, table: pa.Table) -> pd.DataFrame:
         rows: pd.DataFrame = table.replace_schema_metadata().to_pandas()
         # Without this, one null would turn a column of integers into floats and one of booleans into objects.
-        nullable = {pa.int32(): "Int32", pa.int64(): "Int64", pa.bool_(): "boolean"}
+        nullable: dict[pa.DataType, Any] = {pa.int32(): "Int32", pa.int64(): "Int64", pa.bool_(): "boolean"}
         for column in self.columns:
             if column.nullable and column.type in nullable and column.name in rows:
                 rows[column.name] = rows[column.name].astype(nullable[column.type])

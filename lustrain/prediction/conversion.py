@@ -28,8 +28,8 @@ from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder
 
 _TOLERANCE = 0.01
 """How far int8's F1 and AP may each lie from float32's."""
-_LEAST_LINES = 50
-"""With fewer validation lines, missing one would move F1 by more than the tolerance."""
+_LEAST_LINES = 20
+"""With fewer validation lines, a network that loses one line in ten could well lose none of them."""
 _CALIBRATION_PICTURES = 32
 _INT8_MODULES = ("/backbone/", "/pyramid/", "/proposer/hidden", "/proposer/Relu", "/box_head/hidden/")
 """Nearly all of the work. The layers that give scores, boxes and masks stay in float32."""

@@ -38,7 +38,7 @@ from lustrain.prediction.counting import SCORING_VERSION
 from lustrain.prediction.folder import START_AFRESH, Marker, ModelIdentity, PredictionFolder, open_folder
 from lustrain.prediction.report import PredictedClip, Predictions
 from lustrain.prediction.scorer import CLIP_JSON, SCORED_CLIP, IngestedClipTask, Scorer
-from lustrain.prediction.stored_model import find_model, gpu_present
+from lustrain.prediction.stored_model import find_model
 
 SCORED = "scored"
 """The status in files.parquet of a file that has a row in clips.parquet."""
@@ -95,7 +95,7 @@ def predict(
     if request is None:
         _require_own_clips(Path(workspace))
     stored = find_model(workspace, model)
-    if not scheduler and device != "cpu" and (device != "auto" or gpu_present()):
+    if not scheduler and stored.uses_gpu(device):
         stored.load(device)  # A device that is not there is a wrong call, which should change nothing.
         workers = min(cpu_count(), _MOST_WORKERS_ON_A_GPU) if workers is None else workers
     pool = Workers(workers, scheduler)
@@ -230,7 +230,9 @@ class _Job:
         }
         entries = {entry.file_id: entry for entry in read_entries(self._tables)}
         files = {entry.clip_id: entry.name for entry in entries.values() if entry.is_original}
-        rows = {c: vars(clip) | vars(identities[c]) | {"file": files.get(c) or c} for c, clip in clips.items()}
+        rows: dict[str, Record] = {
+            c: vars(clip) | vars(identities[c]) | {"file": files.get(c) or c} for c, clip in clips.items()
+        }
         file_rows = _file_rows(folder.file_rows(), outcomes, entries, clips)
         look_up_table = self._record_in_workspace(rows) if self._writable else None
         marker = Marker(model=self._model, key=self._key.fingerprint if self._key else folder.marker.key)

@@ -49,9 +49,13 @@ class StoredModel:
     exported: bool
     """Whether `path` is an exported file. That holds no PyTorch weights, and so runs on the CPU alone."""
 
+    def uses_gpu(self, device: str) -> bool:
+        """Whether `load` will try one, which imports torch."""
+        return device != "cpu" and (device != "auto" or (not self.exported and gpu_present()))
+
     def load(self, device: str = "auto", threads: int | None = None) -> TrainedDetector:
         """`device` is `auto`, `cpu`, `cuda` or `cuda:N`. On the CPU, `threads` is every core by default."""
-        if device != "cpu" and (device != "auto" or (not self.exported and gpu_present())):
+        if self.uses_gpu(device):
             from lustrain.models.hardware import pick_device
 
             if (picked := pick_device(device)).type == "cuda":

@@ -66,5 +66,8 @@ class BarModel:
     threshold: float = 0.5
     precision: str = "float32"
 
+    def uses_gpu(self, device):
+        return False
+
     def load(self, device, threads=None):
         return self.finder
