@@ -13,15 +13,17 @@ from timm.layers.drop import DropPath
 from timm.models import resnet
 from torch import Tensor, nn
 
-from lusdata.advice import Option
+from lusdata.advice import Advice, Option
 from lusdata.errors import LusError
 from lustrain.runs.settings import NARROW_RESNET, TORCHVISION_RESNETS, Settings
 
 STRIDES = (4, 8, 16, 32)
 """The strides of the four levels, in input pixels. Whatever the network, they are called layer1 to layer4."""
 
-_TRY_ANOTHER = "Name a convolutional network of `timm.list_models()`, such as {}."
-_EXAMPLE = Option("settings", {"architecture": "convnext_atto"})
+_TRY_ANOTHER = Advice(
+    "Name a convolutional network of `timm.list_models()`, such as {}.",
+    Option("settings", {"architecture": "convnext_atto"}),
+)
 
 
 class Backbone(nn.Module):
@@ -48,8 +50,10 @@ class Backbone(nn.Module):
         """Stop gradients to the first `stages` of: the stem, layer1, layer2... BatchNorm statistics still adapt."""
         if not stages:
             return
-        modules = {flat_name(name.removeprefix("model.")): module for name, module in self.named_modules()}
-        layer = modules[flat_name(self._level_modules[max(0, stages - 2)])]
+        modules = {flat_name(name): module for name, module in self.named_modules()}
+        if (layer := modules.get(flat_name(self._level_modules[max(0, stages - 2)]))) is None:
+            unfrozen = Option("settings", {"frozen_stages": 0})
+            raise LusError("timm does not say where this network's stages end.", "Pass {}.", unfrozen)
         for earlier in takewhile(lambda module: module is not layer, modules.values()):
             for parameter in earlier.parameters(recurse=False):
                 parameter.requires_grad_(False)
@@ -63,10 +67,13 @@ class Backbone(nn.Module):
 def build_backbone(settings: Settings) -> Backbone:
     """The run's backbone with random weights, and without layer4 if the run does not use that."""
     backbone = Backbone(settings.architecture, 4 if settings.uses_layer4 else 3)
-    if (sizes := settings.awkward_sizes) and not _takes_any_size(backbone):
-        raise LusError(
-            f"{settings.architecture} cannot take pictures of this size.", "Pass {}.", Option("settings", sizes)
-        )
+    if settings.architecture in (NARROW_RESNET, *TORCHVISION_RESNETS):
+        return backbone
+    if not _gives_whole_maps(backbone, side=64):
+        raise LusError(f"The feature maps of {settings.architecture} do not cover the picture.", _TRY_ANOTHER)
+    if (sizes := settings.awkward_sizes) and not _gives_whole_maps(backbone, side=65):
+        problem = f"{settings.architecture} cannot take pictures of this size."
+        raise LusError(problem, "Pass {}.", Option("settings", sizes))
     return backbone
 
 
@@ -78,15 +85,15 @@ def in_sub_batches(backbone: Backbone, pictures: Tensor, count: int) -> list[Ten
 
 
 def flat_name(name: str) -> str:
-    """A name that a tensor has both in timm's classifier (`stages.0`) and in its feature network (`stages_0`)."""
-    return name.replace(".", "_")
+    """One spelling for a classifier's `stages.0`, which is `stages_0` or `model.stages.0` in a feature network."""
+    return name.removeprefix("model.").replace(".", "_")
 
 
 def _feature_network(architecture: str, levels: int) -> Any:
     if architecture == NARROW_RESNET:
         return _narrow_resnet(levels)
     if not timm.is_model(architecture):
-        raise LusError(f"timm has no network called {architecture!r}.", _TRY_ANOTHER, _EXAMPLE)
+        raise LusError(f"timm has no network called {architecture!r}.", _TRY_ANOTHER)
     options: dict[str, Any] = {"zero_init_last": False} if architecture in TORCHVISION_RESNETS else {}
     last_four = (-4, -3, -2, -1)
     try:
@@ -94,10 +101,10 @@ def _feature_network(architecture: str, levels: int) -> Any:
             architecture, features_only=True, in_chans=1, num_classes=0, out_indices=last_four[:levels], **options
         )
     except (RuntimeError, AssertionError, IndexError, TypeError) as error:
-        raise LusError(f"timm cannot take four feature maps from {architecture}.", _TRY_ANOTHER, _EXAMPLE) from error
+        raise LusError(f"timm cannot take four feature maps from {architecture}.", _TRY_ANOTHER) from error
     if tuple(network.feature_info.reduction()) != STRIDES[:levels] or network.pretrained_cfg.get("fixed_input_size"):
         problem = f"{architecture} does not give feature maps at strides 4, 8, 16 and 32 for pictures of any size."
-        raise LusError(problem, _TRY_ANOTHER, _EXAMPLE)
+        raise LusError(problem, _TRY_ANOTHER)
     # EfficientNet and its kin keep the blocks that come after the last level wanted.
     parent, _, last = network.feature_info.module_name()[-1].partition(".")
     if isinstance(blocks := getattr(network, parent, None), nn.Sequential) and last.isdecimal():
@@ -128,9 +135,8 @@ def _narrow_resnet(levels: int) -> nn.Module:
 
 
 @torch.no_grad()
-def _takes_any_size(backbone: Backbone) -> bool:
-    """Whether a side that a stride does not divide is rounded up, as in a ResNet. ConvNeXt rounds it down."""
-    side = 65
+def _gives_whole_maps(backbone: Backbone, *, side: int) -> bool:
+    """Whether each map's side is the picture's over its stride, rounded up. ConvNeXt rounds down; Inception crops."""
     try:
         sides = [level.shape[-1] for level in backbone.eval()(torch.zeros(1, 1, side, side))]
     except (RuntimeError, AssertionError):

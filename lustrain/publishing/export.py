@@ -99,6 +99,6 @@ def _colour_network(run: RunFolder, architecture: str) -> Any:
     deviations = torch.tensor(network.pretrained_cfg["std"])[:, None, None]
     stock: dict[str, Tensor] = {flat_name(key): tensor for key, tensor in network.state_dict().items()}
     for key, tensor in tensors.items():
-        place = stock[flat_name(key.removeprefix("model."))]
+        place = stock[flat_name(key)]
         place.copy_(tensor if tensor.shape == place.shape else tensor * deviations / deviations.sum())
     return network

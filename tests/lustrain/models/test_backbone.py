@@ -56,7 +56,7 @@ def test_a_network_that_would_not_work_is_refused(changes, message):
         build_backbone(settings(**changes))
 
 
-def test_a_resnet_takes_any_size_and_is_not_changed_by_the_check():
-    backbone = build_backbone(settings(input_width=100))
+def test_a_network_that_takes_any_size_is_not_changed_by_the_check():
+    backbone = build_backbone(settings(architecture="test_resnet", input_width=100))
     assert backbone.training
     assert backbone.bn1.num_batches_tracked == 0
