@@ -97,7 +97,7 @@ def _feature_network(architecture: str, levels: int) -> Any:
     options: dict[str, Any] = {"zero_init_last": False} if architecture in TORCHVISION_RESNETS else {}
     last_four = (-4, -3, -2, -1)
     try:
-        network = timm.create_model(
+        network: Any = timm.create_model(
             architecture, features_only=True, in_chans=1, num_classes=0, out_indices=last_four[:levels], **options
         )
     except (RuntimeError, AssertionError, IndexError, TypeError) as error:
@@ -118,7 +118,7 @@ def _feature_network(architecture: str, levels: int) -> Any:
     return network
 
 
-def _narrow_resnet(levels: int) -> nn.Module:
+def _narrow_resnet(levels: int) -> Any:
     """A ResNet-10 of half the width. It is put together here because timm's stem is never narrower than 64."""
     layers, feature_info = resnet.make_blocks((resnet.BasicBlock,) * 4, (32, 64, 128, 256), (1, 1, 1, 1), inplanes=32)
     stem = OrderedDict(conv1=nn.Conv2d(1, 32, 7, stride=2, padding=3, bias=False), bn1=nn.BatchNorm2d(32))

@@ -88,13 +88,13 @@ def training_data(run: RunFolder) -> TrainingData:
     clips = workspace.read(CLIPS) if in_workspace else CLIPS.rows()
     clips = clips[clips["clip_id"].isin(data["clip_id"])].fillna({"scanner": "not recorded"})
     sources, labellers = clips.set_index("clip_id")["source"], _labellers(workspace, data) if in_workspace else []
+    by_scanner = clips.groupby(["source", "scanner"], as_index=False).agg(
+        patients=("patient_id", "nunique"), clips=("clip_id", "size")
+    )
     return TrainingData(
         format_version=FORMAT_VERSION,
         lineage=[str(origin) for origin in lineage(run)],
-        sources=[
-            SourceCounts(source=source, scanner=scanner, patients=rows["patient_id"].nunique(), clips=len(rows))
-            for (source, scanner), rows in clips.groupby(["source", "scanner"])
-        ],
+        sources=[SourceCounts.model_validate(row) for row in by_scanner.to_dict("records")],
         licences=[
             LicenceCounts(**asdict(terms), clips=len(clip_ids), sources=sorted(set(sources[clip_ids])))
             for terms, clip_ids in clips_by_terms(clips.assign(excluded=False)).items()
