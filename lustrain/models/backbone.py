@@ -60,9 +60,6 @@ class Backbone(nn.Module):
         if stages > 1:
             layer.requires_grad_(False)
 
-    def drop_layer4(self) -> None:
-        """Does nothing: `build_backbone` has already left it out."""
-
 
 def build_backbone(settings: Settings) -> Backbone:
     """The run's backbone with random weights, and without layer4 if the run does not use that."""

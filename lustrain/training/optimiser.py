@@ -1,7 +1,8 @@
 """The optimiser, its schedule and loss scaling, over parameters that lie in a few flat buffers.
 
 Flat buffers make clearing, exchanging, clipping and applying gradients a handful of kernels, and give gradients the
-fixed addresses that a CUDA graph needs.
+fixed addresses that a CUDA graph needs. `DistributedDataParallel` would not do: it regroups the gradients after its
+first step, so on three ranks or more a resumed run adds them in another order than an unbroken one.
 """
 
 import math

@@ -60,6 +60,7 @@ class Plan(Generic[S]):
     """What a stage would do with a workspace's data. Making one reads no frame and writes nothing."""
 
     asked: S
+    """The settings that the preset, the file and the call give."""
     data: pd.DataFrame
     """The frames that it would use, as rows of the run's data record."""
     fitted: Layer
@@ -68,6 +69,7 @@ class Plan(Generic[S]):
 
     @property
     def settings(self) -> S:
+        """The settings as far as the data decides them."""
         return self.asked.model_copy(update=self.fitted)
 
 
