@@ -1,4 +1,7 @@
-"""Replaying the forward and backward passes as one CUDA graph, in place of thousands of kernel launches."""
+"""Replaying the forward and backward passes as one CUDA graph, in place of thousands of kernel launches.
+
+`torch.compile(mode="reduce-overhead")` does this too, but it needs a compiler and takes minutes to start.
+"""
 
 import gc
 import logging

@@ -38,13 +38,18 @@ def tiny():
 
 
 @pytest.fixture
-def compare(workspace, monkeypatch, no_curves, no_network, no_card):
-    """Tiny runs without pictures, cards or ONNX networks, which take longer to make than the runs train."""
+def bare_runs(monkeypatch, no_curves, no_network, no_card):
+    """Runs without curves, cards or ONNX networks, which take longer to make than the runs train."""
 
     def load_detector(run, device):
         return TrainedDetector(load_module(run, device), RunFolder(run).detector().threshold)
 
     monkeypatch.setattr("lustrain.comparison.work.load_detector", load_detector)
+
+
+@pytest.fixture
+def compare(workspace, monkeypatch, bare_runs):
+    """A tiny comparison, without its figure."""
     monkeypatch.setattr("lustrain.comparison.report.draw", lambda result: b"")
 
     def call(settings=None, **options):

@@ -47,6 +47,14 @@ def test_arms_differ_in_start_and_loss_alone_and_nothing_is_done_twice(workspace
     assert not any(name in stored for name in [*ids, "étude", "P4"])
 
 
+def test_a_cell_is_scored_by_its_runs_onnx_network(workspace, tiny, no_curves, monkeypatch):
+    monkeypatch.setattr("lustrain.comparison.report.draw", lambda result: b"")
+    options = {"preset": "demo", "steps": 1, "seeds": 1, "arms": ["random-eiou"], "device": "cpu"}
+    table = lustrain.compare(workspace=workspace, settings=tiny, **options).table
+    assert (table["tp"] + table["fn"]).tolist() == [9]
+    assert (workspace.runs / "compare.seed0.labels-all.random-eiou/network.onnx").exists()
+
+
 def test_a_stopped_comparison_goes_on_from_its_step(compare, monkeypatch):
     step, calls = Trainer.step, []
 
@@ -158,7 +166,7 @@ def test_wrong_calls_are_refused_before_anything_is_written(workspace, compare, 
     assert not workspace.runs.exists()
 
 
-def test_the_command_leaves_out_imagenet_for_the_demo_and_reports(workspace, tiny, tmp_path, monkeypatch, no_curves):
+def test_the_command_leaves_out_imagenet_for_the_demo_and_reports(workspace, tiny, tmp_path, monkeypatch, bare_runs):
     (tmp_path / "own.toml").write_text('preset = "demo"\n[finetune]\nsteps = 1\nseed = 9\n')
     call = ["compare", "-w", str(workspace.root), "--config", str(tmp_path / "own.toml"), "--pretrain-steps", "1"]
     call += ["--seeds", "1", "--device", "cpu", *(f"--set={key}={value}" for key, value in tiny.items())]

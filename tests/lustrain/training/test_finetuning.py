@@ -13,7 +13,7 @@ from lustrain.prediction.conversion import load_module
 from lustrain.prediction.detector import TrainedDetector
 from tests.lustrain import stripes
 
-pytestmark = pytest.mark.usefixtures("no_curves")
+pytestmark = pytest.mark.usefixtures("no_curves", "no_card")
 
 
 def test_a_finished_run_holds_its_onnx_network_and_names_its_precision(trained, lus):

@@ -15,7 +15,7 @@ from lustrain.runs.folder import RunFolder
 from tests.lustrain import stripes
 from tests.lustrain.stripes import train, weights
 
-pytestmark = pytest.mark.usefixtures("no_curves", "no_network")
+pytestmark = pytest.mark.usefixtures("no_curves", "no_network", "no_card")
 both_stages = pytest.mark.parametrize("stage", ["pretrain", "finetune"])
 
 
