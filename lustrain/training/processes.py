@@ -59,7 +59,7 @@ def stop_requests() -> Iterator[Callable[[], int]]:
 def launch(work: Callable[[], object], count: int, device: torch.device) -> None:
     """Do `work` in each of `count` new processes, as the ranks of one run, and raise the error of the first to fail.
 
-    PyTorch's `elastic_launch` will not do: it ends all ranks when one fails, and keeps the caller's signal handlers.
+    PyTorch's `elastic_launch` will not do: it leaves its own handlers for Ctrl-C and SIGTERM in the calling process.
     """
     with tempfile.TemporaryDirectory() as meeting:
         Path(meeting, "call").write_bytes(pickle.dumps((work, logging.getLogger("lustrain").getEffectiveLevel())))
