@@ -72,7 +72,7 @@ def measure(workspace: Path, settings: FinetuneSettings, device: torch.device) -
     """With the network, input, anchors and numbers of proposals and samples of `settings`."""
     width, mask_width, scale = settings.pyramid_channels, settings.mask_head_width, settings.input_width / FRAME_WIDTH
     levels = [str(number) for number in range(len(settings.strides))]
-    sizes = tuple(tuple(size * scale for size in own) for own in settings.anchor_sizes)
+    sizes = tuple(tuple(size * scale for size in level) for level in settings.anchor_sizes)
     model = detection.MaskRCNN(
         Features(settings),
         min_size=settings.input_height,
