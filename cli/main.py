@@ -11,7 +11,7 @@ from lusdata.advice import Advice
 from lusdata.errors import LusError
 
 from . import audit, clips, compare, demo, evaluate, export, history, ingest, labels, patients, predict, split, train
-from .options import pasteable, remember_workspace, worded
+from .options import remember_workspace, worded
 
 PIPELINE = """
     demo status ingest merge patients clips labels split audit signoff share
@@ -70,7 +70,7 @@ def run() -> None:
     try:
         app(prog_name="lus")
     except LusError as error:
-        typer.echo(f"Error: {pasteable(worded(error.message))}", err=True)
+        typer.echo(f"Error: {worded(error.message)}", err=True)
         sys.exit(2)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
