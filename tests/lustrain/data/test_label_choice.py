@@ -39,6 +39,6 @@ def test_a_detector_without_layer4_loads_and_can_start_another(workspace, no_cur
     assert run.frames == 5
     assert not any("layer4" in name for name in lustrain.load_detector(run.folder).model.state_dict())
     again = {"steps": 1, "name": "again", "backbone": "finetune"}
-    with pytest.raises(LusError, match="last_layer=3"):
+    with pytest.raises(LusError, match="'last_layer': 3"):
         train("finetune", workspace, **again)
     assert train("finetune", workspace, **again, settings={"last_layer": 3}).backbone == "the run finetune"
