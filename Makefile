@@ -17,6 +17,7 @@ demo: $(READY)
 	$(BIN)/lus demo --workspace build/demo
 
 test: $(READY)
+	$(BIN)/python -m compileall -q lusdata lustrain cli
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)

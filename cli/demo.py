@@ -35,19 +35,19 @@ def demo(
 ) -> None:
     """Run the whole pipeline on a simulated cohort. Needs no download."""
     from lusdata.simulate.cohort import simulate_cohort
-    from lusdata.simulate.people import SITES
+    from lusdata.simulate.people import ZONES
 
     _clear_earlier_demo(workspace)
     cohort = simulate_cohort(workspace, patients=patients, seed=seed)
     typer.echo(f"Simulated {count(len(cohort.clips), 'cine')} of {count(patients, 'patient')} in {cohort.dicom}.")
     # A number past the cohort's, and one of those that come twice.
     new = simulate_cohort(
-        workspace / _NEW_PATIENT, patients=1, first_patient=100 * patients + 1, seed=seed, sites=len(SITES), frames=8
+        workspace / _NEW_PATIENT, patients=1, first_patient=100 * patients + 1, seed=seed, sites=len(ZONES), frames=8
     )
-    typer.echo(f"Simulated two visits of one more patient, at all {len(SITES)} chest zones, in {new.dicom}.")
+    typer.echo(f"Simulated two visits of one more patient, at all {len(ZONES)} chest zones, in {new.dicom}.")
     if data_only:
         remember_workspace(workspace)
-        next_step("{}", Command.INGEST(cohort.dicom))
+        next_step(Command.INGEST(cohort.dicom))
         return
     _fix_key(workspace)
     predictions = workspace / _NEW_PATIENT / "predictions"

@@ -29,7 +29,10 @@ def export(
     workspace: WorkspaceOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Export a backbone for torchvision and timm, or a detector for another hospital, with its model card."""
+    """Export a backbone or a detector, with its model card.
+
+    A backbone is for torchvision and timm. A detector is one file for another hospital's --model.
+    """
     if detector or (out and out.suffix.lower() == ".lus"):
         file = lustrain.export_detector(
             run or "finetune", out=out or "detector.lus", workspace=workspace, overwrite=overwrite

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lusdata.advice import Advice
+from lusdata.advice import Advice, Call
 
 HERE = Path()
 
@@ -48,6 +48,7 @@ def worded(advice: Advice) -> str:
     return advice.for_shell(_named_workspace.get())
 
 
-def next_step(advice: str | Advice, *parts: object) -> None:
-    """Each command ends by naming the next one. `parts` are as for `Advice`."""
-    typer.echo(f"Next: {worded(advice if isinstance(advice, Advice) else Advice(advice, *parts))}")
+def next_step(advice: str | Advice | Call, *parts: object) -> None:
+    """Each command ends by naming the next one. `parts` are as for `Advice`. A bare call needs no backticks."""
+    advice = Advice(advice, *parts) if isinstance(advice, str) else advice
+    typer.echo(f"Next: {advice.for_shell(_named_workspace.get())}")

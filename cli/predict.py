@@ -52,7 +52,7 @@ def predict(
     scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Find and count the B-lines in scans, or in the workspace's clips.
+    """Count the B-lines in scans, or in the workspace's clips.
 
     The results identify nobody. Who is who stays in the workspace, and if there is none, one is made beside DIR.
     After an interruption, the same command goes on where it stopped.

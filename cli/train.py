@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import lustrain
-from lusdata.advice import Advice, Call, Command
+from lusdata.advice import Command
 from lusdata.errors import LusError
 from lusdata.wording import count
 
@@ -120,7 +120,7 @@ def _report_pretraining(run: "Run") -> None:
         "preset": run.preset if run.preset in ("paper", "demo") else None,
         "backbone": None if run.folder.name == default_name(run.stage, run.fold) else run.folder.name,
     }
-    _next_command(Command.FINETUNE(**{name: value for name, value in options.items() if value is not None}))
+    next_step(Command.FINETUNE(**{name: value for name, value in options.items() if value is not None}))
 
 
 def _report_finetuning(run: "Run") -> None:
@@ -132,12 +132,7 @@ def _report_finetuning(run: "Run") -> None:
     if precision := run.summary.get("prediction_precision"):
         typer.echo(f"Prediction on a CPU uses an ONNX network in {precision}.")
     typer.echo(f"Weights and curves: {run.folder}")
-    _next_command(Command.EVALUATE() if run.folder.name == "finetune" else Command.EVALUATE(run.folder.name))
-
-
-def _next_command(call: Call) -> None:
-    """The line holds only the command, so it needs no backticks."""
-    next_step(worded(Advice("{}", call)).strip("`"))
+    next_step(Command.EVALUATE() if run.folder.name == "finetune" else Command.EVALUATE(run.folder.name))
 
 
 def _training(run: "Run") -> str:

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import sys
@@ -9,6 +10,19 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the million objects that importing PyTorch and the tests has made."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_flushing():
+    """Only a power cut would show the difference."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -34,7 +34,7 @@ _WORKER_ENVIRONMENT = {
 }
 
 
-class Task(Protocol):
+class WorkerTask(Protocol):
     @property
     def size_bytes(self) -> int: ...
 
@@ -43,7 +43,7 @@ class Task(Protocol):
         """What a worker on another machine must be able to see."""
 
 
-T = TypeVar("T", bound=Task)
+T = TypeVar("T", bound=WorkerTask)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lusdata.identity.key import Key
 from lusdata.ingestion.inputs import Input, Place, stored_path
-from lusdata.ingestion.request import PROVENANCE_JSON, Provenance
+from lusdata.ingestion.request import PROVENANCE_JSON, FileProvenance
 from lusdata.ingestion.tasks import FileResult
 from lusdata.manifests.frames import clip_id_of
 from lusdata.manifests.schemas import FILES, ORIGINS, FileStatus
@@ -29,7 +29,7 @@ class FileEntry:
     """Empty in a shared copy, and for a file of a forgotten patient."""
     member: str = ""
     stamp: str = ""
-    provenance: Provenance = field(default_factory=Provenance)
+    provenance: FileProvenance = field(default_factory=FileProvenance)
 
     @property
     def clip_id(self) -> str:
@@ -87,7 +87,7 @@ class FileIndex:
         same = (entry for entry in self._by_path[item.place[:2]] if item.stamp and entry.stamp == item.stamp)
         return next(same, None) or self._entries.get(self._forgotten_id(item))
 
-    def record(self, item: Input, provenance: Provenance, result: FileResult) -> FileEntry:
+    def record(self, item: Input, provenance: FileProvenance, result: FileResult) -> FileEntry:
         """A result that is `ingested` or `predicted` makes this file its clip's original."""
         sha256 = result.source_sha256
         entry = self._displace(item, sha256) or self._moved_entry(sha256) or self._new_entry(sha256)

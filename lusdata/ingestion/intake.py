@@ -19,7 +19,7 @@ from lusdata.identity.visits import find_zone
 from lusdata.ingestion import dispatch
 from lusdata.ingestion.index import FileEntry, FileIndex
 from lusdata.ingestion.inputs import Input
-from lusdata.ingestion.request import Provenance
+from lusdata.ingestion.request import FileProvenance
 from lusdata.ingestion.tasks import (
     HELD,
     HELD_PICTURE,
@@ -110,7 +110,7 @@ class Intake:
         self._ruled_on = set(change.read(ALIASES)["alias"])
         self._links: list[Link] = []
 
-    def accept(self, inputs: Mapping[Input, Provenance], results: Mapping[Input, FileResult]) -> list[Outcome]:
+    def accept(self, inputs: Mapping[Input, FileProvenance], results: Mapping[Input, FileResult]) -> list[Outcome]:
         """Record the results, in the inputs' order. An input with no result must be unchanged since an earlier job."""
         earlier = {item: self.index.unchanged(item) for item in inputs if item not in results}
         outcomes = []
@@ -141,7 +141,7 @@ class Intake:
             if path.stem not in still_held:
                 self.change.delete(f"{HELD}/{path.name}")
 
-    def _record(self, item: Input, provenance: Provenance, result: FileResult) -> FileEntry:
+    def _record(self, item: Input, provenance: FileProvenance, result: FileResult) -> FileEntry:
         if (sha256 := result.source_sha256) is None:
             return self.index.record(item, provenance, result)
         clip_id, folder = clip_id_of(sha256), f"{self._staging}/{sha256}"
@@ -167,7 +167,7 @@ class Intake:
             entry.stamp = ""  # The detector may be at fault, so the next job tries the file again.
         return entry
 
-    def _apply_options(self, entry: FileEntry, provenance: Provenance) -> Refusal | None:
+    def _apply_options(self, entry: FileEntry, provenance: FileProvenance) -> Refusal | None:
         """Apply this job's options to a clip that is known.
 
         Given for the file that the clip came from, they correct the earlier ones. Given for a copy, they only fill
@@ -214,14 +214,14 @@ class Intake:
             entry.provenance = replace(entry.provenance, **given)
         return None
 
-    def _disagrees(self, entry: FileEntry, said: Provenance, zone: str | None) -> bool:
+    def _disagrees(self, entry: FileEntry, said: FileProvenance, zone: str | None) -> bool:
         subject = self._subjects[entry.clip_id]
         patient = said.patient if subject.identity != Identity.HEADER else ""
         pairs = (patient, subject.real_id), (said.visit, subject.visit_name), (said.site, zone)
         return any(given and given != known for given, known in pairs)
 
 
-def subject_of(source_sha256: str, header: Subject, provenance: Provenance) -> ClipSubject:
+def subject_of(source_sha256: str, header: Subject, provenance: FileProvenance) -> ClipSubject:
     """The private row, still without its pseudonym."""
     from_header = not is_placeholder(header.patient_id)
     subject = ClipSubject(
@@ -246,7 +246,7 @@ def subject_of(source_sha256: str, header: Subject, provenance: Provenance) -> C
 
 
 def _clip_row(
-    subject: ClipSubject, header: Header, person: Subject, prepared: PreparedClip, provenance: Provenance
+    subject: ClipSubject, header: Header, person: Subject, prepared: PreparedClip, provenance: FileProvenance
 ) -> Record:
     """The public row, still without its visit and frames. Only what is named here leaves the header."""
     return {

@@ -15,7 +15,7 @@ from lusdata.identity.key import open_key
 from lusdata.ingestion.dispatch import Workers
 from lusdata.ingestion.inputs import Input, find_inputs
 from lusdata.ingestion.intake import Intake, Outcome, Refusal, file_tasks, read_files
-from lusdata.ingestion.request import InputRequest, Provenance
+from lusdata.ingestion.request import FileProvenance, InputRequest
 from lusdata.ingestion.tasks import SCRATCH, STAGING, Cleaning, FileResult, FileTask
 from lusdata.manifests.schemas import FRAMES, PATIENTS, POCUS, FileStatus, Identity
 from lusdata.sources.clip import Mode
@@ -96,7 +96,7 @@ def merge_pocus(
     """
     inputs, pool = {}, Workers(workers)
     for file in read_pocus(Path(folder)):
-        provenance = Provenance(
+        provenance = FileProvenance(
             POCUS, file.licence, file.patient, Identity.TABLE, file.case, probe=file.probe, diagnosis=file.diagnosis
         )
         for item in find_inputs([file.path]):
@@ -109,7 +109,7 @@ def merge_pocus(
 def ingest_inputs(
     intake: Intake,
     workers: Workers,
-    inputs: Mapping[Input, Provenance],
+    inputs: Mapping[Input, FileProvenance],
     command: str,
     *,
     roots: Sequence[Path] = (),

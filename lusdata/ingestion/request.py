@@ -22,7 +22,7 @@ _PATTERN_EXAMPLE = r"Give one such as 'patient_(?P<patient>\d+)_(?P<site>[LR]\d)
 
 
 @dataclass(frozen=True)
-class Provenance:
+class FileProvenance:
     """What is known about a file from outside it: options, its path, or a data set's table. Empty where nothing is."""
 
     source: str = ""
@@ -41,7 +41,7 @@ class Provenance:
     diagnosis: str | None = None
 
 
-PROVENANCE_JSON = TypeAdapter(Provenance)
+PROVENANCE_JSON = TypeAdapter(FileProvenance)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class InputRequest:
         require_inputs(roots)
         return cls(roots, pattern, source or "", licence)
 
-    def inputs(self, workspace: Workspace, known: Collection[Place]) -> dict[Input, Provenance]:
+    def inputs(self, workspace: Workspace, known: Collection[Place]) -> dict[Input, FileProvenance]:
         """Every file, in a fixed order, apart from what was written from `workspace`."""
         # Predictions may lie among the scans, so the walk passes over their files and not their folder.
         exported = [Path(record.path) for record in read_exports(workspace) if record.kind != "prediction"]
@@ -82,14 +82,14 @@ class InputRequest:
             logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", example)
         return inputs
 
-    def _provenance(self, item: Input) -> Provenance:
+    def _provenance(self, item: Input) -> FileProvenance:
         """The pattern is searched for in the path from the named folder, then in the whole path."""
         relative = PurePosixPath(storable(item.relative))
         match = self.pattern and (self.pattern.search(str(relative)) or self.pattern.search(item.name))
         groups = {"patient": match[1], **match.groupdict()} if match else {}
         patient = (groups.get("patient") or "").strip()
         visit, folder = _VISIT.search(str(relative)), relative.parent.name
-        return Provenance(
+        return FileProvenance(
             source=self.source,
             licence=self.licence,
             patient=patient,

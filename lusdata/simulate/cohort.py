@@ -17,7 +17,7 @@ from lusdata.manifests.schemas import B_LINE_CATEGORY_ID
 from lusdata.simulate.anatomy import MAX_B_LINES, Anatomy, draw_anatomy
 from lusdata.simulate.dicom import FRAME_RATE_HZ, write_cine
 from lusdata.simulate.echoes import echoes
-from lusdata.simulate.people import ID_PREFIX, SITES, Study, draw_person, draw_studies
+from lusdata.simulate.people import ID_PREFIX, ZONES, Study, draw_person, draw_studies
 from lusdata.simulate.probe import draw_probe
 from lusdata.simulate.screen import SCANNERS, Scanner, screens
 from lusdata.spreadsheets import write_rows
@@ -85,12 +85,12 @@ def simulate_cohort(
     so on have the second visit.
 
     >>> cohort = lusdata.simulate_cohort("invented", patients=1, sites=2, frames=4)
-    >>> cohort.n_patients, len(cohort.clips), cohort.n_frames
-    (1, 2, 8)
+    >>> cohort.n_patients, cohort.dicom.as_posix()
+    (1, 'invented/dicom')
     """
-    if min(patients, frames) < 1 or min(seed, labelled_frames, first_patient) < 0 or not 1 <= sites <= len(SITES):
+    if min(patients, frames) < 1 or min(seed, labelled_frames, first_patient) < 0 or not 1 <= sites <= len(ZONES):
         raise LusError(
-            f"A simulated cohort needs at least one patient and one frame, 1 to {len(SITES)} sites, "
+            f"A simulated cohort needs at least one patient and one frame, 1 to {len(ZONES)} sites, "
             "and a seed, a first patient and a number of labelled frames that are not negative."
         )
     cohort = SimulatedCohort(Path(out, "dicom"), Path(out, "labels.json"), Path(out, "ratings.csv"), ())
@@ -130,7 +130,7 @@ def _write_patient(
     """Write one patient's cines. `number` picks the scanner, probe and visits, so even a small cohort is varied."""
     person = draw_person(rng, number)
     scanner = SCANNERS[number % len(SCANNERS)]
-    zones = sorted(map(str, rng.choice(SITES, sites, replace=False)))
+    zones = sorted(map(str, rng.choice(ZONES, sites, replace=False)))
     for visit, study in enumerate(draw_studies(rng, person, visits=2 if number % 4 == 1 else 1)):
         folder = f"{person.family_name}_{person.given_name}_{person.hospital_id}/{study.start:%Y%m%d_%H%M}"
         for series, zone in enumerate(zones, start=1):

@@ -6,14 +6,14 @@ from uuid import UUID
 
 import numpy as np
 
-SITES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
+ZONES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
 ID_PREFIX = "SIM"
 INSTITUTION = "Simulated General Hospital"
 _SYLLABLES = [consonant + vowel for consonant in "BDFGKLMNPRSTVZ" for vowel in "AEIOU"]
 
 
 @dataclass(frozen=True)
-class Person:
+class InventedPerson:
     family_name: str
     given_name: str
     hospital_id: str
@@ -27,7 +27,7 @@ class Person:
 
 @dataclass(frozen=True)
 class Study:
-    person: Person
+    person: InventedPerson
     uid: str
     accession: str
     start: datetime
@@ -39,9 +39,9 @@ class Study:
         return person.family_name, person.given_name, person.hospital_id, born, self.accession, self.uid
 
 
-def draw_person(rng: np.random.Generator, number: int) -> Person:
+def draw_person(rng: np.random.Generator, number: int) -> InventedPerson:
     """`number` ends the hospital id, so that no two patients share one."""
-    return Person(
+    return InventedPerson(
         family_name="".join(rng.choice(_SYLLABLES, 4)),
         given_name="".join(rng.choice(_SYLLABLES, 3)),
         hospital_id=f"{ID_PREFIX}{rng.integers(1000, 10000)}{number:03d}",
@@ -52,7 +52,7 @@ def draw_person(rng: np.random.Generator, number: int) -> Person:
     )
 
 
-def draw_studies(rng: np.random.Generator, person: Person, visits: int) -> list[Study]:
+def draw_studies(rng: np.random.Generator, person: InventedPerson, visits: int) -> list[Study]:
     """Visits are four hours apart, as before and after dialysis."""
     first = datetime(2024, 1, 1, 7) + timedelta(days=int(rng.integers(365)), seconds=int(rng.integers(4 * 3600)))
     return [

@@ -10,8 +10,7 @@ from lusdata.advice import Command, Option, Placeholder
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import SPLITS, Split
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.labelled import IMPORT_LABELS, Labelled, labelled_frames
-from lustrain.data.rated import Rated, rated_clips
+from lustrain.data.labelled import IMPORT_LABELS, Labelled, Rated, labelled_frames, rated_clips
 from lustrain.data.roles import TRAINING_SPLITS, patient_splits, split_frames
 
 

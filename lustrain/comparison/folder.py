@@ -11,7 +11,7 @@ from lusdata.advice import Advice, Option
 from lusdata.disk import locked, remove
 from lusdata.errors import LusError
 from lusdata.workspace.workspace import Workspace
-from lustrain.comparison.settings import Layers, Shared, carried_over
+from lustrain.comparison.settings import Layers, SharedSettings, carried_over
 from lustrain.runs.folder import RunFolder
 
 RECORD = "comparison.json"
@@ -35,8 +35,8 @@ class ComparisonRecord:
     """Known once an arm has needed these weights."""
 
     @property
-    def shared(self) -> Shared:
-        return Shared.resolve(carried_over(self.settings, {}))
+    def shared(self) -> SharedSettings:
+        return SharedSettings.resolve(carried_over(self.settings, {}))
 
     def differences(self, other: Self) -> list[str | Advice]:
         """How another call differs from the one that began this comparison, in words."""

@@ -11,15 +11,14 @@ from lusdata.disk import StrPath, locked
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import LINKS
 from lusdata.workspace.workspace import Workspace
-from lustrain.comparison.arms import choose_arms
-from lustrain.comparison.cells import Cell, Scores
+from lustrain.comparison.arms import Cell, CellResult, choose_arms
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import ComparisonFolder, ComparisonRecord
 from lustrain.comparison.report import write_report
-from lustrain.comparison.settings import Shared, by_stage, carried_over, read_config
+from lustrain.comparison.settings import SharedSettings, by_stage, carried_over, read_config
 from lustrain.comparison.table import Comparison, tabulate
 from lustrain.comparison.work import Work, work_through
-from lustrain.data.seen import refuse_seen
+from lustrain.data.roles import refuse_seen
 from lustrain.models.hardware import pick_precision
 from lustrain.models.ranks import Ranks
 from lustrain.training.finetuning import LABEL_SOME
@@ -72,7 +71,7 @@ def compare(
     layers = read_config(None if config is None else Path(config)), by_stage(options)
     stored = None if overwrite else folder.record()
     earlier = [carried_over(stored.settings, stored.named)] if stored else []
-    shared = Shared.resolve(*earlier, *layers, default_preset=default_preset(ranks.device))
+    shared = SharedSettings.resolve(*earlier, *layers, default_preset=default_preset(ranks.device))
     chosen, budgets = choose_arms(arms, shared.finetune.architecture), list(dict.fromkeys(labels))
     cohort = Cohort.read(opened, folds=folds)
     named = {stage: sorted(layers[0][stage] | layers[1][stage]) for stage in layers[0]}
@@ -96,7 +95,7 @@ def compare(
         )
         raise RunStoppedError(stop.message, advice, signal_number=stop.signal_number) from None
 
-    scores = {cell: Scores.read(work.scores(cell)) for cell in cells}
+    scores = {cell: CellResult.read(work.scores(cell)) for cell in cells}
     result = tabulate(folder.path, scores, cohort, opened.read(LINKS), shared, clip_frames)
     with locked(folder.lock_file("report"), folder.path):
         write_report(folder, result)

@@ -20,7 +20,7 @@ _SET_BY_CELL: dict[str, set[str]] = {
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedSettings:
     """The checked settings of both stages, before a cell puts in its seed, fold, backbone and loss."""
 
     pretrain: PretrainSettings

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from lusdata.manifests.schemas import LabellerKind
-from lustrain.comparison.arms import contrasts
-from lustrain.comparison.cells import Cell, Scores
+from lustrain.comparison.arms import Cell, CellResult, contrasts
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import FORMAT_VERSION
-from lustrain.comparison.settings import Shared
+from lustrain.comparison.settings import SharedSettings
 from lustrain.data.labelled import Labelled, by_labeller_kind
 from lustrain.metrics.bootstrap import Bootstrap, Values, auc
 from lustrain.metrics.detection import STRICT_IOU, Counts, Matches
@@ -68,7 +67,12 @@ class Comparison:
 
 
 def tabulate(
-    folder: Path, scores: Mapping[Cell, Scores], cohort: Cohort, links: pd.DataFrame, shared: Shared, clip_frames: int
+    folder: Path,
+    scores: Mapping[Cell, CellResult],
+    cohort: Cohort,
+    links: pd.DataFrame,
+    shared: SharedSettings,
+    clip_frames: int,
 ) -> Comparison:
     """Pool the folds of each arm and seed, then take means and paired differences over the seeds."""
     arms, budgets = list(dict.fromkeys(c.arm for c in scores)), list(dict.fromkeys(c.labels for c in scores))
@@ -110,7 +114,7 @@ def tabulate(
 
 
 def _measure(
-    by_fold: Sequence[Scores], test: Labelled, clips: pd.DataFrame, bootstraps: Mapping[str, Bootstrap]
+    by_fold: Sequence[CellResult], test: Labelled, clips: pd.DataFrame, bootstraps: Mapping[str, Bootstrap]
 ) -> tuple[dict[str, float], dict[str, Values]]:
     """One arm and seed's metrics, with each fold at its own threshold, and the metrics' values in each resample."""
     matches = Matches([found for fold in by_fold for found in fold.found], test.lines)

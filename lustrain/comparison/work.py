@@ -12,12 +12,12 @@ from filelock import FileLock, Timeout
 from lusdata.advice import Command, Option
 from lusdata.errors import LusError
 from lusdata.workspace.workspace import Workspace
-from lustrain.comparison.cells import Cell, Scores
+from lustrain.comparison.arms import Cell, CellResult
 from lustrain.comparison.cohort import Cohort
 from lustrain.comparison.folder import ComparisonFolder, ComparisonRecord
 from lustrain.comparison.radon.detector import RadonDetector
 from lustrain.detections import MIN_SCORE
-from lustrain.evaluation.clips import score_clips
+from lustrain.evaluation.clips import mean_confidences
 from lustrain.prediction.detector import TrainedDetector
 from lustrain.prediction.stored_model import load_detector
 from lustrain.runs.folder import CHECKPOINT
@@ -148,7 +148,7 @@ class Work:
             detector = RadonDetector.fit(self.workspace, fold.training.subset(cell.labels, cell.seed), fold.validation)
             fitted = {**detector.extent._asdict(), "crossing": detector.crossing, "min_peak": detector.min_peak}
         found = list(detector.detect(fold.test.pictures(self.workspace), min_score=MIN_SCORE))
-        clips = score_clips(self.workspace, detector, fold.rated, frames_per_clip=self.clip_frames)
-        scores = Scores(detector.threshold, found, clips.sort_values("clip_id")["b_line_score"].tolist(), fitted)
+        clips = mean_confidences(self.workspace, detector, fold.rated, frames_per_clip=self.clip_frames)
+        scores = CellResult(detector.threshold, found, clips.sort_values("clip_id")["b_line_score"].tolist(), fitted)
         self.folder.refuse_other(self.record)
         self.folder.write_json(str(self.scores(cell).relative_to(self.folder.path)), scores.to_json())

@@ -1,4 +1,4 @@
-"""Labelled frames with their B-lines."""
+"""What raters said: reviewed frames with their B-lines, and clips that were judged as a whole."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from lusdata.advice import Command, Placeholder
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.labels.shapes import BLine
-from lusdata.manifests.schemas import REVIEWS
+from lusdata.manifests.schemas import RATINGS, REVIEWS, LabellerKind
 from lusdata.workspace.labels import chosen_labels
 from lusdata.workspace.workspace import Workspace
 from lustrain.data.roles import read_pictures, split_frames
@@ -78,3 +78,35 @@ def labelled_frames(workspace: Workspace, fold: int | None) -> Labelled:
 def by_labeller_kind(rows: pd.DataFrame) -> dict[str, int]:
     """How many of these frames or clips each kind of labeller has labelled."""
     return {str(kind): len(group) for kind, group in rows.groupby("labeller_kind")}
+
+
+@dataclass(frozen=True)
+class Rated:
+    frames: pd.DataFrame
+    """The clips' frames in order, with `has_b_lines`, the mean `rated_count`, `raters` and their `labeller_kind`."""
+
+    @classmethod
+    def among(cls, workspace: Workspace, frames: pd.DataFrame) -> "Rated":
+        """People outrank unknown raters, and those models. Equals decide by majority, and a tie leaves a clip out."""
+        ratings = workspace.read(RATINGS).astype({"b_line_count": "Float64"})
+        ratings = ratings.assign(vote=ratings["has_b_lines"].fillna(ratings["b_line_count"] > 0)).dropna(subset="vote")
+        rank = ratings["labeller_kind"].map(list(LabellerKind).index)
+        ratings = ratings[rank == rank.groupby(ratings["clip_id"]).transform("min")]
+        clips = ratings.groupby(["clip_id", "labeller_kind"], as_index=False).agg(
+            vote=("vote", "mean"), rated_count=("b_line_count", "mean"), raters=("labeller", list)
+        )
+        clips = clips.assign(has_b_lines=clips["vote"] > 0.5).astype({"has_b_lines": bool, "rated_count": float})
+        return cls(frames.merge(clips[clips["vote"] != 0.5], on="clip_id"))
+
+    @property
+    def clips(self) -> pd.DataFrame:
+        """A row for each clip."""
+        return self.frames.drop_duplicates("clip_id", ignore_index=True)
+
+    def within(self, splits: Collection[str]) -> "Rated":
+        return Rated(self.frames[self.frames["split"].isin(splits)])
+
+
+def rated_clips(workspace: Workspace, fold: int | None) -> Rated:
+    """The rated clips of a workspace that has a split."""
+    return Rated.among(workspace, split_frames(workspace, fold))

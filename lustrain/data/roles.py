@@ -1,16 +1,17 @@
-"""Which frames a run learns from, validates on and is tested on, and its record of them."""
+"""Which patients a run learns from, validates on and is tested on, and refusing any that it has seen already."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pandas as pd
 
-from lusdata.advice import Command, Placeholder
+from lusdata.advice import Command, Option, Placeholder
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.manifests.frames import read_frame
 from lusdata.manifests.schemas import RUN_DATA, SPLITS, Split
 from lusdata.workspace.cohort import require_sound_split, usable_frames
+from lusdata.workspace.runs import held_out_but_seen, seen_patients
 from lusdata.workspace.workspace import Workspace
 
 TRAINING_SPLITS = (Split.PRETRAIN, Split.TRAIN)
@@ -65,3 +66,26 @@ def data_sha256(data: pd.DataFrame) -> str:
     """A hash of a run's data record that does not depend on the parquet library's version."""
     rows = data.sort_values(list(RUN_DATA.key))[RUN_DATA.schema.names]
     return hashlib.sha256(rows.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
+
+
+def refuse_seen(workspace: Workspace, data: pd.DataFrame, *, fold: int | None, who: str) -> None:
+    """Raise if a run learnt from patients who are now `val` or `test`, or was tuned on any who are now `test`."""
+    if len(seen := held_out_but_seen(workspace, data, patient_splits(workspace, fold))):
+        named = ", ".join(f"{patient} ({split})" for patient, split in seen.head(3).items())
+        raise LusError(
+            f"{who} has seen {len(seen)} of the patients who are now held out, such as {named}, so its scores would be "
+            "too good.",
+            "Train it again on the present split, from {} on.",
+            Command.PRETRAIN,
+        )
+
+
+def refuse_any_seen(workspace: Workspace, data: pd.DataFrame, scored: Collection[str], *, who: str) -> None:
+    """Raise if a run used any of these patients, for whatever purpose."""
+    if both := sorted(seen_patients(workspace, data).intersection(scored)):
+        raise LusError(
+            f"{who} has seen {len(both)} of the patients to be scored, such as {', '.join(both[:3])}, so its scores "
+            "would be too good.",
+            "Use {} where it was trained, or a workspace without these patients.",
+            Option("split", "test"),
+        )

@@ -9,7 +9,7 @@ from lusdata.display import progress
 from lusdata.geometry import Grey
 from lusdata.manifests.schemas import CLIPS
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.rated import Rated
+from lustrain.data.labelled import Rated
 from lustrain.data.roles import evenly_spaced, read_pictures
 from lustrain.detections import MIN_SCORE, Detections
 from lustrain.prediction.clip_score import mean_confidence
@@ -45,7 +45,7 @@ def count_clips(workspace: Workspace, detector: TrainedDetector, rated: Rated) -
     return clips.join(pd.DataFrame(results, columns=["b_line_score", "b_line_count"], dtype=float))
 
 
-def score_clips(workspace: Workspace, detector: Finder, rated: Rated, *, frames_per_clip: int) -> pd.DataFrame:
+def mean_confidences(workspace: Workspace, detector: Finder, rated: Rated, *, frames_per_clip: int) -> pd.DataFrame:
     """A row for each rated clip, whose `b_line_score` is the mean confidence in so many evenly spaced frames."""
     clips = pictures_by_clip(workspace, evenly_spaced(rated.frames, frames_per_clip), "Scoring clips")
     confidences = [mean_confidence(list(detector.detect(pictures, min_score=MIN_SCORE))) for pictures in clips]

@@ -13,10 +13,17 @@ from lusdata.labels.boxes import MATCH_IOU
 from lusdata.manifests.schemas import LINKS, PATIENTS, SPLITS, Split
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.labelled import IMPORT_LABELS, Labelled, by_labeller_kind
-from lustrain.data.rated import Rated
-from lustrain.data.roles import TRAINING_SPLITS, all_frames, data_rows, data_sha256, patient_splits, split_frames
-from lustrain.data.seen import refuse_any_seen, refuse_seen
+from lustrain.data.labelled import IMPORT_LABELS, Labelled, Rated, by_labeller_kind
+from lustrain.data.roles import (
+    TRAINING_SPLITS,
+    all_frames,
+    data_rows,
+    data_sha256,
+    patient_splits,
+    refuse_any_seen,
+    refuse_seen,
+    split_frames,
+)
 from lustrain.detections import MIN_SCORE
 from lustrain.evaluation.clips import count_clips, pictures_by_clip
 from lustrain.evaluation.findings import Findings

@@ -21,7 +21,7 @@ from lustrain.detections import Detections
 from lustrain.evaluation.findings import Findings
 from lustrain.metrics.detection import STRICT_IOU, THRESHOLDS, match
 from lustrain.metrics.summary import METRICS, Evaluation
-from lustrain.prediction.drawing import put_box, put_line, put_text
+from lustrain.prediction.overlays import put_box, put_line, put_text
 from lustrain.prediction.shapes import shape_of
 
 _MOST_PICTURES = 200

@@ -23,7 +23,7 @@ from lusdata.ingestion.dispatch import Workers
 from lusdata.ingestion.index import FileEntry, FileIndex, read_entries
 from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.intake import Intake, Outcome, Refusal, file_tasks, read_files
-from lusdata.ingestion.request import InputRequest, Provenance
+from lusdata.ingestion.request import FileProvenance, InputRequest
 from lusdata.ingestion.tasks import FileResult, PreparedClip, read_rules
 from lusdata.manifests.predictions import LOOK_UP_TABLES, PICTURES, VIDEOS
 from lusdata.manifests.schemas import CLIPS, FORGOTTEN, FRAMES, SUBJECTS, FileStatus
@@ -256,7 +256,7 @@ class _Job:
     def _record(
         self,
         key: Key,
-        inputs: Mapping[Input, Provenance],
+        inputs: Mapping[Input, FileProvenance],
         results: Mapping[Input, FileResult],
         roots: Iterable[Path] = (),
     ) -> list[Outcome]:

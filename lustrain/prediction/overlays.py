@@ -1,4 +1,4 @@
-"""Cleaned frames with their B-lines drawn on, above the count over time."""
+"""Drawing B-lines on cleaned frames, above a plot of the count over time. Colours are written as #RRGGBB."""
 
 from collections.abc import Iterable
 from itertools import islice
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from lusdata.advice import Option
 from lusdata.display import GREEN, GREY, ORANGE
@@ -14,7 +15,33 @@ from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.sources.guards import captured_stderr
 from lustrain.prediction.clip_score import USUAL_FRAME_RATE_HZ
 from lustrain.prediction.counting import ClipResult
-from lustrain.prediction.drawing import DARK, Picture, bgr, put_box, put_line, put_text
+
+Picture = NDArray[np.uint8]
+"""(rows, columns, 3) as blue, green, red."""
+
+DARK = "#202020"
+
+
+def bgr(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:])[::-1])
+
+
+def put_box(canvas: Picture, box_xyxy: ArrayLike, colour: str, thickness: int, score: float | None = None) -> None:
+    x0, y0, x1, y1 = (int(value) for value in np.rint(box_xyxy))
+    cv2.rectangle(canvas, (x0, y0), (x1, y1), bgr(colour), thickness)
+    if score is not None:
+        y = max(14, y0 - 4)
+        cv2.rectangle(canvas, (x0, y - 13), (x0 + 34, y + 2), bgr(DARK), cv2.FILLED)  # The pleura is white.
+        put_text(canvas, f"{score:.2f}", x0 + 2, y - 1, colour)
+
+
+def put_line(canvas: Picture, points_xy: ArrayLike, colour: str, thickness: int = 1, *, closed: bool = False) -> None:
+    cv2.polylines(canvas, [np.rint(points_xy).astype(np.int32)], closed, bgr(colour), thickness, cv2.LINE_AA)
+
+
+def put_text(canvas: Picture, text: str, x: int, y: int, colour: str) -> None:
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.45, bgr(colour), 1, cv2.LINE_AA)
+
 
 _COLOURS = {"B-line": GREEN, "confluent": ORANGE, "brief": GREY}
 _WHITE, _GREY = "#F0F0F0", "#6E6E6E"

@@ -19,7 +19,7 @@ from lusdata.errors import LusError
 from lusdata.identity.key import KEY_FILE, Key, open_key, read_key
 from lusdata.identity.patients import Roster
 from lusdata.ingestion.inputs import Input, is_workspace, storable, stored_path
-from lusdata.ingestion.request import PROVENANCE_JSON, Provenance
+from lusdata.ingestion.request import PROVENANCE_JSON, FileProvenance
 from lusdata.ingestion.tasks import FileResult
 from lusdata.manifests.predictions import SCORED_FILES, WORKSPACE_POINTER
 from lusdata.manifests.schemas import CLIPS, PATIENTS, FileStatus
@@ -53,7 +53,7 @@ class ClipIdentity:
     site: str | None
 
 
-def own_workspace_of(folder: Path) -> Path:
+def workspace_beside(folder: Path) -> Path:
     """Where predictions that are made with no workspace get one."""
     return folder.with_name(f"{folder.name}-workspace")
 
@@ -66,10 +66,8 @@ def open_workspace(
     A shared copy has no key, and so can only score its own clips.
     """
     naming = _v1_naming(folder.root)
-    earlier_key, own = (
-        (folder.marker.key or naming.get("key")) if folder.adding else None,
-        own_workspace_of(folder.root),
-    )
+    earlier_key = (folder.marker.key or naming.get("key")) if folder.adding else None
+    beside = workspace_beside(folder.root)
     if Path(named) != Path():
         path = Path(named)
     elif folder.adding and (earlier := _earlier_workspace(folder.root, naming.get("workspace"))):
@@ -77,13 +75,13 @@ def open_workspace(
     elif not for_new_files or (is_workspace(Path()) and key_file is None and naming.get("workspace", True)):
         path = Path()
     else:
-        path = own
-    workspace = None if path == own and not is_workspace(own) else Workspace.open(path)
+        path = beside
+    workspace = None if path == beside and not is_workspace(beside) else Workspace.open(path)
     if workspace and not workspace.has_private:
         if not for_new_files:
             return workspace, None
         logging.getLogger(__name__).warning("%s has no key, so patients get other pseudonyms.", workspace.root)
-        workspace = Workspace.open(own) if is_workspace(own) else None
+        workspace = Workspace.open(beside) if is_workspace(beside) else None
     key_files = [*([workspace.root / KEY_FILE] if workspace else []), *([Path(key_file)] if key_file else [])]
     keys = [read_key(path) for path in key_files or folder.root.glob(KEY_FILE)]
     if workspace and len(set(keys)) > 1:
@@ -96,18 +94,18 @@ def open_workspace(
         )
     if workspace:
         return workspace, open_key(workspace)
-    if own.exists() and any(own.iterdir()) and not (own / "data_manifests").exists():
+    if beside.exists() and any(beside.iterdir()) and not (beside / "data_manifests").exists():
         raise LusError(
-            f"{own} is taken, and the patients' identities would go there.", "Choose another {}.", Option("out")
+            f"{beside} is taken, and the patients' identities would go there.", "Choose another {}.", Option("out")
         )
-    workspace = Workspace.create(own)
+    workspace = Workspace.create(beside)
     return workspace, open_key(workspace, key_file or next(folder.root.glob(KEY_FILE), None))
 
 
 def remember_workspace(folder: Path, workspace: Workspace) -> None:
     """For the next run. The path lies beside the folder and not in it, since it could name a person or a place."""
     with suppress(OSError, ValueError):  # On Windows, no relative path leads to another drive.
-        if workspace.root == own_workspace_of(folder):
+        if workspace.root == workspace_beside(folder):
             remove(_pointer(folder))
         else:
             # Relative, so that a copy of both does not go on writing to the original.
@@ -143,7 +141,7 @@ def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, Cl
     }
 
 
-def version_1_files(folder: Path) -> list[tuple[Input, Provenance, FileResult]]:
+def version_1_files(folder: Path) -> list[tuple[Input, FileProvenance, FileResult]]:
     """The files and patients in the private/ of a folder of format version 1, for its workspace to take over."""
     path, files = folder / _V1_INPUTS.path, []
     for row in _V1_INPUTS.records(_V1_INPUTS.read(path)) if path.exists() else ():
@@ -176,5 +174,5 @@ def _pointer(folder: Path) -> Path:
 def _earlier_workspace(folder: Path, named_by_version_1: str | None) -> Path | None:
     pointer = _pointer(folder)
     named = pointer.read_text(encoding="utf-8") if pointer.exists() else named_by_version_1
-    path = (folder.parent / stored_path(named)).resolve() if named else own_workspace_of(folder)
+    path = (folder.parent / stored_path(named)).resolve() if named else workspace_beside(folder)
     return path if is_workspace(path) else None

@@ -78,7 +78,7 @@ class StoredModel:
         raise LusError(f"The detector {self.path} has changed or gone since this command began.", "Run it again.")
 
     def seen(self) -> "pd.DataFrame":
-        """Its record of the frames that it learnt from or was tuned on, for the functions in `lustrain.data.seen`."""
+        """Its record of the frames that it learnt from or was tuned on, for the functions in `lustrain.data.roles`."""
         from lustrain.runs.folder import RunFolder
 
         return detector_file.read_seen(self.path) if self.exported else RunFolder(self.path).data()

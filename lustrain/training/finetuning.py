@@ -92,7 +92,7 @@ def plan_finetuning(workspace: Workspace, settings: FinetuneSettings) -> Plan[Fi
     has_outlines = any(line.polygons for lines in training.lines for line in lines)
     fitted = {**settings.length_on(len(training.frames)), "masks": settings.masks and has_outlines}
     data = pd.concat([data_rows(training.frames, "train"), data_rows(validation.frames, "val")])
-    return Plan(settings, data, fitted, partial(Finetuning, workspace, training, validation))
+    return Plan(data, fitted, partial(Finetuning, workspace, training, validation))
 
 
 class Finetuning(Task):

@@ -85,7 +85,7 @@ def plan_pretraining(workspace: Workspace, settings: PretrainSettings) -> Plan[P
     if frames["clip_id"].nunique() == 1 and not settings.same_clip_negatives:
         _log.warning("There is only one clip to pretrain on, so its own frames must serve as negatives.")
         fitted["same_clip_negatives"] = True
-    return Plan(settings, data_rows(frames, "pretrain"), fitted, partial(Pretraining, workspace, frames))
+    return Plan(data_rows(frames, "pretrain"), fitted, partial(Pretraining, workspace, frames))
 
 
 class Pretraining(Task):

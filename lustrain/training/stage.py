@@ -18,7 +18,7 @@ from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.wording import count
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.seen import refuse_seen
+from lustrain.data.roles import refuse_seen
 from lustrain.models import hardware
 from lustrain.models.backbone import Backbone, build_backbone
 from lustrain.models.ranks import Ranks
@@ -59,18 +59,11 @@ class Request:
 class Plan(Generic[S]):
     """What a stage would do with a workspace's data. Making one reads no frame and writes nothing."""
 
-    asked: S
-    """The settings that the preset, the file and the call give."""
     data: pd.DataFrame
     """The frames that it would use, as rows of the run's data record."""
     fitted: Layer
     """The values of the settings that depend on that data."""
     build: Callable[[Backbone, S, Ranks], Task]
-
-    @property
-    def settings(self) -> S:
-        """The settings as far as the data decides them."""
-        return self.asked.model_copy(update=self.fitted)
 
 
 @dataclass(frozen=True)

@@ -270,7 +270,8 @@ def test_a_command_ends_well(lus, given, scratch, imported, command, situation, 
     else:
         assert result.out.splitlines()[-1].startswith("Next: ")
     if command != "demo" and situation != "json":
-        assert_pasteable(text, workspace)
+        has_no_key = command == "predict" and situation in ("shared", "not_mine")
+        assert_pasteable(text, values["out"] / "predictions-workspace" if has_no_key else workspace)
     if situation in ("shared", "not_mine"):
         assert not NEEDS_PRIVATE.search(text)
     if command not in NEED_TORCH:

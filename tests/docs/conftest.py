@@ -1,3 +1,5 @@
+from functools import wraps
+
 import pytest
 import typer
 
@@ -16,6 +18,7 @@ def tiny():
     command = typer.main.get_command(app)
     simulate, resolve = cohort.simulate_cohort, Settings.resolve.__func__
 
+    @wraps(simulate)
     def small_cohort(out, *, patients=24, **options):
         return simulate(out, patients=min(patients, 5), **options | {"sites": 1, "frames": 2, "labelled_frames": 1})
 

@@ -18,14 +18,14 @@ MARKED_STARTS = (jpeg.START, _J2K, _JP2)
 """How a frame starts in the codecs that end it with `jpeg.END`."""
 
 
-class Samples(NamedTuple):
+class DecodedSamples(NamedTuple):
     """A decoded frame of shape (rows, columns) or (rows, columns, 3), and whether it is luma and chroma."""
 
     array: NDArray[Any]
     ybr: bool = False
 
 
-def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> Samples:
+def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> DecodedSamples:
     """Decode any of the JPEG family. Unless `colour` is asked for, the result may be the luma alone."""
     if data.startswith(jpeg.START):
         return _decode_jpeg(data, layout, colour)
@@ -36,7 +36,7 @@ def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> Samples:
     raise DamagedFileError(BROKEN_FRAME, "no known codec's signature")
 
 
-def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> Samples:
+def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> DecodedSamples:
     """Decode RLE: one PackBits segment for each byte of each sample, the high byte first (PS3.5 annex G).
 
     `imagecodecs.dicomrle_decode` joins the segments unchecked, so a padded or short one would shift those after it.
@@ -58,7 +58,7 @@ def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> Samples:
         planes.append(room[:pixels].reshape(layout.height, layout.width))
     if depth == 2:
         planes = [high.astype(np.uint16) << 8 | low for high, low in zip(planes[::2], planes[1::2], strict=True)]
-    return Samples(planes[0] if len(planes) == 1 else cv2.merge(planes), layout.ybr)
+    return DecodedSamples(planes[0] if len(planes) == 1 else cv2.merge(planes), layout.ybr)
 
 
 def _check_size(layout: Layout, width: int, height: int, components: int) -> None:
@@ -66,7 +66,7 @@ def _check_size(layout: Layout, width: int, height: int, components: int) -> Non
         raise DamagedFileError("a frame is not of the declared size", f"{width}x{height}x{components}")
 
 
-def _decode_jpeg(data: bytes, layout: Layout, colour: bool) -> Samples:
+def _decode_jpeg(data: bytes, layout: Layout, colour: bool) -> DecodedSamples:
     header = jpeg.read_header(data)
     _check_size(layout, header.width, header.height, header.components)
     if header.jpeg_ls:
@@ -76,12 +76,12 @@ def _decode_jpeg(data: bytes, layout: Layout, colour: bool) -> Samples:
         if data.rfind(jpeg.END, header.scan_offset) < 0:
             raise DamagedFileError(BROKEN_FRAME, "the JPEG-LS data ends early")
         array = imagecodecs.jpegls_decode(data)
-        return Samples(array if array.shape == layout.shape else np.dstack(tuple(array)), layout.ybr)
+        return DecodedSamples(array if array.shape == layout.shape else np.dstack(tuple(array)), layout.ybr)
     array = jpeg.decode(data, header, colour=colour, tagged_rgb=layout.photometric == "RGB")
-    return Samples(array, layout.ybr and header.lossless)
+    return DecodedSamples(array, layout.ybr and header.lossless)
 
 
-def _decode_jpeg_2000(data: bytes, layout: Layout) -> Samples:
+def _decode_jpeg_2000(data: bytes, layout: Layout) -> DecodedSamples:
     import imagecodecs
 
     right, bottom, left, top, components = struct.unpack_from(">4I16xH", data, 8)
@@ -90,12 +90,12 @@ def _decode_jpeg_2000(data: bytes, layout: Layout) -> Samples:
         raise DamagedFileError(BROKEN_FRAME, "the JPEG 2000 data ends early")
     # The decoder turns subsampled chroma into RGB itself.
     subsampled = components == 3 and data[46:48] != b"\x01\x01"
-    return Samples(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), layout.ybr and not subsampled)
+    return DecodedSamples(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), layout.ybr and not subsampled)
 
 
-def _decode_jpeg_xl(data: bytes, layout: Layout) -> Samples:
+def _decode_jpeg_xl(data: bytes, layout: Layout) -> DecodedSamples:
     import imagecodecs
 
     array = imagecodecs.jpegxl_decode(data, numthreads=1, out=np.empty(layout.shape, layout.dtype))
     # A recompressed JPEG, which has a `jbrd` box, comes out as RGB.
-    return Samples(array, layout.photometric == "YBR_FULL" and b"jbrd" not in data[:256])
+    return DecodedSamples(array, layout.photometric == "YBR_FULL" and b"jbrd" not in data[:256])

@@ -10,7 +10,7 @@ from pydicom import uid
 from lusdata.errors import DamagedFileError
 from lusdata.sources import jpeg
 from lusdata.sources.colour import GreyOrRgb
-from lusdata.sources.dicom.codecs import JPEG_XL_STARTS, MARKED_STARTS, Samples, decode_rle, decode_stream
+from lusdata.sources.dicom.codecs import JPEG_XL_STARTS, MARKED_STARTS, DecodedSamples, decode_rle, decode_stream
 from lusdata.sources.dicom.file import DicomFile
 from lusdata.sources.dicom.streams import Span
 from lusdata.sources.dicom.tones import Tones, read_layout
@@ -78,7 +78,7 @@ class PixelData:
                 ended = jpeg.END in read_exactly(stream, fragment.end - 3, 3)
         return frames
 
-    def _decode(self, stream: BinaryIO, spans: list[Span], colour: bool) -> Samples:
+    def _decode(self, stream: BinaryIO, spans: list[Span], colour: bool) -> DecodedSamples:
         if self._native:
             return self._unpack(stream, spans[0])
         if sum(span.length for span in spans) > 4 * self._layout.frame_bytes + (1 << 20):
@@ -89,7 +89,7 @@ class PixelData:
         decode = decode_rle if self._file.syntax == uid.RLELossless else decode_stream
         return decode(data, self._layout, colour=colour)
 
-    def _unpack(self, stream: BinaryIO, span: Span) -> Samples:
+    def _unpack(self, stream: BinaryIO, span: Span) -> DecodedSamples:
         """Read an uncompressed frame, whose samples may be byte-swapped, subsampled or stored plane by plane."""
         layout = self._layout
         if self._file.swapped_words:
@@ -105,5 +105,5 @@ class PixelData:
         elif layout.planar and layout.samples == 3:
             planes = list(flat.reshape(3, -1))
         else:
-            return Samples(flat.reshape(layout.shape), layout.ybr)
-        return Samples(cv2.merge([plane.reshape(layout.shape[:2]) for plane in planes]), layout.ybr)
+            return DecodedSamples(flat.reshape(layout.shape), layout.ybr)
+        return DecodedSamples(cv2.merge([plane.reshape(layout.shape[:2]) for plane in planes]), layout.ybr)

@@ -6,14 +6,12 @@ import pytest
 
 from lusdata.labels.shapes import BLine
 from lusdata.manifests.schemas import LINKS
-from lustrain.comparison.arms import ARMS
-from lustrain.comparison.cells import Cell, Scores
+from lustrain.comparison.arms import ARMS, Cell, CellResult
 from lustrain.comparison.cohort import Cohort, Fold
 from lustrain.comparison.report import markdown
-from lustrain.comparison.settings import Shared
+from lustrain.comparison.settings import SharedSettings
 from lustrain.comparison.table import tabulate
-from lustrain.data.labelled import Labelled
-from lustrain.data.rated import Rated
+from lustrain.data.labelled import Labelled, Rated
 from lustrain.detections import Detections
 
 BOX = (100.0, 100.0, 140.0, 400.0)
@@ -28,13 +26,13 @@ def fold(patients):
 
 def scores(hits, *, patients=20, threshold=0.5, clips=(0.9, 0.1)):
     found = [Detections(np.array([BOX]), np.array([0.6 if n < hits else 0.3])) for n in range(patients)]
-    return Scores(threshold, found, list(clips) * (patients // 2))
+    return CellResult(threshold, found, list(clips) * (patients // 2))
 
 
 def table(by_arm):
     cells = {Cell(seed, None, 0, ARMS[arm]): one for arm, seeds in by_arm.items() for seed, one in enumerate(seeds)}
     cohort = Cohort({None: fold([f"P{n:02}" for n in range(20)])}, {})
-    return tabulate(Path(), cells, cohort, LINKS.rows(), Shared.resolve(), 8)
+    return tabulate(Path(), cells, cohort, LINKS.rows(), SharedSettings.resolve(), 8)
 
 
 def gap(result, metric):
@@ -68,6 +66,6 @@ def test_intervals_are_paired_and_widen_when_seeds_disagree():
 def test_each_fold_counts_at_its_own_threshold():
     cohort = Cohort({0: fold(["A", "B"]), 1: fold(["C", "D"])}, {})
     cells = {Cell(0, n, 0, ARMS["radon"]): scores(1, patients=2, threshold=t) for n, t in enumerate((0.5, 0.2))}
-    result = tabulate(Path(), cells, cohort, LINKS.rows(), Shared.resolve(), 8)
+    result = tabulate(Path(), cells, cohort, LINKS.rows(), SharedSettings.resolve(), 8)
     assert result.table[["tp", "fn"]].values.tolist() == [[3, 1]]
     assert "4 patients in 2 folds" in " ".join(markdown(result).split())

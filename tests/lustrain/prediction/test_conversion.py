@@ -164,7 +164,7 @@ def test_int8_is_dropped_where_it_scores_worse(write, stored, monkeypatch):
 
 
 def test_int8_is_not_tried_on_too_few_lines(write, caplog):
-    model, validation = write(b"never run", repeats=16)
+    model, validation = write(b"never run", repeats=6)
     assert (model.precision, validation, caplog.text) == ("float32", None, "")
 
 

@@ -11,7 +11,7 @@ import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from lusdata.workspace.runs import TELLING_COLUMNS, seen_patients
-from lustrain.data.seen import refuse_seen
+from lustrain.data.roles import refuse_seen
 from lustrain.prediction.stored_model import find_model
 from tests.lustrain import stripes
 from tests.workspaces import add_clips, append

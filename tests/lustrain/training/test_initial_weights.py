@@ -109,3 +109,13 @@ def test_the_default_preset_takes_the_architecture_of_the_run_that_it_starts_fro
         lustrain.finetune(preset="small", **options)
     run = lustrain.finetune(**options)
     assert (run.preset, run.backbone) == ("small", "the run pretrain")
+
+
+def test_a_detector_without_layer4_loads_and_can_start_another(workspace, no_curves):
+    run = train("finetune", workspace, steps=1, settings={"last_layer": 3, "labelled_frames": 5})
+    assert run.frames == 5
+    assert not any("layer4" in name for name in lustrain.load_detector(run.folder).model.state_dict())
+    again = {"steps": 1, "name": "again", "backbone": "finetune"}
+    with pytest.raises(LusError, match="'last_layer': 3"):
+        train("finetune", workspace, **again)
+    assert train("finetune", workspace, **again, settings={"last_layer": 3}).backbone == "the run finetune"

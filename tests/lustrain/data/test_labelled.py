@@ -1,11 +1,8 @@
 import pytest
 
-import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
-from lustrain.data.labelled import labelled_frames
-from lustrain.data.rated import rated_clips
-from tests.lustrain.stripes import train
+from lustrain.data.labelled import labelled_frames, rated_clips
 from tests.workspaces import append
 
 
@@ -32,13 +29,3 @@ def test_people_outrank_models_and_a_tie_leaves_the_clip_out(workspace):
     append(workspace, schemas.RATINGS, rows)
     verdicts = rated_clips(workspace, None).frames.groupby("clip_id")["has_b_lines"].first()
     assert verdicts.to_dict() == {clips[0]: False, clips[2]: True}
-
-
-def test_a_detector_without_layer4_loads_and_can_start_another(workspace, no_curves):
-    run = train("finetune", workspace, steps=1, settings={"last_layer": 3, "labelled_frames": 5})
-    assert run.frames == 5
-    assert not any("layer4" in name for name in lustrain.load_detector(run.folder).model.state_dict())
-    again = {"steps": 1, "name": "again", "backbone": "finetune"}
-    with pytest.raises(LusError, match="'last_layer': 3"):
-        train("finetune", workspace, **again)
-    assert train("finetune", workspace, **again, settings={"last_layer": 3}).backbone == "the run finetune"

@@ -38,9 +38,10 @@ def test_held_out_frames_are_not_even_read(workspace):
     [({}, 16), ({"preset": "paper"}, 4), ({"frames_per_clip": 2}, 8), ({"frames_per_clip": 3}, 12)],
 )
 def test_pretraining_frames_leave_out_the_blank_one(template, settings, expected):
-    plan = plan_pretraining(template, PretrainSettings.resolve([settings]))
+    asked = PretrainSettings.resolve([settings])
+    plan = plan_pretraining(template, asked)
     assert len(plan.data) == expected
-    assert plan.settings.queue_size == (65536 if "preset" in settings else 128)
+    assert asked.model_copy(update=plan.fitted).queue_size == (65536 if "preset" in settings else 128)
 
 
 @pytest.mark.parametrize("split", ["val", "test"])
