@@ -45,6 +45,9 @@ class Key:
     def clip_tombstone(self, clip_id: str) -> str:
         return self.digest("forgotten clip", clip_id)
 
+    def pseudonym_tombstone(self, patient_id: str) -> str:
+        return self.digest("forgotten pseudonym", patient_id)
+
     @property
     def fingerprint(self) -> str:
         """Tells this key from others without revealing it. It is stored with whatever makes sense under it alone."""

@@ -90,7 +90,7 @@ class FileIndex:
     def record(self, item: Input, provenance: FileProvenance, result: FileResult) -> FileEntry:
         """A result that is `ingested` or `predicted` makes this file its clip's original."""
         sha256 = result.source_sha256
-        entry = self._displace(item, sha256) or self._moved_entry(sha256) or self._new_entry(sha256)
+        entry = self._clear_path(item, sha256) or self._moved_entry(sha256) or self._new_entry(sha256)
         entry.path, entry.member, stamp = item.place
         entry.size_bytes = item.size_bytes or entry.size_bytes
         # Without a hash, the fault may lie with the disk or the machine, so the next run tries again.
@@ -99,6 +99,8 @@ class FileIndex:
             entry.provenance = provenance
         if result.status in (FileStatus.INGESTED, FileStatus.PREDICTED):
             for copy in self._by_hash[sha256]:
+                if copy.is_original:
+                    entry.provenance = copy.provenance  # What the clip was first told, for the options to correct.
                 copy.status, copy.reason = FileStatus.DUPLICATE, _copy_of(result.status)
             entry.status, entry.reason = result.status, None
         elif result.status != FileStatus.DUPLICATE:
@@ -110,7 +112,7 @@ class FileIndex:
 
     def record_forgotten(self, item: Input) -> FileEntry:
         """Keeps neither the path nor the hash."""
-        self._displace(item, "")
+        self._clear_path(item, "")
         file_id = self._forgotten_id(item)
         return self._entries.setdefault(file_id, FileEntry(file_id, None, reason="its patient was forgotten"))
 
@@ -132,7 +134,7 @@ class FileIndex:
     def _forgotten_id(self, item: Input) -> str:
         return self._key.file_id("forgotten", *item.place)
 
-    def _displace(self, item: Input, sha256: str | None) -> FileEntry | None:
+    def _clear_path(self, item: Input, sha256: str | None) -> FileEntry | None:
         """The entry for this content at this path. Entries for other content there go, unless they are originals."""
         same = None
         for entry in self._by_path.pop(item.place[:2], []) + self._by_path.pop((item.place[0], ""), []):

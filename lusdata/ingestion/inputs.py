@@ -10,7 +10,7 @@ from pathlib import Path
 from lusdata.disk import normalised
 from lusdata.errors import DamagedFileError, InputRefusedError, LusError, NotAClipError
 from lusdata.manifests.frames import FRAME_NAME
-from lusdata.manifests.predictions import CHART_NAME, LOCK, MARKER, OVERLAY_NAME, OWN_NAMES, WORKSPACE_POINTER
+from lusdata.manifests.predictions import CHART_NAME, HIDDEN_NAMES, MARKER, OVERLAY_NAME, OWN_NAMES, WORKSPACE_POINTER
 from lusdata.sources.archives import is_archive, list_members
 from lusdata.workspace.journal import FOLDERS
 
@@ -120,7 +120,8 @@ def _names_in(folder: Path, visited: set[Path]) -> list[str]:
     if (whole := folder.resolve()) in visited:
         return []
     visited.add(whole)
-    names = {entry.name for entry in folder.iterdir() if not entry.name.endswith(WORKSPACE_POINTER)} - {".git", LOCK}
+    names = {entry.name for entry in folder.iterdir() if not entry.name.endswith(WORKSPACE_POINTER)}
+    names -= {".git", *HIDDEN_NAMES}
     if "pyvenv.cfg" in names:
         return []
     if MARKER in names:

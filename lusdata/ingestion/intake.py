@@ -107,7 +107,7 @@ class Intake:
         self._subjects = read_subjects(change)
         self._pseudonyms = Pseudonyms(key, self._subjects.values())
         self._tombstones = set(change.read(FORGOTTEN)["mark"])
-        self._ruled_on = set(change.read(ALIASES)["alias"])
+        self._settled_by_steward = set(change.read(ALIASES)["alias"])
         self._links: list[Link] = []
 
     def accept(self, inputs: Mapping[Input, FileProvenance], results: Mapping[Input, FileResult]) -> list[Outcome]:
@@ -134,6 +134,8 @@ class Intake:
         self.index.write(self.change)
         self.change.write(CLIPS, CLIPS.rows(self.clips.values()))
         self.change.write(SUBJECTS, SUBJECTS.rows(map(vars, self._subjects.values())))
+        if self._predicting:
+            self.change.put(FORGOTTEN, ({"mark": mark} for mark in self._tombstones))
         install_frames(self.change, self.staged)
         settle_patients(self.change, self._key, self._links)
         still_held = {entry.clip_id for entry in self.index.with_status(FileStatus.HELD)}
@@ -152,6 +154,8 @@ class Intake:
             return self.index.record(item, provenance, FileResult(FileStatus.DUPLICATE, sha256))
         if clip_id not in self._subjects:
             if self._pseudonyms.is_forgotten(subject, self._tombstones):
+                if self._predicting:  # So that a folder which holds its results knows to drop them.
+                    self._tombstones.add(self._key.clip_tombstone(clip_id))
                 return self.index.record_forgotten(item)
             if result.status in (FileStatus.INGESTED, FileStatus.PREDICTED):
                 subject = self._subjects[clip_id] = self._pseudonyms.assign(subject)
@@ -168,57 +172,71 @@ class Intake:
         return entry
 
     def _apply_options(self, entry: FileEntry, provenance: FileProvenance) -> Refusal | None:
-        """Apply this job's options to a clip that is known.
+        """Apply what this job's options and the file's path say to a clip that is known.
 
-        Given for the file that the clip came from, they correct the earlier ones. Given for a copy, they only fill
-        gaps. So do the options of a prediction, for a clip that was ingested.
+        For the file that the clip came from, they correct what was said earlier. For a copy, they only fill gaps.
         """
-        subject, clip = self._subjects[entry.clip_id], self.clips.get(entry.clip_id)
-        may_correct = not (self._predicting and clip)
-        given = {name: value for name, value in vars(provenance).items() if value}
-        differing = {name for name, value in given.items() if value != getattr(entry.provenance, name)}
-        corrected = differing if may_correct and entry.is_original else set()
-
-        def settled(name: str, known: str | None) -> str | None:
-            return given[name] if name in given and (name in corrected or not known) else known
-
-        zone = settled("site", clip["site"] if clip else subject.site)
-        subject = replace(subject, visit_name=settled("visit", subject.visit_name) or "", site=None if clip else zone)
-        self._subjects[entry.clip_id] = subject
-        if clip:
-            clip |= {name: settled(name, clip[name]) for name in ("licence", "probe", "diagnosis")} | {"site": zone}
-        named = replace(subject, source=provenance.source or subject.source)
-        if provenance.patient and subject.identity != Identity.HEADER:
-            named = replace(named, real_id=provenance.patient, identity=provenance.identity, case=provenance.case)
-        if named != subject:
-            if self._pseudonyms.is_forgotten(named, self._tombstones):
-                reason = (
-                    f"belongs to a forgotten patient: run `{Command.PATIENTS_FORGET(subject.patient_id).for_shell()}`"
-                )
-                return Refusal(entry.name, FileStatus.FAILED, reason)
-            was_unknown = subject.identity in UNKNOWN_IDENTITIES and named.real_id
-            if (was_unknown or corrected & {"patient", "source"}) and subject.patient_id not in self._ruled_on:
-                self._subjects[entry.clip_id] = self._pseudonyms.assign(named)
-                self.reassigned += 1
-                if clip:
-                    clip["source"] = named.source
-            elif clip and may_correct:
-                # One recording is filed under two patients, and either could be the right one.
-                other = self._pseudonyms.assign(named).patient_id
-                self._links.append(Link(clip["patient_id"], other, LinkReason.SAME_STUDY))
-        if not entry.is_original and self._disagrees(entry, provenance, zone):
+        subject, clip, earlier = self._subjects[entry.clip_id], self.clips.get(entry.clip_id), entry.provenance
+        zone = clip["site"] if clip else subject.site
+        if not entry.is_original and _contradicts(provenance, subject, zone):
             logging.getLogger(__name__).warning(
                 "%s is a copy of a file of another patient, visit or zone. It counts for that one alone.", entry.name
             )
-        if may_correct:
-            entry.provenance = replace(entry.provenance, **given)
+        given = {name: value for name, value in vars(provenance).items() if value}
+        set_by_prediction = set(earlier.set_by_prediction) - given.keys()
+        if self._predicting and clip:
+            # A prediction only fills the data set's gaps, and corrects what an earlier prediction put there.
+            gaps = {
+                "site": not zone,
+                "visit": not subject.visit_name,
+                "patient": subject.identity in UNKNOWN_IDENTITIES,
+            }
+            given = {name: given[name] for name in given if gaps.get(name) or name in earlier.set_by_prediction}
+            set_by_prediction |= given.keys()
+        corrected = {name for name in given if entry.is_original and given[name] != getattr(earlier, name)}
+
+        def chosen(name: str, known: str | None) -> str | None:
+            """A guess from the path changes with the path, unless something surer has taken its place."""
+            guess = f"guessed_{name}"
+            if guess in corrected and (known or "") == (getattr(earlier, guess) or "") and not getattr(earlier, name):
+                known = given[guess]
+            return given[name] if name in given and (name in corrected or not known) else known
+
+        if subject.study_uid:
+            corrected.discard("guessed_visit")
+        zone, visit_name = chosen("site", zone), chosen("visit", subject.visit_name) or ""
+        subject = self._subjects[entry.clip_id] = replace(subject, visit_name=visit_name, site=None if clip else zone)
+        if clip:
+            clip |= {name: chosen(name, clip[name]) for name in ("licence", "probe", "diagnosis")} | {"site": zone}
+        claimed = replace(subject, source=given.get("source", subject.source))
+        if "patient" in given and subject.identity != Identity.HEADER:
+            claimed = replace(claimed, real_id=provenance.patient, identity=provenance.identity, case=provenance.case)
+        if claimed != subject:
+            if self._pseudonyms.is_forgotten(claimed, self._tombstones):
+                forget = Command.PATIENTS_FORGET(subject.patient_id).for_shell()
+                return Refusal(entry.name, FileStatus.FAILED, f"belongs to a forgotten patient: run `{forget}`")
+            self._change_patient(subject, claimed, is_correction=bool(corrected & {"patient", "source"}))
+        entry.provenance = replace(earlier, **given, set_by_prediction=tuple(sorted(set_by_prediction)))
         return None
 
-    def _disagrees(self, entry: FileEntry, said: FileProvenance, zone: str | None) -> bool:
-        subject = self._subjects[entry.clip_id]
-        patient = said.patient if subject.identity != Identity.HEADER else ""
-        pairs = (patient, subject.real_id), (said.visit, subject.visit_name), (said.site, zone)
-        return any(given and given != known for given, known in pairs)
+    def _change_patient(self, subject: ClipSubject, claimed: ClipSubject, *, is_correction: bool) -> None:
+        """Give the clip the patient that the options claim, unless it has one that must stay."""
+        clip, claimed = self.clips.get(subject.clip_id), self._pseudonyms.assign(claimed)
+        was_unknown = subject.identity in UNKNOWN_IDENTITIES and claimed.real_id
+        if (was_unknown or is_correction) and subject.patient_id not in self._settled_by_steward:
+            self._subjects[subject.clip_id] = claimed
+            self.reassigned += 1
+            if clip:
+                clip["source"] = claimed.source
+        elif clip and not self._predicting:
+            # One recording is filed under two patients, and either could be the right one.
+            self._links.append(Link(clip["patient_id"], claimed.patient_id, LinkReason.SAME_STUDY))
+
+
+def _contradicts(provenance: FileProvenance, subject: ClipSubject, zone: str | None) -> bool:
+    patient = provenance.patient if subject.identity != Identity.HEADER else ""
+    pairs = (patient, subject.real_id), (provenance.visit, subject.visit_name), (provenance.site, zone)
+    return any(given and known and given != known for given, known in pairs)
 
 
 def subject_of(source_sha256: str, header: Subject, provenance: FileProvenance) -> ClipSubject:

@@ -39,6 +39,8 @@ class FileProvenance:
     guessed_site: str | None = None
     probe: str | None = None
     diagnosis: str | None = None
+    set_by_prediction: tuple[str, ...] = ()
+    """Of an ingested file: the fields that a prediction's pattern gave, and that the next one may correct."""
 
 
 PROVENANCE_JSON = TypeAdapter(FileProvenance)

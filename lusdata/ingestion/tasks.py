@@ -118,9 +118,9 @@ class FileTask:
     consumer: FrameConsumer | None = None
     """By default the frames are stored."""
     release: Cleaning | None = None
-    """A steward has seen this very clip, so it is not held."""
+    """The area and masks of a steward who has seen this very clip. They replace any rule, and it is not held."""
     erase: tuple[Rect, ...] = ()
-    """In frame pixels."""
+    """The masks that an ingested clip already has, in frame pixels, when its frames are written again."""
 
     @property
     def size_bytes(self) -> int:

@@ -45,13 +45,16 @@ class ClipFinder:
     def __init__(self, workspace: Workspace, label_files: Collection[str] = ()) -> None:
         self._clip_of: dict[str, str] = dict(workspace.read(CLIPS, ["source_sha256", "clip_id"]).to_numpy())
         self._clip_ids = set(self._clip_of.values())
-        self._status: dict[str, str] = dict(workspace.read(FILES, ["source_sha256", "status"]).fillna("").to_numpy())
+        files = workspace.read(FILES, ["source_sha256", "status"]).fillna("")
+        self._status: dict[str, str] = dict(files.to_numpy())
         self._has_origins = workspace.has_private
         self._found: dict[tuple[tuple[str, ...], Path | None], FoundClip] = {}
+        only_predicted = set(files.loc[files["status"] == FileStatus.PREDICTED, "source_sha256"])
         # For each ending of a path, the files whose path ends so, by their hash.
         self._by_ending: dict[tuple[str, ...], dict[str, str]] = {}
         for path, member, sha256 in workspace.read(ORIGINS, ["path", "member", "source_sha256"]).fillna("").to_numpy():
-            if (origin := f"{path}/{member}" if member else path) not in label_files:
+            origin = f"{path}/{member}" if member else path
+            if origin not in label_files and sha256 not in only_predicted:
                 *folders, name = _parts(origin)
                 for last in {name, without_suffix(name)}:
                     for depth in range(len(folders) + 1):
@@ -75,7 +78,7 @@ class ClipFinder:
         """A picture that lies with its labels is not mistaken for another of the same name."""
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-        if sha256 in self._status:
+        if self._status.get(sha256, FileStatus.PREDICTED) != FileStatus.PREDICTED:
             return FoundClip(self._clip_id(sha256), origin=str(path))
         if FRAME_STEM.search(path.name):
             raise UnmatchedError(_FOREIGN_FRAME)

@@ -10,7 +10,6 @@ from lusdata.manifests.table import Column, Manifest
 
 MARKER = "lus-predictions.json"
 """Names the model, and tells a folder of predictions from any other."""
-LOCK = ".lus-predictions.lock"
 CLIPS_FILE = "clips.parquet"
 DETECTIONS_FILE = "detections.parquet"
 FILES_FILE = "files.parquet"
@@ -26,22 +25,15 @@ OVERLAY_NAME = re.compile(r"(C[0-9a-f]{16})(_\d{5,}\.png|\.webm)")
 CHART_NAME = re.compile(r"P[0-9a-f]{12}\.png")
 
 OWN_NAMES = frozenset(
-    {
-        MARKER,
-        LOCK,
-        UNFINISHED,
-        "private",
-        CLIPS_FILE,
-        DETECTIONS_FILE,
-        FILES_FILE,
-        COCO_RESULTS,
-        COCO_IMAGES,
-        PICTURES,
-        VIDEOS,
-    }
+    {MARKER, "private", CLIPS_FILE, DETECTIONS_FILE, FILES_FILE, COCO_RESULTS, COCO_IMAGES, PICTURES, VIDEOS}
     | {SCORES_FILE, SCORES_CSV, CHARTS}
 )
 """All that lus writes there, with the `private` of format version 1. Anything else is the user's."""
+
+LOCK = ".lus-predictions.lock"
+STAGED_RESULTS = ".lus-staged"
+HIDDEN_NAMES = frozenset({LOCK, STAGED_RESULTS, UNFINISHED})
+"""What a run keeps there while it works, even before the folder has its `MARKER`."""
 
 WORKSPACE_POINTER = ".lus-workspace"
 """Ends the name of a hidden file beside the folder, with the path of the workspace that knows its patients."""

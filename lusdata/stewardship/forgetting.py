@@ -9,7 +9,7 @@ import pandas as pd
 from lusdata.curation.duplicates.dismissals import pruned_dismissals
 from lusdata.disk import StrPath
 from lusdata.identity.key import Key, open_key
-from lusdata.identity.patients import settle_patients
+from lusdata.identity.patients import Roster, settle_patients
 from lusdata.identity.pseudonyms import ClipSubject, tombstones
 from lusdata.ingestion.intake import subject_of
 from lusdata.ingestion.tasks import HELD, STAGING
@@ -70,8 +70,11 @@ def forget_patients(
         others = [name for name in patients if name not in present]
         directory = Directory(opened) if others or (opened.root / SUBJECTS.path).exists() else None
         patient_ids = sorted(present.intersection(patients).union(map(directory.patient, others) if directory else ()))
+        key, subjects = open_key(opened) if directory else None, []
+        if directory and key:
+            patient_ids = sorted({*patient_ids, *_predicted_namesakes(key, directory.roster, patient_ids, present)})
+            subjects = [subject for p in patient_ids for subject in directory.roster.by_patient.get(p, ())]
         clips = [clip for clip in all_clips if clip["patient_id"] in patient_ids]
-        subjects = [s for p in patient_ids for s in directory.roster.by_patient.get(p, ())] if directory else []
         clip_ids = sorted({clip["clip_id"] for clip in clips} | {subject.clip_id for subject in subjects})
         frames = change.read(FRAMES)
         frame_ids = frames["frame_id"][frames["clip_id"].isin(clip_ids)].tolist()
@@ -83,10 +86,10 @@ def forget_patients(
         if not confirm(result):
             return None
 
-        names = {*patient_ids, *clip_ids, *(clip["source_sha256"] for clip in clips)}
-        names |= _earlier_pseudonyms(opened, clip_ids) - present
-        key = open_key(opened) if directory else None
+        pseudonyms = {*patient_ids, *(_earlier_pseudonyms(opened, clip_ids) - present)}
+        names = {*pseudonyms, *clip_ids, *(clip["source_sha256"] for clip in clips)}
         if directory and key:
+            change.put(FORGOTTEN, ({"mark": key.pseudonym_tombstone(name)} for name in pseudonyms))
             names |= _forget_privately(change, key, directory, subjects)
 
         def without(manifest: Manifest, rows: pd.DataFrame) -> pd.DataFrame:
@@ -107,6 +110,16 @@ def forget_patients(
             change.delete(path)
         change.commit(f"patients forget: {count(len(patient_ids), 'patient')}", history.VersionKind.FORGETTING)
     return result
+
+
+def _predicted_namesakes(key: Key, roster: Roster, patient_ids: Collection[str], ingested: Collection[str]) -> set[str]:
+    """Patients who were only predicted, and whose files would be turned away once these patients are forgotten."""
+    marks = {mark for p in patient_ids for subject in roster.by_patient.get(p, ()) for mark in tombstones(key, subject)}
+    return {
+        patient_id
+        for patient_id, subjects in roster.by_patient.items()
+        if patient_id not in ingested and any(tombstones(key, subject) & marks for subject in subjects)
+    }
 
 
 def _without(

@@ -66,13 +66,16 @@ class PredictionFolder:
         self.marker = self._read_marker() if self.adding else Marker()
         rows = SCORED_CLIPS.records(SCORED_CLIPS.read(root / names.CLIPS_FILE)) if self.adding else []
         self.clips: dict[str, ScoredClip] = {row["clip_id"]: SCORED_CLIP.validate_python(row) for row in rows}
+        self.patient_of: dict[str, str] = {row["clip_id"]: row["patient_id"] for row in rows}
 
     def file_rows(self) -> list[Record]:
         return SCORED_FILES.records(SCORED_FILES.read(self.root / names.FILES_FILE)) if self.adding else []
 
     def require_model(self, model: ModelIdentity) -> None:
         if self.adding and self.marker.model != model:
-            raise LusError(f"{self.root} holds the predictions of another model or way of scoring.", START_AFRESH)
+            raise LusError(
+                f"{self.root} holds the predictions of another model, precision or way of scoring.", START_AFRESH
+            )
 
     def overlays(self, kind: str) -> dict[Path, str]:
         """The files in `pictures` or `videos`, with the clip that each shows."""
@@ -93,14 +96,14 @@ class PredictionFolder:
         clips.parquet is replaced last. It decides which clips there are, so whatever a run that was cut short left in
         the other files is dropped by the next. Scores and charts go once it changes.
         """
-        if not self.adding:
-            remove(self.root / names.CLIPS_FILE)
-        write_durably(self.root / names.MARKER, _MARKER.dump_json(marker, indent=2) + b"\n")
         with staged_folder(self.root, last=names.CLIPS_FILE) as aside:
             self._write_detections(aside / names.DETECTIONS_FILE, clips.keys() - staged.keys(), staged.values())
             _write_coco(aside, clips)
             (aside / names.FILES_FILE).write_bytes(SCORED_FILES.encode(SCORED_FILES.rows(file_rows)))
             (aside / names.CLIPS_FILE).write_bytes(table := SCORED_CLIPS.encode(SCORED_CLIPS.rows(clip_rows)))
+            if not self.adding:
+                remove(self.root / names.CLIPS_FILE)
+            write_durably(self.root / names.MARKER, _MARKER.dump_json(marker, indent=2) + b"\n")
             if not self.adding or (self.root / names.CLIPS_FILE).read_bytes() != table:
                 remove(self.root / names.SCORES_FILE)
                 remove(self.root / names.SCORES_CSV)
@@ -148,7 +151,7 @@ def open_folder(root: Path, *, overwrite: bool) -> Iterator[PredictionFolder]:
         remedy = "Give the predictions a folder of their own, such as {}."
         raise LusError(f"{root} is a workspace.", remedy, Option("out", root / "predictions"))
     existed, is_new = root.exists(), not (root / names.MARKER).exists()
-    taken = [name for name in sorted(names.OWN_NAMES) if not name.startswith(".") and (root / name).exists()]
+    taken = [name for name in sorted(names.OWN_NAMES) if (root / name).exists()]
     if is_new and taken:
         raise LusError(f"{root} has its own {taken[0]}, a name that predictions need.", elsewhere)
     busy = LusError(f"Another prediction is writing to {root}.", "Wait for it, or choose another {}.", Option("out"))

@@ -13,7 +13,7 @@ from typing import Self
 
 from loky import cpu_count
 
-from lusdata.advice import Command, Option, Placeholder
+from lusdata.advice import Command, Placeholder
 from lusdata.disk import StrPath, normalised, remove
 from lusdata.errors import LusError
 from lusdata.geometry import Placement, Rect
@@ -25,17 +25,18 @@ from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.intake import Intake, Outcome, Refusal, file_tasks, read_files
 from lusdata.ingestion.request import FileProvenance, InputRequest
 from lusdata.ingestion.tasks import FileResult, PreparedClip, read_rules
-from lusdata.manifests.predictions import LOOK_UP_TABLES, PICTURES, VIDEOS
-from lusdata.manifests.schemas import CLIPS, FORGOTTEN, FRAMES, SUBJECTS, FileStatus
+from lusdata.manifests.predictions import LOOK_UP_TABLES, PICTURES, STAGED_RESULTS, VIDEOS
+from lusdata.manifests.schemas import CLIPS, FRAMES, SUBJECTS, FileStatus
 from lusdata.manifests.table import Record
 from lusdata.sources.clip import Mode
 from lusdata.spreadsheets import write_rows
-from lusdata.wording import count
 from lusdata.workspace.exports import read_exports, record_export
 from lusdata.workspace.workspace import Change, Workspace
-from lustrain.prediction import patients
+from lustrain.prediction import identities
 from lustrain.prediction.counting import SCORING_VERSION
-from lustrain.prediction.folder import START_AFRESH, Marker, ModelIdentity, PredictionFolder, open_folder
+from lustrain.prediction.folder import Marker, ModelIdentity, PredictionFolder, open_folder
+from lustrain.prediction.network_files import Precision
+from lustrain.prediction.onnx_network import OnnxNetwork
 from lustrain.prediction.report import PredictedClip, Predictions
 from lustrain.prediction.scorer import CLIP_JSON, SCORED_CLIP, IngestedClipTask, Scorer
 from lustrain.prediction.stored_model import find_model
@@ -95,16 +96,17 @@ def predict(
     if request is None:
         _require_own_clips(Path(workspace))
     stored = find_model(workspace, model)
-    if not scheduler and stored.uses_gpu(device):
-        stored.load(device)  # A device that is not there is a wrong call, which should change nothing.
-        workers = min(cpu_count(), _MOST_WORKERS_ON_A_GPU) if workers is None else workers
+    precision = stored.precision
+    # Loading it here also refuses a device that is not there, before anything is written.
+    if not scheduler and stored.uses_gpu(device) and not isinstance(stored.load(device).network, OnnxNetwork):
+        precision, workers = Precision.FLOAT32, min(cpu_count(), _MOST_WORKERS_ON_A_GPU) if workers is None else workers
     pool = Workers(workers, scheduler)
-    identity = ModelIdentity(stored.weights_sha256, stored.threshold, SCORING_VERSION, stored.precision)
+    identity = ModelIdentity(stored.weights_sha256, stored.threshold, SCORING_VERSION, precision)
     with open_folder(normalised(out), overwrite=overwrite) as folder:
         folder.require_model(identity)
-        opened, key = patients.open_workspace(folder, workspace, key_file, for_new_files=request is not None)
+        opened, key = identities.open_workspace(folder, workspace, key_file, for_new_files=request is not None)
         scorer = Scorer(stored, device, 1, pictures, video)
-        with _Job(folder, opened, key, identity, scorer, pool) as job:
+        with _Job(folder, opened, key, identity, scorer, pool, reads_files=request is not None) as job:
             outcomes = job.read_files(request, key) if request and key else job.own_clips()
             return job.save(job.score_ingested(outcomes))
 
@@ -129,6 +131,8 @@ class _Job:
         model: ModelIdentity,
         scorer: Scorer,
         workers: Workers,
+        *,
+        reads_files: bool,
     ) -> None:
         self._folder, self._workspace, self._key = folder, workspace, key
         self._model, self._scorer, self._workers = model, scorer, workers
@@ -137,36 +141,41 @@ class _Job:
         self._name = f"{folder.root.name[:64]}-{_digest(str(folder.root))}"
         self._writable = key is not None and os.access(workspace.private, os.W_OK)
         self._tables = workspace if self._writable else Change(workspace)
-        """What a workspace cannot record is held in a change that is never committed."""
+        """Where the manifests are read. A read-only workspace's new rows go into a change that is never committed."""
         if self._writable:
             # Staged results name patients, so they lie in a cache, which masking and forgetting clear.
             home = workspace.private / "cache/predictions" / self._name
+        elif not reads_files:
+            home = folder.root / STAGED_RESULTS  # The results for ingested clips name nobody.
         else:
             home = Path(tempfile.mkdtemp(prefix="lus-"))
+        self._can_resume = self._writable or not reads_files
         rules = read_rules(workspace.root) if key else {}
         self._staging = home / _digest(repr((model, scorer.pictures, scorer.video, rules)))
         for other in set(home.glob("*")) - {self._staging}:
             remove(other)
-        if key and folder.adding and (earlier := patients.version_1_files(folder.root)):
+        if key and folder.adding and (earlier := identities.version_1_files(folder.root)):
             self._record(key, {item: said for item, said, _ in earlier}, {item: result for item, _, result in earlier})
         self._ingested = self._read_ingested()
         if self._writable:
-            self._require_known_clips()
+            identities.require_known_clips(folder, workspace, self._tables, key)
         self._outdated = {
             clip_id
             for clip_id, scored in folder.clips.items()
-            if clip_id in self._ingested and scored.shows_more_than(_prepared(self._ingested[clip_id]))
+            if clip_id in self._ingested and scored.predates_erasing_in(_prepared(self._ingested[clip_id]))
         }
-        self._done = (folder.clips.keys() - self._outdated) & self._known_clips()
+        known = set(self._tables.read(SUBJECTS)["clip_id"] if key else self._ingested)
+        self._up_to_date = (folder.clips.keys() - self._outdated) & known
+        """The clips whose results in the folder need no work."""
         for kind in [PICTURES] * scorer.pictures + [VIDEOS] * scorer.video:
-            self._done &= set(folder.overlays(kind).values())
+            self._up_to_date &= set(folder.overlays(kind).values())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
         """After an interruption the staged results stay for the next call, unless they lie in a temporary folder."""
-        if error is None or not self._writable:
+        if error is None or not self._can_resume:
             remove(self._staging.parent)
 
     def own_clips(self) -> list[Outcome]:
@@ -179,7 +188,7 @@ class _Job:
             _log.warning("%s is read-only, so it will not know of these files and patients.", self._workspace.root)
         index = FileIndex(self._tables, key)
         inputs = request.inputs(self._workspace, index.places)
-        known = {c: self._folder.clips[c].source_sha256 for c in self._done}
+        known = {c: self._folder.clips[c].source_sha256 for c in self._up_to_date}
         known |= {clip_id: clip["source_sha256"] for clip_id, clip in self._ingested.items()}
         new = [i for i in inputs if not (e := index.unchanged(i)) or (e.has_clip and e.clip_id not in known)]
         tasks = file_tasks(self._workspace, self._staging, new, self._scorer_for(len(new)))
@@ -198,11 +207,11 @@ class _Job:
     def score_ingested(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
         """Score those of the clips that the workspace has frames of. Returns the outcomes, with those it refused."""
         clip_ids = {outcome.entry.clip_id for outcome in outcomes if not outcome.refusal} & self._ingested.keys()
-        refused = {c: (FileStatus.SKIPPED, why) for c in clip_ids if (why := _objection(self._ingested[c]))}
+        refused = {c: (FileStatus.SKIPPED, why) for c in clip_ids if (why := _reason_to_skip(self._ingested[c]))}
         # The frames' hash is in the name, so a result that was staged before a clip was masked is not used.
         folders = {
             clip_id: self._staging / f"{clip_id}-{self._ingested[clip_id]['frames_sha256'][:16]}"
-            for clip_id in sorted(clip_ids - refused.keys() - self._done)
+            for clip_id in sorted(clip_ids - refused.keys() - self._up_to_date)
         }
         if waiting := [clip_id for clip_id, folder in folders.items() if not folder.exists()]:
             self._staging.mkdir(parents=True, exist_ok=True)
@@ -220,27 +229,28 @@ class _Job:
 
     def save(self, outcomes: Sequence[Outcome]) -> Predictions:
         """Join the staged results to the earlier ones, under the patients, visits and zones as they are now."""
-        self._require_known_clips()
-        folder, identities = self._folder, patients.clip_identities(self._tables, self._key)
+        folder = self._folder
+        identities.require_known_clips(folder, self._workspace, self._tables, self._key)
+        whose = identities.clip_identities(self._tables, self._key)
         fresh = {c: SCORED_CLIP.validate_json((path / CLIP_JSON).read_bytes()) for c, path in self._staged.items()}
         clips = {
             clip_id: clip
             for clip_id, clip in sorted((folder.clips | fresh).items())
-            if clip_id in identities and not (clip_id in self._ingested and _objection(self._ingested[clip_id]))
+            if clip_id in whose and not (clip_id in self._ingested and _reason_to_skip(self._ingested[clip_id]))
         }
         entries = {entry.file_id: entry for entry in read_entries(self._tables)}
         files = {entry.clip_id: entry.name for entry in entries.values() if entry.is_original}
         rows: dict[str, Record] = {
-            c: vars(clip) | vars(identities[c]) | {"file": files.get(c) or c} for c, clip in clips.items()
+            c: vars(clip) | vars(whose[c]) | {"file": files.get(c) or c} for c, clip in clips.items()
         }
         file_rows = _file_rows(folder.file_rows(), outcomes, entries, clips)
         look_up_table = self._record_in_workspace(rows) if self._writable else None
         marker = Marker(model=self._model, key=self._key.fingerprint if self._key else folder.marker.key)
         staged = {clip_id: self._staged[clip_id] for clip_id in clips if clip_id in fresh}
         folder.save(marker, clips, rows.values(), file_rows.values(), staged, self._outdated)
-        patients.remember_workspace(folder.root, self._workspace)
+        identities.remember_workspace(folder.root, self._workspace)
         if self._writable or not folder.adding:
-            patients.discard_version_1(folder.root)
+            identities.discard_version_1(folder.root)
         named = [rows[c] for c in dict.fromkeys(outcome.entry.clip_id for outcome in outcomes) if c in rows]
         return Predictions(
             folder=folder.root,
@@ -274,22 +284,6 @@ class _Job:
     def _read_ingested(self) -> dict[str, Record]:
         return {clip["clip_id"]: clip for clip in CLIPS.records(self._tables.read(CLIPS))}
 
-    def _known_clips(self) -> set[str]:
-        return set(self._tables.read(SUBJECTS)["clip_id"] if self._key else self._ingested)
-
-    def _require_known_clips(self) -> None:
-        """An earlier clip may leave the folder only because its patient was forgotten."""
-        unknown = self._folder.clips.keys() - self._known_clips() if self._folder.clips else set()
-        if unknown and (key := self._key):
-            tombstones = set(self._tables.read(FORGOTTEN)["mark"])
-            unknown = {clip_id for clip_id in unknown if key.clip_tombstone(clip_id) not in tombstones}
-        if unknown:
-            raise LusError(
-                f"{self._workspace.root} does not know {count(len(unknown), 'clip')} in {self._folder.root}.",
-                "Name the workspace of those predictions with {}, or if it is read-only, name their files again. {}",
-                *(Option("workspace"), START_AFRESH),
-            )
-
     def _scorer_for(self, clips: int) -> Scorer:
         """Cores that no worker takes go to the networks of those that run."""
         processes = max(1, min(self._workers.count or cpu_count(), clips))
@@ -322,7 +316,7 @@ def _prepared(clip: Record) -> PreparedClip:
     )
 
 
-def _objection(clip: Record) -> str | None:
+def _reason_to_skip(clip: Record) -> str | None:
     """Why an ingested clip is not scored."""
     if clip["excluded"]:
         return "a steward excluded it"

@@ -52,7 +52,7 @@ class ScoredClip:
     def placement(self) -> Placement:
         return Placement(self.scale, self.offset_x, self.offset_y)
 
-    def shows_more_than(self, clip: PreparedClip) -> bool:
+    def predates_erasing_in(self, clip: PreparedClip) -> bool:
         """Whether `clip` hides some of what the frames showed when they were scored."""
         return clip.area != self.area_xyxy or not set(clip.masks) <= set(self.masks_xyxy)
 
@@ -62,7 +62,7 @@ SCORED_CLIP = TypeAdapter(ScoredClip)
 
 @dataclass(frozen=True)
 class Scorer:
-    """The `FrameConsumer` of prediction."""
+    """Takes a B-mode clip's clean frames from a worker, and writes its results."""
 
     model: StoredModel
     device: str

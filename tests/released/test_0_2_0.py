@@ -108,3 +108,9 @@ def test_predictions_are_added_to_and_hand_their_identities_to_a_workspace(out, 
     assert sorted(pd.read_parquet(f"{out}/files.parquet")["status"]) == ["scored"] * 4 + ["skipped"]
     assert not Path(out, "private").exists()
     assert lusdata.look_up("H709", workspace=result.workspace)[0].patient_id in set(clips["patient_id"])
+
+
+def test_a_patient_who_is_forgotten_now_leaves_the_predictions_of_then():
+    lusdata.forget_patients(["H701"], workspace="study")
+    assert lustrain.predict(out="study-predictions", workspace="study", device="cpu").total_clips == 6 + 1
+    assert not Path("study-predictions/private").exists()

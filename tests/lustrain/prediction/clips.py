@@ -64,7 +64,7 @@ class BarModel:
     weights_sha256: str
     finder: BarFinder
     threshold: float = 0.5
-    precision: str = "float32"
+    precision = "float32"
 
     def uses_gpu(self, device):
         return False

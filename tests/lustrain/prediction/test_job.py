@@ -1,3 +1,4 @@
+import errno
 import json
 import zipfile
 
@@ -11,6 +12,7 @@ from lusdata.errors import LusError
 from lusdata.ingestion.job import ingest
 from lusdata.manifests.frames import frame_id_of
 from lusdata.preprocess.text import ocr
+from lusdata.workspace.workspace import Workspace
 from lustrain.prediction.counting import count_lines
 from tests.dicoms import region_item, write_dicom
 from tests.exports import all_text
@@ -246,3 +248,30 @@ def test_a_notebook_shows_tables_without_paths(predict, scans):
     assert predicted.clips[0].clip_id in shown(predicted)
     assert "Bodufe" not in shown(predicted) + repr(predicted)
     assert shown(lusdata.score_visits(predicted)).splitlines()[1].split()[2:5] == ["2", "1/8", "2"]
+
+
+def test_an_overwrite_that_fails_leaves_the_earlier_results(predict, scans, out, monkeypatch):
+    predict(cine(scans / "a"))
+    before = contents(out)
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("lustrain.prediction.folder.write_coco", full_disk)
+    with pytest.raises(LusError, match="No space left"):
+        predict(cine(scans / "b"), overwrite=True)
+    assert contents(out) == before
+
+
+def test_a_gpus_float32_counts_are_not_mixed_with_a_cpus_int8(predict, detector, scans, monkeypatch):
+    detector.network = "a PyTorch module"
+    monkeypatch.setattr(BarModel, "precision", "int8")
+    monkeypatch.setattr(BarModel, "uses_gpu", lambda self, device: device == "cuda")
+    predict(cine(scans / "a"), device="cuda")
+    with pytest.raises(LusError, match="precision"):
+        predict(device="cpu")
+
+
+def test_a_workspace_that_was_left_without_its_key_is_finished(predict, scans, out):
+    Workspace.create(out.with_name(f"{out.name}-workspace"))
+    assert predict(cine(scans / "a")).total_clips == 1

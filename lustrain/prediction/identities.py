@@ -22,11 +22,12 @@ from lusdata.ingestion.inputs import Input, is_workspace, storable, stored_path
 from lusdata.ingestion.request import PROVENANCE_JSON, FileProvenance
 from lusdata.ingestion.tasks import FileResult
 from lusdata.manifests.predictions import SCORED_FILES, WORKSPACE_POINTER
-from lusdata.manifests.schemas import CLIPS, PATIENTS, FileStatus
+from lusdata.manifests.schemas import CLIPS, FORGOTTEN, PATIENTS, SUBJECTS, FileStatus
 from lusdata.manifests.table import Column, Manifest
 from lusdata.sources.clip import Subject
+from lusdata.wording import count
 from lusdata.workspace.workspace import Change, Workspace
-from lustrain.prediction.folder import PredictionFolder
+from lustrain.prediction.folder import START_AFRESH, PredictionFolder
 
 # Format version 1 kept these inside the folder.
 _V1_NAMING = "private/naming.json"
@@ -76,12 +77,14 @@ def open_workspace(
         path = Path()
     else:
         path = beside
-    workspace = None if path == beside and not is_workspace(beside) else Workspace.open(path)
+    # A run that was killed while it made the workspace may have left one with no key yet.
+    made_beside = Workspace.open(beside) if is_workspace(beside) and Workspace(beside).has_private else None
+    workspace = made_beside if path == beside else Workspace.open(path)
     if workspace and not workspace.has_private:
         if not for_new_files:
             return workspace, None
         logging.getLogger(__name__).warning("%s has no key, so patients get other pseudonyms.", workspace.root)
-        workspace = Workspace.open(beside) if is_workspace(beside) else None
+        workspace = made_beside
     key_files = [*([workspace.root / KEY_FILE] if workspace else []), *([Path(key_file)] if key_file else [])]
     keys = [read_key(path) for path in key_files or folder.root.glob(KEY_FILE)]
     if workspace and len(set(keys)) > 1:
@@ -98,6 +101,12 @@ def open_workspace(
         raise LusError(
             f"{beside} is taken, and the patients' identities would go there.", "Choose another {}.", Option("out")
         )
+    if not os.access(beside if beside.exists() else beside.parent, os.W_OK):
+        raise LusError(
+            f"Cannot write {beside}, where the patients' identities would go.",
+            "Give the predictions a folder further down, such as {}.",
+            Option("out", folder.root / "predictions"),
+        )
     workspace = Workspace.create(beside)
     return workspace, open_key(workspace, key_file or next(folder.root.glob(KEY_FILE), None))
 
@@ -111,6 +120,25 @@ def remember_workspace(folder: Path, workspace: Workspace) -> None:
             # Relative, so that a copy of both does not go on writing to the original.
             relative = os.path.relpath(workspace.root.resolve(), folder.parent.resolve())
             _pointer(folder).write_text(storable(relative), encoding="utf-8")
+
+
+def require_known_clips(
+    folder: PredictionFolder, workspace: Workspace, tables: Workspace | Change, key: Key | None
+) -> None:
+    """An earlier clip may leave the folder only because its patient was forgotten."""
+    unknown = folder.clips.keys() - set(tables.read(SUBJECTS if key else CLIPS)["clip_id"]) if folder.clips else set()
+    if key and unknown:
+        tombstones = set(tables.read(FORGOTTEN)["mark"])
+        marks = {c: (key.clip_tombstone(c), key.pseudonym_tombstone(folder.patient_of[c])) for c in unknown}
+        unknown = {clip_id for clip_id in unknown if tombstones.isdisjoint(marks[clip_id])}
+    elif not folder.marker.key and _earlier_workspace(folder.root, None) == workspace.root.resolve():
+        return  # This very copy had them, and a copy keeps no tombstones.
+    if unknown:
+        raise LusError(
+            f"{workspace.root} does not know {count(len(unknown), 'clip')} in {folder.root}.",
+            "Name the workspace of those predictions with {}, or if it is read-only, name their files again. {}",
+            *(Option("workspace"), START_AFRESH),
+        )
 
 
 def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, ClipIdentity]:

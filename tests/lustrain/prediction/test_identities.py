@@ -180,3 +180,60 @@ def test_a_read_only_workspace_gives_its_rulings_and_stays_as_it_is(predict, ws,
         result = predict(workspace=ws)
     assert [clip.patient_id for clip in result.clips] == [lusdata.look_up("H2", workspace=ws)[0].patient_id] * 2
     assert contents(ws) == before
+
+
+def test_forgetting_takes_the_same_persons_predictions_under_another_id(predict, ws, scans):
+    person = {"PatientName": "Bodufe^Kalira", "PatientBirthDate": "19500102"}
+    lusdata.ingest(cine(scans / "a", patient="H5", study=3, **person), workspace=ws)
+    predict(cine(scans / "b", patient="H6", study=2, **person), workspace=ws)
+    assert len(lusdata.forget_patients(["H5"], workspace=ws).patient_ids) == 2
+    assert (predict().total_clips, lusdata.ingest(scans, workspace=ws).clips) == (0, 0)
+
+
+@pytest.mark.parametrize("recorded", ["in a shared copy", "nowhere"])
+def test_a_forgotten_patient_leaves_predictions_that_have_no_tombstone(
+    predict, ws, scans, tmp_path, monkeypatch, recorded
+):
+    gone = lusdata.look_up("H1", workspace=ws)[0].patient_id
+    if recorded == "nowhere":
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "access", lambda path, mode: (mode, path) != (os.W_OK, ws / "private"))
+            predict(cine(scans / "c", patient="H1", study=2), workspace=ws)
+    else:
+        ws = lusdata.share_workspace(tmp_path / "copy", workspace=ws).path
+        predict(None, workspace=ws)
+    lusdata.forget_patients([gone], workspace=ws)
+    assert predict(None, workspace=ws).total_clips == 1
+
+
+def test_a_renamed_file_takes_its_new_zone_and_visit_unless_a_steward_gave_one(predict, scans, tmp_path):
+    first = predict(cine(scans / "L3.dcm", StudyInstanceUID=None, StudyDate=None).parent)
+    (scans / "visit 2").mkdir()
+    (scans / "L3.dcm").rename(scans / "visit 2/R3.dcm")
+    (clip,) = predict().clips
+    assert (first.clips[0].site, clip.site, clip.visit != first.clips[0].visit) == ("L3", "R3", True)
+    (tmp_path / "zones.csv").write_text("file,site\nR3.dcm,R1\n")
+    lusdata.describe_clips(tmp_path / "zones.csv", workspace=first.workspace)
+    (scans / "visit 2/R3.dcm").rename(scans / "visit 2/L4.dcm")
+    assert predict().clips[0].site == "R1"
+
+
+def test_a_better_pattern_corrects_what_a_prediction_put_into_a_gap(predict, ws, scans):
+    lusdata.ingest(cine(scans / "p7_1_2", patient=""), workspace=ws)
+    predict(workspace=ws, patient_pattern=r"(?P<patient>p)\d_(?P<site>\d)")
+    (clip,) = predict(patient_pattern=r"(?P<patient>p\d)_\d_(?P<site>\d)").clips
+    assert (clip.patient_id, clip.site) == (lusdata.look_up("p7", workspace=ws)[0].patient_id, "2")
+    lusdata.ingest(scans, workspace=ws, patient_pattern=r"(?P<patient>p\d)_\d_(?P<site>\d)")
+    assert predict(patient_pattern=r"(?P<patient>p)\d_(?P<site>\d)").clips == (clip,)
+
+
+def test_ingesting_a_copy_of_a_predicted_file_takes_its_options(predict, ws, scans, tmp_path):
+    (clip,) = predict(cine(scans / "a", patient="H9"), workspace=ws).clips
+    lusdata.ingest(shutil.copytree(scans, tmp_path / "archive"), workspace=ws, source="site_b")
+    assert table(ws / "data_manifests").set_index("clip_id").loc[clip.clip_id, "source"] == "site_b"
+
+
+def test_a_predicted_file_does_not_make_a_label_files_name_ambiguous(predict, ws, scans, tmp_path):
+    predict(cine(scans / "a", patient="H9", study=2), workspace=ws)
+    (tmp_path / "counts.csv").write_text("file,b_line_count\na,2\n")
+    assert lusdata.import_labels(tmp_path / "counts.csv", workspace=ws).ratings == 1
