@@ -11,7 +11,6 @@ EXAMPLE = Path(__file__).parents[3] / "data_manifests/example"
 
 
 def test_the_stored_example_opens_whole(tmp_path):
-    """Before the format changes, keep a copy of these files here: every released version must go on opening."""
     shutil.copytree(EXAMPLE, tmp_path / "data_manifests")
     workspace = Workspace.open(tmp_path)
     for manifest in PUBLIC:
