@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import lusdata
-from lusdata.advice import Command, Placeholder
+from lusdata.advice import Advice, Command, Placeholder
 from lusdata.errors import LusError
 from lusdata.wording import count
 
 from .ingest import finish
-from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json
+from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json, worded
 
 if TYPE_CHECKING:
     from lusdata.stewardship.masking import Affected
@@ -91,8 +91,10 @@ def describe(table: Annotated[Path, typer.Argument(metavar="FILE.csv")], workspa
 def print_affected(affected: "Affected") -> None:
     if affected.runs:
         typer.echo(f"Runs that used them, to train again or delete: {', '.join(affected.runs)}.")
-    for export in affected.exports:
-        typer.echo(f"The {export.kind} of {export.time[:10]} had them, to recall or delete: {export.path}")
+    for export in {(export.kind, export.path): export for export in affected.exports}.values():
+        again = Advice("clear with {}", Command.PREDICT(out=export.path, model=Placeholder("RUN")))
+        remedy = worded(again) if export.kind == "prediction" else "delete"
+        typer.echo(f"The {export.kind} of {export.time[:10]} had them, to recall or {remedy}: {export.path}")
 
 
 def _print_erased(verb: str, affected: "Affected") -> None:

@@ -107,7 +107,7 @@ def select(
     n: Annotated[int, typer.Option("-n", "--number", help="How many frames.")] = 84,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="A new folder.")] = Path("to_label"),
     model: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="A detector's run, whose guesses are the starting point.")
+        Path | None, typer.Option(metavar="RUN", help="A detector's run or file, whose guesses are the start.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Another seed gives other frames.")] = 0,
     as_json: JsonOption = False,

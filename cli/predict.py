@@ -115,14 +115,19 @@ def score(
 
     It also charts each patient's visits.
     """
-    result = lusdata.score_visits(folder, sites=sites.split(","), out=out, all_charts=all_charts)
+    from lusdata.disk import normalised
+    from lusdata.study.workspaces import workspace_of
+
+    result = lusdata.score_visits(folder, sites=sites, out=out, all_charts=all_charts)
     if json:
         print_json(asdict(result))
         return
     typer.echo(result)
+    if workspace == HERE and (known_to := workspace_of(normalised(folder))):
+        remember_workspace(known_to)
     if any(clip.reason in ("unknown_patient", "no_site") for clip in result.left_out):
         next_step("give those clips their patient and zone. {}", _NAMING)
     elif result.charts:
         next_step(f"look at the charts in {result.charts[0].parent}")
     else:
-        next_step("{} adds a later visit.", Command.PREDICT(Placeholder("PATH"), out=folder))
+        next_step("{}, with the same model, adds a later visit.", Command.PREDICT(Placeholder("PATH"), out=folder))

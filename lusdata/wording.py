@@ -10,6 +10,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(names: str | Iterable[str]) -> list[str]:
+    """Names as a list. A lone string is one name: taken letter by letter, `"11"` would mean patient 1."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def markdown_text(text: str) -> str:
     """On one line, and with nothing that Markdown would take for markup."""
     return _MARKDOWN.sub(r"\\\1", " ".join(text.split()))

@@ -74,7 +74,9 @@ def require_inputs(paths: Sequence[Path]) -> None:
 
 
 def no_files(paths: Sequence[Path]) -> LusError:
-    return LusError(f"There are no files in {', '.join(map(str, paths))}.", "Name a folder of scans.")
+    return LusError(
+        f"There are no files in {', '.join(map(str, paths)) or 'an empty list'}.", "Name a folder of scans."
+    )
 
 
 def find_inputs(

@@ -20,6 +20,7 @@ from lusdata.labels.pre_annotations import Drawing, model_drawings, recognise
 from lusdata.labels.ratings import import_ratings
 from lusdata.labels.reviews import Review, Reviews, labellers_of, read_reviews, write_reviews
 from lusdata.manifests.schemas import LabellerKind
+from lusdata.wording import listed
 from lusdata.workspace.labels import chosen_reviews
 from lusdata.workspace.workspace import Workspace
 
@@ -66,7 +67,7 @@ def import_labels(
         raise LusError(f"A line's width is a positive number of pixels, not {line_width:g}.")
     format, pictures = read_pictures(path, only=format, line_width=line_width)
     opened = _open(workspace, pictures)
-    wanted, other_categories = split_categories(pictures, [categories] if isinstance(categories, str) else categories)
+    wanted, other_categories = split_categories(pictures, listed(categories))
     with opened.change() as change:
         stored = read_reviews(opened)
         # Unedited pre-annotations do not show that their labeller is a model.

@@ -32,7 +32,7 @@ from lusdata.stewardship.describing import TEMPLATE
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.holding import held_results
 from lusdata.stewardship.masking import Affected, delete_pictures
-from lusdata.wording import count
+from lusdata.wording import count, listed
 from lusdata.workspace import history
 from lusdata.workspace.cohort import bridging_links, linked_groups
 from lusdata.workspace.exports import EXPORTS_FILE, encode_exports, read_exports
@@ -62,7 +62,7 @@ def forget_patients(
     >>> lusdata.forget_patients([patient], workspace="study").patient_ids == (patient,)
     True
     """
-    opened = Workspace.open(workspace)
+    opened, patients = Workspace.open(workspace), listed(patients)
     with opened.change() as change:
         all_clips = CLIPS.records(change.read(CLIPS))
         present = {clip["patient_id"] for clip in all_clips}

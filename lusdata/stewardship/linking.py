@@ -18,6 +18,7 @@ from lusdata.identity.pseudonyms import Pseudonyms, tombstones
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, LINKS, PATIENTS, SPLITS, SUBJECTS, Identity
 from lusdata.spreadsheets import read_rows
 from lusdata.stewardship.directory import Directory
+from lusdata.wording import listed
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES, linked_groups
 from lusdata.workspace.workspace import Workspace
 
@@ -68,7 +69,7 @@ def confirm_patients(patients: Sequence[str] | None = None, *, workspace: StrPat
     with opened.change() as change:
         directory, key = Directory(opened), open_key(opened)
         unknown = directory.roster.unknown_patients()
-        confirmed = sorted(unknown if patients is None else unknown & set(map(directory.patient, patients)))
+        confirmed = sorted(unknown if patients is None else unknown & set(map(directory.patient, listed(patients))))
         change.put(ALIASES, ({"alias": patient_id, "patient_id": patient_id} for patient_id in confirmed))
         settle_patients(change, key)
         change.commit(f"patients confirm: {len(confirmed)} confirmed as separate people")

@@ -18,6 +18,7 @@ from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS
 from lusdata.manifests.table import Record
 from lusdata.preprocess.frames import erased
 from lusdata.stewardship.directory import Directory
+from lusdata.wording import listed
 from lusdata.workspace.exports import ExportRecord, exports_with
 from lusdata.workspace.runs import runs_using
 from lusdata.workspace.workspace import Change, Workspace
@@ -45,7 +46,7 @@ def mask_clips(clips: Sequence[str], masks: Sequence[Sequence[int]], *, workspac
     """
     if not masks:
         raise LusError("There is nothing to erase.", "Give {} as x0,y0,x1,y1 in the frame's pixels.", Option("masks"))
-    return _erase(Workspace.open(workspace), clips, checked_rects(masks, FRAME), exclude=False)
+    return _erase(Workspace.open(workspace), listed(clips), checked_rects(masks, FRAME), exclude=False)
 
 
 def exclude_clips(clips: Sequence[str], *, workspace: StrPath = ".") -> Affected:
@@ -55,7 +56,7 @@ def exclude_clips(clips: Sequence[str], *, workspace: StrPath = ".") -> Affected
     >>> len(lusdata.exclude_clips([str(scan)], workspace="study").clip_ids)
     1
     """
-    return _erase(Workspace.open(workspace), clips, (FRAME,), exclude=True)
+    return _erase(Workspace.open(workspace), listed(clips), (FRAME,), exclude=True)
 
 
 def checked_rects(corners: Sequence[Sequence[int]], picture: Rect) -> tuple[Rect, ...]:

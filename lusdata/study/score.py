@@ -18,7 +18,7 @@ from lusdata.manifests.predictions import CHARTS, CLIPS_FILE, SCORES_CSV, SCORES
 from lusdata.manifests.table import Column, Manifest, Record
 from lusdata.spreadsheets import write_rows
 from lusdata.study.charts import write_charts
-from lusdata.wording import count, text_table
+from lusdata.wording import count, listed, text_table
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 
 EIGHT_SITES = ("L1", "L2", "L3", "L4", "R1", "R2", "R3", "R4")
@@ -103,7 +103,7 @@ def score_visits(
     >>> all(visit.score == sum(visit.counts.values()) for visit in scores.visits)
     True
     """
-    protocol = _protocol(sites)
+    protocol = _protocol([zone for text in listed(sites) for zone in text.split(",")])
     groups: dict[tuple[str, str | None], list[Record]] = defaultdict(list)
     left_out = []
     for clip in _read_clips(Path(folder)):

@@ -56,4 +56,6 @@ def _decode_version(line: bytes) -> Version:
 
 
 def encode_log(versions: list[Version]) -> bytes:
-    return "".join(json.dumps(asdict(version)) + "\n" for version in versions).encode()
+    """One line of JSON for each version. Only one that is not an ordinary edit names its kind."""
+    entries = ({k: v for k, v in asdict(version).items() if v is not VersionKind.EDIT} for version in versions)
+    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()

@@ -12,6 +12,7 @@ from lusdata.advice import Command, Placeholder
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, SIGNOFFS
+from lusdata.wording import listed
 from lusdata.workspace.workspace import Workspace
 
 MAX_STEWARD_CHARACTERS = 200
@@ -45,6 +46,7 @@ def sign_off(page: StrPath, *, steward: str, clip_ids: Collection[str] = (), wor
     with opened.change() as change:
         clips = opened.read(CLIPS)
         seen = clips.loc[clips["frames_sha256"].isin(shown) & ~clips["excluded"], ["clip_id", "frames_sha256"]]
+        clip_ids = listed(clip_ids)
         if unseen := sorted(set(clip_ids) - set(seen["clip_id"])):
             raise LusError(f"{page} does not show {', '.join(unseen)} as it is now.", "Run {} again.", WRITE_PAGE)
         if seen.empty:

@@ -13,6 +13,7 @@ import pandas as pd
 from lusdata.advice import Command, Option, Placeholder
 from lusdata.disk import StrPath, locked, write_durably
 from lusdata.errors import LusError
+from lusdata.manifests.predictions import MARKER
 from lusdata.manifests.schemas import CLIPS, ORIGINS, PUBLIC
 from lusdata.manifests.table import Manifest
 from lusdata.workspace import history, journal
@@ -32,6 +33,9 @@ class Workspace:
             with workspace._locked():
                 pass
         if not any((workspace.root / manifest.path).exists() for manifest in PUBLIC):
+            if (workspace.root / MARKER).exists():
+                remedy = "Name the workspace that knows their patients, which by default lies beside them."
+                raise LusError(f"{workspace.root} holds predictions, and is not a workspace.", remedy)
             raise LusError(
                 f"{workspace.root} is not a workspace yet.",
                 "Run {} first, or name one with {}.",

@@ -10,6 +10,7 @@ from lusdata.advice import Advice, Command, Option
 from lusdata.disk import StrPath, locked
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import LINKS
+from lusdata.wording import listed
 from lusdata.workspace.workspace import Workspace
 from lustrain.comparison.arms import Cell, CellResult, choose_arms
 from lustrain.comparison.cohort import Cohort
@@ -72,7 +73,10 @@ def compare(
     stored = None if overwrite else folder.record()
     earlier = [carried_over(stored.settings, stored.named)] if stored else []
     shared = SharedSettings.resolve(*earlier, *layers, default_preset=default_preset(ranks.device))
-    chosen, budgets = choose_arms(arms, shared.finetune.architecture), list(dict.fromkeys(labels))
+    chosen, budgets = (
+        choose_arms(None if arms is None else listed(arms), shared.finetune.architecture),
+        list(dict.fromkeys(labels)),
+    )
     cohort = Cohort.read(opened, folds=folds)
     named = {stage: sorted(layers[0][stage] | layers[1][stage]) for stage in layers[0]}
     record = ComparisonRecord(shared.layers(), named, folds, cohort.hashes)

@@ -18,13 +18,14 @@ from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.identity.key import KEY_FILE, Key, open_key, read_key
 from lusdata.identity.patients import Roster
-from lusdata.ingestion.inputs import Input, is_workspace, storable, stored_path
+from lusdata.ingestion.inputs import Input, is_workspace, stored_path
 from lusdata.ingestion.request import PROVENANCE_JSON, FileProvenance
 from lusdata.ingestion.tasks import FileResult
-from lusdata.manifests.predictions import SCORED_FILES, WORKSPACE_POINTER
+from lusdata.manifests.predictions import SCORED_FILES
 from lusdata.manifests.schemas import CLIPS, FORGOTTEN, PATIENTS, SUBJECTS, FileStatus
 from lusdata.manifests.table import Column, Manifest
 from lusdata.sources.clip import Subject
+from lusdata.study.workspaces import workspace_beside, workspace_of
 from lusdata.wording import count
 from lusdata.workspace.workspace import Change, Workspace
 from lustrain.prediction.folder import START_AFRESH, PredictionFolder
@@ -54,11 +55,6 @@ class ClipIdentity:
     site: str | None
 
 
-def workspace_beside(folder: Path) -> Path:
-    """Where predictions that are made with no workspace get one."""
-    return folder.with_name(f"{folder.name}-workspace")
-
-
 def open_workspace(
     folder: PredictionFolder, named: StrPath, key_file: StrPath | None, *, for_new_files: bool
 ) -> tuple[Workspace, Key | None]:
@@ -71,9 +67,11 @@ def open_workspace(
     beside = workspace_beside(folder.root)
     if Path(named) != Path():
         path = Path(named)
-    elif folder.adding and (earlier := _earlier_workspace(folder.root, naming.get("workspace"))):
+    elif (folder.adding and (earlier := workspace_of(folder.root))) or (
+        folder.adding and is_workspace(earlier := stored_path(naming.get("workspace") or str(beside)))
+    ):
         path = earlier
-    elif not for_new_files or (is_workspace(Path()) and key_file is None and naming.get("workspace", True)):
+    elif is_workspace(Path()) and key_file is None and naming.get("workspace", True):
         path = Path()
     else:
         path = beside
@@ -111,17 +109,6 @@ def open_workspace(
     return workspace, open_key(workspace, key_file or next(folder.root.glob(KEY_FILE), None))
 
 
-def remember_workspace(folder: Path, workspace: Workspace) -> None:
-    """For the next run. The path lies beside the folder and not in it, since it could name a person or a place."""
-    with suppress(OSError, ValueError):  # On Windows, no relative path leads to another drive.
-        if workspace.root == workspace_beside(folder):
-            remove(_pointer(folder))
-        else:
-            # Relative, so that a copy of both does not go on writing to the original.
-            relative = os.path.relpath(workspace.root.resolve(), folder.parent.resolve())
-            _pointer(folder).write_text(storable(relative), encoding="utf-8")
-
-
 def require_known_clips(
     folder: PredictionFolder, workspace: Workspace, tables: Workspace | Change, key: Key | None
 ) -> None:
@@ -131,7 +118,7 @@ def require_known_clips(
         tombstones = set(tables.read(FORGOTTEN)["mark"])
         marks = {c: (key.clip_tombstone(c), key.pseudonym_tombstone(folder.patient_of[c])) for c in unknown}
         unknown = {clip_id for clip_id in unknown if tombstones.isdisjoint(marks[clip_id])}
-    elif not folder.marker.key and _earlier_workspace(folder.root, None) == workspace.root.resolve():
+    elif not folder.marker.key and workspace_of(folder.root) == workspace.root.resolve():
         return  # This very copy had them, and a copy keeps no tombstones.
     if unknown:
         raise LusError(
@@ -193,14 +180,3 @@ def _v1_naming(folder: Path) -> Mapping[str, str | None]:
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads((folder / _V1_NAMING).read_bytes()))
     return {}
-
-
-def _pointer(folder: Path) -> Path:
-    return folder.with_name(f".{folder.name}{WORKSPACE_POINTER}")
-
-
-def _earlier_workspace(folder: Path, named_by_version_1: str | None) -> Path | None:
-    pointer = _pointer(folder)
-    named = pointer.read_text(encoding="utf-8") if pointer.exists() else named_by_version_1
-    path = (folder.parent / stored_path(named)).resolve() if named else workspace_beside(folder)
-    return path if is_workspace(path) else None

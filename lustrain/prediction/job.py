@@ -25,11 +25,13 @@ from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.intake import Intake, Outcome, Refusal, file_tasks, read_files
 from lusdata.ingestion.request import FileProvenance, InputRequest
 from lusdata.ingestion.tasks import FileResult, PreparedClip, read_rules
-from lusdata.manifests.predictions import LOOK_UP_TABLES, PICTURES, STAGED_RESULTS, VIDEOS
+from lusdata.manifests.predictions import CLIPS_FILE, LOOK_UP_TABLES, PICTURES, STAGED_RESULTS, VIDEOS
 from lusdata.manifests.schemas import CLIPS, FRAMES, SUBJECTS, FileStatus
 from lusdata.manifests.table import Record
 from lusdata.sources.clip import Mode
 from lusdata.spreadsheets import write_rows
+from lusdata.study.workspaces import remember_workspace
+from lusdata.wording import count
 from lusdata.workspace.exports import read_exports, record_export
 from lusdata.workspace.workspace import Change, Workspace
 from lustrain.prediction import identities
@@ -87,13 +89,12 @@ def predict(
     (True, True)
     """
     request = None if paths is None else InputRequest.checked(paths, patient_pattern, source)
-    if request is None and (patient_pattern or source):
+    if request is None and (patient_pattern or source or key_file):
         raise LusError(
-            "A pattern or a source describes files, and no path is given.",
-            "Name the files, or give it to {} for the workspace's own clips.",
-            Command.INGEST,
+            "A pattern, a source or a key is for new files, and no path is given.",
+            "Name the files, or leave it out to score the workspace's own clips.",
         )
-    if request is None:
+    if request is None and (overwrite or not Path(out, CLIPS_FILE).exists()):
         _require_own_clips(Path(workspace))
     stored = find_model(workspace, model)
     precision = stored.precision
@@ -154,6 +155,8 @@ class _Job:
         self._staging = home / _digest(repr((model, scorer.pictures, scorer.video, rules)))
         for other in set(home.glob("*")) - {self._staging}:
             remove(other)
+        if finished := len(list(self._staging.glob(f"*/{CLIP_JSON}"))):
+            _log.info("Going on from an interrupted run, which finished %s.", count(finished, "clip"))
         if key and folder.adding and (earlier := identities.version_1_files(folder.root)):
             self._record(key, {item: said for item, said, _ in earlier}, {item: result for item, _, result in earlier})
         self._ingested = self._read_ingested()
@@ -248,7 +251,7 @@ class _Job:
         marker = Marker(model=self._model, key=self._key.fingerprint if self._key else folder.marker.key)
         staged = {clip_id: self._staged[clip_id] for clip_id in clips if clip_id in fresh}
         folder.save(marker, clips, rows.values(), file_rows.values(), staged, self._outdated)
-        identities.remember_workspace(folder.root, self._workspace)
+        remember_workspace(folder.root, self._workspace)
         if self._writable or not folder.adding:
             identities.discard_version_1(folder.root)
         named = [rows[c] for c in dict.fromkeys(outcome.entry.clip_id for outcome in outcomes) if c in rows]

@@ -74,7 +74,7 @@ class Predictions(Displayed):
         """What became of the files, as lines of text."""
         reused = f" {count(self.reused, 'clip')} had been scored before." if self.reused else ""
         return [
-            f"Files: {', '.join(f'{number:,} {status}' for status, number in self.files.items())}.",
+            f"Files: {', '.join(f'{number:,} {status}' for status, number in self.files.items()) or 'none'}.",
             f"{self.folder} holds the predictions for {count(self.total_clips, 'clip')}.{reused}",
         ]
 

@@ -49,6 +49,8 @@ def export_backbone(
     'resnet18'
     """
     folder, target = RunFolder.find(Workspace(Path(workspace).absolute()), run), RunFolder(Path(out).absolute())
+    if folder.path.is_file():
+        raise LusError(f"{folder.path} is a file, and no run.", "Name a run or its folder.")
     if not folder.finished:
         raise LusError(f"{folder.path} holds no finished run.", "Run {} first, or name another run.", Command.PRETRAIN)
     settings = folder.settings(STAGE_SETTINGS[folder.provenance().stage])

@@ -18,6 +18,7 @@ from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE
 from lusdata.workspace.workspace import Workspace
 from lustrain.models.backbone import Backbone, flat_name
 from lustrain.models.tensors import read_tensors
+from lustrain.prediction.detector_file import SUFFIX
 from lustrain.runs.folder import PROVENANCE, WEIGHTS, RunFolder
 from lustrain.runs.lineage import lineage
 from lustrain.runs.provenance import Origin, OriginKind
@@ -63,6 +64,10 @@ def find_initial_weights(workspace: Workspace, backbone: str, architecture: str)
             f"There is no run or file called {backbone!r} to take the backbone from.",
             "Run {} first, or pass {}, {}, a run's name or a .safetensors file.",
             *(Command.PRETRAIN, Option("backbone", "imagenet"), _RANDOM),
+        )
+    if path.suffix.lower() == SUFFIX:
+        raise LusError(
+            f"{path} is an exported detector, which cannot be trained on.", "Name a copy of its run's folder."
         )
     file = path / WEIGHTS if path.is_dir() else path
     if not file.exists():

@@ -131,8 +131,7 @@ def run_stage(kind: type[S], make_plan: Callable[[Workspace, S], Plan[S]], reque
         return Run.read(folder)
 
     plan = make_plan(workspace, asked)
-    names_network = any(layer.keys() & {"preset", "architecture"} for layer in layers)
-    architecture, initial = _find_backbone(workspace, folder, asked, names_network=names_network)
+    architecture, initial = _find_backbone(workspace, folder, asked, named={key for layer in layers for key in layer})
     # This is the one place where settings are changed. From here on they are as settings.toml will record them.
     settings = asked.model_copy(
         update={
@@ -186,17 +185,23 @@ def _check_request(request: Request, folder: RunFolder, settings: Settings, rank
 
 
 def _find_backbone(
-    workspace: Workspace, folder: RunFolder, settings: Settings, *, names_network: bool
+    workspace: Workspace, folder: RunFolder, settings: Settings, *, named: set[str]
 ) -> tuple[str, InitialWeights]:
-    """The run's architecture and initial weights. Weights that it must not or cannot start from are refused."""
+    """The run's architecture and initial weights. Weights that it must not or cannot start from are refused.
+
+    `named` holds the settings that were given, and not taken from the preset.
+    """
     backbone = default_name(Stage.PRETRAIN, settings.fold) if settings.backbone == "pretrain" else settings.backbone
     earlier, option = RunFolder.find(workspace, backbone), Option("backbone")
     if folder.path.resolve() == earlier.path.resolve():
         problem = f"{folder.path.name} cannot start from its own backbone."
         raise LusError(problem, "Pass another {} or {}.", Option("name"), option)
     # The default preset goes by the device, and the earlier run may have had another device or network.
-    inherits = not names_network and (earlier.path / PROVENANCE).exists()
-    architecture = earlier.provenance().architecture if inherits else settings.architecture
+    architecture = settings.architecture
+    if "architecture" not in named and (earlier.path / PROVENANCE).exists():
+        stored = earlier.provenance()
+        if "preset" not in named or stored.preset == settings.preset:
+            architecture = stored.architecture
     initial = find_initial_weights(workspace, backbone, architecture)
     who = f"The backbone ({initial.origin})"
     if settings.backbone_sha256 and settings.backbone_sha256 != initial.sha256:

@@ -3,6 +3,8 @@ import shutil
 
 from lusdata.ingestion.job import ingest
 from lusdata.stewardship.describing import write_clip_template
+from lusdata.stewardship.directory import look_up
+from lusdata.stewardship.forgetting import forget_patients
 from lusdata.workspace import history
 from lusdata.workspace.exports import record_export
 from lusdata.workspace.workspace import Workspace
@@ -75,3 +77,12 @@ def test_a_copy_of_a_runs_record_is_cleared_too(ws, export, lus):
     shutil.copy(ws / "runs/finetune/data.parquet", Workspace.open(ws).folder("runs/finetune/start"))
     lus("patients", "forget", "H1007", "--yes", "-w", ws)
     assert patient_id not in all_text(ws, private=True)
+
+
+def test_a_lone_string_is_one_patient_and_not_its_letters(tmp_path, in_process):
+    for patient in ("1", "11"):
+        scan(tmp_path / f"in/scan{patient}", patient)
+    ingest(tmp_path / "in", workspace=tmp_path)
+    forget_patients("11", workspace=tmp_path)
+    assert [person.real_ids for person in look_up("1", workspace=tmp_path)] == [("1",)]
+    assert len(table(tmp_path, "patients")) == 1

@@ -1,5 +1,6 @@
 import errno
 import json
+import shutil
 import zipfile
 
 import cv2
@@ -275,3 +276,14 @@ def test_a_gpus_float32_counts_are_not_mixed_with_a_cpus_int8(predict, detector,
 def test_a_workspace_that_was_left_without_its_key_is_finished(predict, scans, out):
     Workspace.create(out.with_name(f"{out.name}-workspace"))
     assert predict(cine(scans / "a")).total_clips == 1
+
+
+def test_with_no_path_a_folder_is_brought_up_to_date_and_hints_name_its_workspace(predict, lus, scans, out):
+    for patient in ("H1", "H2"):
+        cine(scans / patient, patient=patient)
+    workspace = predict().workspace
+    shutil.rmtree(scans)
+    assert f"`lus clips template -w '{workspace}'`" in lus("score", out).out
+    assert "lies beside them" in lus("patients", "lookup", "H1", "-w", out).err
+    assert lus("patients", "forget", "H1", "--yes", "-w", workspace).out.count("`lus predict --out") == 1
+    assert predict(None).total_clips == 1

@@ -119,3 +119,9 @@ def test_a_detector_without_layer4_loads_and_can_start_another(workspace, no_cur
     with pytest.raises(LusError, match="'last_layer': 3"):
         train("finetune", workspace, **again)
     assert train("finetune", workspace, **again, settings={"last_layer": 3}).backbone == "the run finetune"
+
+
+def test_the_same_preset_takes_the_architecture_that_pretraining_was_given(workspace, no_curves, no_network):
+    train("pretrain", workspace, steps=1, settings={"architecture": "resnet10t"})
+    run = train("finetune", workspace, steps=1, backbone="pretrain")
+    assert 'architecture = "resnet10t"' in (run.folder / "settings.toml").read_text()

@@ -1,0 +1,37 @@
+"""Finding the workspace that knows the patients in a folder of predictions."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from lusdata.disk import remove
+from lusdata.ingestion.inputs import is_workspace, storable, stored_path
+from lusdata.manifests.predictions import WORKSPACE_POINTER
+from lusdata.workspace.workspace import Workspace
+
+
+def workspace_beside(folder: Path) -> Path:
+    """Where predictions that are made with no workspace get one."""
+    return folder.with_name(f"{folder.name}-workspace")
+
+
+def workspace_of(folder: Path) -> Path | None:
+    """The workspace of the folder's last run, if it is still there. `folder` is absolute."""
+    pointer = _pointer(folder)
+    named = stored_path(pointer.read_text(encoding="utf-8")) if pointer.exists() else workspace_beside(folder)
+    return path if is_workspace(path := (folder.parent / named).resolve()) else None
+
+
+def remember_workspace(folder: Path, workspace: Workspace) -> None:
+    """For the next run. The path lies beside the folder and not in it, since it could name a person or a place."""
+    with suppress(OSError, ValueError):  # On Windows, no relative path leads to another drive.
+        if workspace.root == workspace_beside(folder):
+            remove(_pointer(folder))
+        else:
+            # Relative, so that a copy of both does not go on writing to the original.
+            relative = os.path.relpath(workspace.root.resolve(), folder.parent.resolve())
+            _pointer(folder).write_text(storable(relative), encoding="utf-8")
+
+
+def _pointer(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}{WORKSPACE_POINTER}")
