@@ -65,11 +65,10 @@ def open_workspace(
     naming = _v1_naming(folder.root)
     earlier_key = (folder.marker.key or naming.get("key")) if folder.adding else None
     beside = workspace_beside(folder.root)
+    earlier = workspace_of(folder.root) or stored_path(naming.get("workspace") or str(beside))
     if Path(named) != Path():
         path = Path(named)
-    elif (folder.adding and (earlier := workspace_of(folder.root))) or (
-        folder.adding and is_workspace(earlier := stored_path(naming.get("workspace") or str(beside)))
-    ):
+    elif folder.adding and is_workspace(earlier):
         path = earlier
     elif is_workspace(Path()) and key_file is None and naming.get("workspace", True):
         path = Path()
