@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _NAMING = Advice(
-    "If the paths name them, predict again with a pattern such as {}. If not, give zones with {} and patients with {}, "
-    "and predict again.",
+    "If the paths name them, predict the files with a pattern such as {}. If not, give zones with {} and "
+    "patients with {}, and predict again.",
     Option("patient_pattern", r"patient_(?P<patient>\d+)_(?P<site>[LR]\d)"),
     *(Command.CLIPS_TEMPLATE, Command.PATIENTS_LINK),
 )
