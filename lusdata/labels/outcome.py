@@ -86,4 +86,4 @@ def ingest_call(pictures: Collection[Path], root: Path) -> Call:
     """The command that ingests these pictures' folders into the workspace at `root`."""
     folders = sorted({str(path.resolve().parent) for path in pictures})
     folders = folders if len(folders) <= 5 else [os.path.commonpath(folders)]
-    return Command.INGEST(list(folders)) if root == Path.cwd() else Command.INGEST(*folders, workspace=root)
+    return Command.INGEST(folders) if root == Path.cwd() else Command.INGEST(folders, workspace=root)
