@@ -1,5 +1,6 @@
 """Writing files and folders so that a kill, a full disk or a second command never leaves half a result."""
 
+import hashlib
 import logging
 import os
 import shutil
@@ -20,6 +21,11 @@ UNFINISHED = ".lus-unfinished"
 def normalised(path: StrPath) -> Path:
     """Absolute and without `..`, but keeping the names of symbolic links, which may say who a patient is."""
     return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_durably(path: Path, data: bytes | Iterable[bytes]) -> None:
@@ -63,6 +69,11 @@ def locked(lock_file: Path, protected: Path, *, if_busy: LusError | None = None)
         yield
     finally:
         lock.release()
+
+
+def is_occupied(target: Path) -> bool:
+    """Whether it is a file, or a folder with more in it than what an interrupted `staged_folder` left."""
+    return target.exists() and (not target.is_dir() or any(path.name != UNFINISHED for path in target.iterdir()))
 
 
 @contextmanager

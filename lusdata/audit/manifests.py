@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.errors import LusError
+from lusdata.identity.patients import header_links
 from lusdata.manifests.frames import frame_id_of
 from lusdata.manifests.schemas import CLIPS, FILES, FRAMES, PRIVATE, PUBLIC, FileStatus
 from lusdata.manifests.table import Column, Manifest, stored_version
@@ -42,6 +43,11 @@ class Snapshot(Workspace):
     def read_or_empty(self, manifest: Manifest) -> pd.DataFrame:
         """As `read`, for work that can go on without a damaged manifest."""
         return self.read(manifest) if manifest in self.tables else manifest.rows()
+
+    @cached_property
+    def header_links(self) -> pd.DataFrame:
+        """The links that the files' headers call for."""
+        return header_links(self)
 
     @cached_property
     def _unique(self) -> dict[Manifest, pd.DataFrame]:

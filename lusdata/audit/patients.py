@@ -9,7 +9,6 @@ from lusdata.advice import Advice, Command
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.audit.manifests import RESTORE, Snapshot, UnusableManifestError
 from lusdata.curation.splits.settings import resolve_settings
-from lusdata.identity.patients import header_links
 from lusdata.manifests.schemas import CLIPS, FRAMES, LINKS, PATIENTS, SPLITS
 from lusdata.workspace.cohort import FILL_SPLITS, PLACE_UNKNOWN, UNKNOWN_IDENTITIES, is_usable, leaks, linked_groups
 
@@ -35,7 +34,7 @@ def check_identities(snapshot: Snapshot) -> Iterator[Finding]:
         "link_missing",
         (
             f"{one} and {other}: {reason.replace('_', ' ')}"
-            for one, other, reason in header_links(snapshot)[list(LINKS.key)].to_numpy()
+            for one, other, reason in snapshot.header_links[list(LINKS.key)].to_numpy()
             if groups.get(one, one) != groups.get(other, other)
         ),
         "Patients who belong together by their headers, but whom no link keeps on one side",
@@ -49,7 +48,7 @@ def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Findin
     in_split = patients["patient_id"].isin(snapshot.read(SPLITS)["patient_id"])
     links = pd.concat([snapshot.read(LINKS)[_PAIR], duplicates[_PAIR]])
     with suppress(UnusableManifestError):  # `check_identities` says that the headers could not be read.
-        links = pd.concat([links, header_links(snapshot)[_PAIR]])
+        links = pd.concat([links, snapshot.header_links[_PAIR]])
     # The stored rows, since `read` would hide a patient who is listed in two splits.
     splits = snapshot.tables[SPLITS].reset_index(drop=True)
     yield from errors(

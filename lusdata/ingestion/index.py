@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -86,6 +86,14 @@ class FileIndex:
         """The entry from an earlier run, if the file has not been touched since."""
         same = (entry for entry in self._by_path[item.place[:2]] if item.stamp and entry.stamp == item.stamp)
         return next(same, None) or self._entries.get(self._forgotten_id(item))
+
+    def to_read(self, inputs: Iterable[Input], known_clip_ids: Container[str], *, retry: bool = False) -> list[Input]:
+        """Those that are new or changed, or whose clip is not known. With `retry`, those that were refused too."""
+        return [
+            item
+            for item in inputs
+            if not (entry := self.unchanged(item)) or (entry.clip_id not in known_clip_ids if entry.has_clip else retry)
+        ]
 
     def record(self, item: Input, provenance: FileProvenance, result: FileResult) -> FileEntry:
         """A result that is `ingested` or `predicted` makes this file its clip's original."""

@@ -1,13 +1,12 @@
 """`lus ingest` and `lus merge pocus`."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lusdata.disk import StrPath, normalised, remove
+from lusdata.disk import StrPath, file_sha256, normalised, remove
 from lusdata.display import Displayed
 from lusdata.errors import LusError, NotAClipError
 from lusdata.geometry import Rect
@@ -118,16 +117,14 @@ def ingest_inputs(
 ) -> IngestReport:
     """Work on `tasks`, by default on the inputs that have not been ingested or refused yet, and commit."""
 
-    def needs_reading(item: Input) -> bool:
-        entry = intake.index.unchanged(item)
-        return entry is None or (entry.clip_id not in intake.clips if entry.has_clip else repair)
-
     def read(tasks: Sequence[FileTask]) -> dict[Input, FileResult]:
         ingested = [clip["source_sha256"] for clip in intake.clips.values()]
         return read_files(tasks, workers, known_hashes=ingested, description="Ingesting")
 
     workspace = intake.change.workspace
-    results = read(file_tasks(workspace, STAGING, filter(needs_reading, inputs)) if tasks is None else tasks)
+    if tasks is None:
+        tasks = file_tasks(workspace, STAGING, intake.index.to_read(inputs, intake.clips, retry=repair))
+    results = read(tasks)
     outcomes = dict(zip(inputs, intake.accept(inputs, results), strict=True))
     refusals = [outcome.refusal for outcome in outcomes.values() if outcome.refusal]
     intake.index.drop_vanished(roots)
@@ -197,4 +194,4 @@ def _repair_frames(
 
 
 def _sha256(path: Path) -> str | None:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+    return file_sha256(path) if path.is_file() else None

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from pydantic import ValidationError
 
-from lusdata.disk import remove
+from lusdata.disk import file_sha256, remove
 from lusdata.errors import DamagedFileError, InputRefusedError, LusError, UnsafeClipError, WorkerSetupError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey
 from lusdata.ingestion.inputs import stamp_of, unreadable
@@ -50,8 +50,7 @@ def process_file(task: FileTask) -> FileResult:
         scratch = Path(name)
         try:
             path = extract_member(item.path, item.member, scratch) if item.member else item.path
-            with path.open("rb") as file:
-                sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+            sha256 = file_sha256(path)
             if task.release is None and sha256 in _known_hashes(task.staging, task.job):
                 return FileResult(FileStatus.DUPLICATE, sha256)
             if (staged := task.staging / sha256).exists():

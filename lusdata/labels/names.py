@@ -1,6 +1,5 @@
 """Finding the clip, and perhaps the frame, that a name in a label file means. Another tool's ids are never used."""
 
-import hashlib
 import os
 import re
 import unicodedata
@@ -10,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from lusdata.advice import Advice
+from lusdata.disk import file_sha256
 from lusdata.labels.files import without_suffix
 from lusdata.manifests.frames import FRAME_STEM
 from lusdata.manifests.schemas import CLIPS, FILES, ORIGINS, FileStatus
@@ -76,8 +76,7 @@ class ClipFinder:
 
     def _by_bytes(self, path: Path) -> FoundClip:
         """A picture that lies with its labels is not mistaken for another of the same name."""
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        sha256 = file_sha256(path)
         if self._status.get(sha256, FileStatus.PREDICTED) != FileStatus.PREDICTED:
             return FoundClip(self._clip_id(sha256), origin=str(path))
         if FRAME_STEM.search(path.name):

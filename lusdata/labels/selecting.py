@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lusdata.advice import Command, Option
-from lusdata.disk import UNFINISHED, StrPath, staged_folder
+from lusdata.disk import StrPath, is_occupied, staged_folder
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
@@ -92,7 +92,7 @@ def select_frames(
     if n < 1 or seed < 0:
         raise LusError("The number of frames is at least 1, and the seed at least 0.")
     require_unmanaged(opened, out)
-    if out.exists() and (not out.is_dir() or any(path.name != UNFINISHED for path in out.iterdir())):
+    if is_occupied(out):
         problem = f"{out} is not an empty folder, and may hold someone's work."
         raise LusError(problem, "Name a new one with {}.", Option("out"))
     require_sound_split(opened)

@@ -15,7 +15,7 @@ from lusdata.audit.frames import THREADS
 from lusdata.audit.job import Inspection, inspect
 from lusdata.audit.pictures import clip_pictures
 from lusdata.curation.duplicates.dismissals import pruned_dismissals
-from lusdata.disk import UNFINISHED, StrPath, staged_folder
+from lusdata.disk import StrPath, is_occupied, staged_folder
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.manifests.frames import SHARED_MAXIMA, shared_maximum_path
@@ -98,7 +98,7 @@ def _check_target(target: Path, workspace: Workspace) -> None:
     for folder in FOLDERS:
         if target.resolve().is_relative_to((workspace.root / folder).resolve()):
             raise LusError(f"{target} is inside the workspace's {folder}/.", "Name a folder elsewhere.")
-    if target.exists() and (not target.is_dir() or any(path.name != UNFINISHED for path in target.iterdir())):
+    if is_occupied(target):
         raise LusError(f"{target} is there already, and is not an empty folder.", "Name a new one.")
 
 

@@ -5,6 +5,7 @@ A record that is handed to another hospital is `disguised`. Patients are recogni
 
 import hashlib
 from collections.abc import Collection
+from functools import cache
 
 import pandas as pd
 
@@ -29,6 +30,7 @@ def runs_using(workspace: Workspace, clip_ids: Collection[str]) -> list[str]:
 def disguised(rows: pd.DataFrame, salt: str) -> pd.DataFrame:
     """The rows with a salted hash in place of each id and hash, and with the salt in a column of its own."""
 
+    @cache
     def salted(value: str) -> str:
         return hashlib.sha256(f"{salt}{value}".encode()).hexdigest()[:24]
 

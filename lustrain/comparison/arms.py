@@ -13,7 +13,7 @@ import numpy as np
 from lusdata.advice import Option
 from lusdata.errors import LusError
 from lustrain.detections import Detections
-from lustrain.runs.settings import Architecture
+from lustrain.runs.settings import NARROW_RESNET, Architecture
 from lustrain.runs.stage_settings import BoxLoss
 
 _log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ def choose_arms(names: Iterable[str] | None, architecture: Architecture) -> list
     if unknown := [name for name in wanted or [""] if name not in ARMS]:
         raise LusError(f"There is no arm {unknown[0]!r}.", f"Choose among {', '.join(ARMS)}.")
     arms = [ARMS[name] for name in wanted]
-    lacking = [arm for arm in arms if arm.start == "imagenet" and architecture == "resnet10_narrow"]
+    lacking = [arm for arm in arms if arm.start == "imagenet" and architecture == NARROW_RESNET]
     if lacking and names is not None:
         problem = f"The arm {lacking[0].name} needs ImageNet weights, and {architecture} has none."
         raise LusError(problem, "Leave it out of {}, or use {}.", Option("arms"), Option("preset", "small"))

@@ -9,9 +9,10 @@ import pandas as pd
 from lusdata.advice import Command, Option, Placeholder
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import SPLITS, Split
+from lusdata.workspace.cohort import require_sound_split
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.labelled import IMPORT_LABELS, Labelled, Rated, labelled_frames, rated_clips
-from lustrain.data.roles import TRAINING_SPLITS, patient_splits, split_frames
+from lustrain.data.labelled import IMPORT_LABELS, Labelled, Rated, labelled_frames
+from lustrain.data.roles import TRAINING_SPLITS, split_frames
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,12 @@ class Cohort:
         by_number: dict[int | None, Fold] = {}
         digests = {name: hashlib.sha256() for name in ("frames or split", "labels", "ratings")}
         for number in _fold_numbers(workspace) if folds else [None]:
-            labelled, rated = labelled_frames(workspace, number), rated_clips(workspace, number).within([Split.TEST])
+            labelled, frames = labelled_frames(workspace, number), split_frames(workspace, number)
+            rated = Rated.among(workspace, frames[frames["split"].isin([Split.TEST])])
             training, validation, test = map(labelled.within, (TRAINING_SPLITS, [Split.VAL], [Split.TEST]))
             by_number[number] = Fold(training, validation, test, rated)
             hashed = (
-                split_frames(workspace, number).dropna(subset="split")[["frame_id", "sha256", "patient_id", "split"]],
+                frames.dropna(subset="split")[["frame_id", "sha256", "patient_id", "split"]],
                 labelled.frames.dropna(subset="split")[["frame_id", "labels_sha256"]],
                 rated.clips[["clip_id", "has_b_lines"]],
             )
@@ -62,7 +64,7 @@ class Cohort:
 
 
 def _fold_numbers(workspace: Workspace) -> list[int | None]:
-    patient_splits(workspace, None)
+    require_sound_split(workspace)
     if not (numbers := sorted(set(workspace.read(SPLITS)["fold"].dropna()))):
         remedy = "Make them with {}, or leave {} out."
         raise LusError("The split has no folds.", remedy, Command.SPLIT(folds=Placeholder("K")), Option("folds"))

@@ -102,11 +102,3 @@ class Rated:
     def clips(self) -> pd.DataFrame:
         """A row for each clip."""
         return self.frames.drop_duplicates("clip_id", ignore_index=True)
-
-    def within(self, splits: Collection[str]) -> "Rated":
-        return Rated(self.frames[self.frames["split"].isin(splits)])
-
-
-def rated_clips(workspace: Workspace, fold: int | None) -> Rated:
-    """The rated clips of a workspace that has a split."""
-    return Rated.among(workspace, split_frames(workspace, fold))

@@ -31,13 +31,17 @@ class Findings:
     def metrics_by(self, column: str) -> dict[str, GroupMetrics]:
         """The figures for each value of a column that both frames and clips have."""
         of_frames, of_clips = (table[column].fillna("not recorded") for table in (self.labelled.frames, self.clips))
+        names = sorted({*of_frames, *of_clips})
+        if len(names) == 1:
+            return {names[0]: self.metrics}
         groups = {}
-        for name in sorted({*of_frames, *of_clips}):
+        for name in names:
             rows = np.flatnonzero(of_frames == name)
             labelled, found = self.labelled.take(rows), [self.found[row] for row in rows]
-            groups[name] = replace(self, labelled=labelled, found=found, clips=self.clips[of_clips == name]).metrics()
+            groups[name] = replace(self, labelled=labelled, found=found, clips=self.clips[of_clips == name]).metrics
         return groups
 
+    @cached_property
     def metrics(self) -> GroupMetrics:
         frames, clips, counted = self.labelled.frames, self.clips, self.clips.dropna(subset="rated_count")
         of_frames, of_clips, of_counted = (

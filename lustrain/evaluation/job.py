@@ -87,7 +87,7 @@ def evaluate(
     unidentified, links = _unidentified_and_links(opened)
     findings = Findings(labelled, found, detector.threshold, count_clips(opened, detector, rated), links)
     evaluation = Evaluation(
-        **vars(findings.metrics()),
+        **vars(findings.metrics),
         run=model.name,
         split=str(split),
         fold=fold,

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
+from lusdata.disk import file_sha256
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
 from lusdata.labels.shapes import BLine
@@ -22,7 +23,7 @@ from lustrain.models.faster_rcnn.model import Detector
 from lustrain.models.faster_rcnn.tracing import trace
 from lustrain.models.tensors import read_tensors
 from lustrain.prediction.detector import TrainedDetector
-from lustrain.prediction.network_files import NetworkRecord, Precision, Validation, file_sha256
+from lustrain.prediction.network_files import NetworkRecord, Precision, Validation
 from lustrain.prediction.onnx_network import OnnxNetwork
 from lustrain.runs.folder import SETTINGS, WEIGHTS, RunFolder
 

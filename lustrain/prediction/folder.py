@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +16,14 @@ from pydantic import TypeAdapter, ValidationError
 from lusdata.advice import Advice, Option
 from lusdata.disk import locked, remove, staged_folder, write_durably
 from lusdata.errors import LusError
+from lusdata.ingestion.index import FileEntry
 from lusdata.ingestion.inputs import is_workspace
+from lusdata.ingestion.intake import Outcome
 from lusdata.labels.coco_writer import CATEGORIES, image_entry, result_entry, write_coco
 from lusdata.manifests import predictions as names
 from lusdata.manifests.frames import frame_id_of
 from lusdata.manifests.predictions import DETECTIONS, SCORED_CLIPS, SCORED_FILES
+from lusdata.manifests.schemas import FileStatus
 from lusdata.manifests.table import Record
 from lusdata.study.charts import remove_charts
 from lustrain.prediction.scorer import DETECTIONS_JSON, SCORED_CLIP, ScoredClip
@@ -31,6 +34,8 @@ FORMAT_VERSION = 2
 START_AFRESH = Advice("Choose another {}, or pass {} to replace them.", Option("out"), Option("overwrite", True))
 _OVERLAYS = {names.PICTURES: "C*.png", names.VIDEOS: "C*.webm"}
 _ROWS_AT_ONCE = 4096
+_SCORED = "scored"
+"""The status in files.parquet of a file that has a row in clips.parquet."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,30 @@ class PredictionFolder:
         self.clips: dict[str, ScoredClip] = {row["clip_id"]: SCORED_CLIP.validate_python(row) for row in rows}
         self.patient_of: dict[str, str] = {row["clip_id"]: row["patient_id"] for row in rows}
 
-    def file_rows(self) -> list[Record]:
-        return SCORED_FILES.records(SCORED_FILES.read(self.root / names.FILES_FILE)) if self.adding else []
+    def file_rows(
+        self, outcomes: Sequence[Outcome], entries: Mapping[str, FileEntry], clips: Collection[str]
+    ) -> dict[str, Record]:
+        """Rows of files.parquet by file id: this run's inputs, and earlier ones that the workspace still has."""
+        earlier = SCORED_FILES.records(SCORED_FILES.read(self.root / names.FILES_FILE)) if self.adding else []
+        rows = {
+            row["file_id"]: row
+            for row in earlier
+            if (entry := entries.get(row["file_id"])) and entry.source_sha256 == row["source_sha256"]
+            if row["status"] not in (_SCORED, FileStatus.DUPLICATE) or entry.clip_id in clips
+        }
+        scored = {row["source_sha256"]: file_id for file_id, row in rows.items() if row["status"] == _SCORED}
+        for outcome in sorted(outcomes, key=lambda outcome: not outcome.entry.is_original):
+            entry = outcome.entry
+            row = rows[entry.file_id] = {"file_id": entry.file_id, "source_sha256": entry.source_sha256}
+            if outcome.refusal:
+                # The entry's reason is without the details, which may quote the file.
+                reason = outcome.refusal.reason if entry.has_clip else entry.reason
+                row |= {"status": outcome.refusal.status, "reason": reason}
+            elif scored.setdefault(entry.source_sha256, entry.file_id) == entry.file_id:
+                row["status"] = _SCORED
+            else:
+                row |= {"status": FileStatus.DUPLICATE, "reason": "byte-identical to a scored file"}
+        return rows
 
     def require_model(self, model: ModelIdentity) -> None:
         if self.adding and self.marker.model != model:

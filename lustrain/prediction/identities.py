@@ -18,17 +18,22 @@ from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.identity.key import KEY_FILE, Key, open_key, read_key
 from lusdata.identity.patients import Roster
+from lusdata.identity.pseudonyms import read_subjects
 from lusdata.ingestion.inputs import Input, is_workspace, stored_path
 from lusdata.ingestion.request import PROVENANCE_JSON, FileProvenance
 from lusdata.ingestion.tasks import FileResult
-from lusdata.manifests.predictions import SCORED_FILES
+from lusdata.manifests.predictions import LOOK_UP_TABLES, SCORED_FILES
 from lusdata.manifests.schemas import CLIPS, FORGOTTEN, PATIENTS, SUBJECTS, FileStatus
-from lusdata.manifests.table import Column, Manifest
+from lusdata.manifests.table import Column, Manifest, Record
 from lusdata.sources.clip import Subject
+from lusdata.spreadsheets import write_rows
 from lusdata.study.workspaces import workspace_beside, workspace_of
 from lusdata.wording import count
+from lusdata.workspace.exports import read_exports, record_export
 from lusdata.workspace.workspace import Change, Workspace
 from lustrain.prediction.folder import START_AFRESH, PredictionFolder
+
+_LOOK_UP_COLUMNS = ("file", "real_id", "patient_id", "clip_id", "visit_order", "site", "b_line_count", "b_line_score")
 
 # Format version 1 kept these inside the folder.
 _V1_NAMING = "private/naming.json"
@@ -130,7 +135,6 @@ def require_known_clips(
 def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, ClipIdentity]:
     """For every clip that the workspace knows. Visits are ordered among ingested and predicted clips together."""
     clips = {clip["clip_id"]: clip for clip in CLIPS.records(tables.read(CLIPS))}
-    patients = {row["patient_id"]: row for row in PATIENTS.records(tables.read(PATIENTS))}
     if key:
         roster = Roster.read(tables)
         patients = {patient_id: vars(patient) for patient_id, patient in roster.patients().items()}
@@ -138,6 +142,8 @@ def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, Cl
             c: clips.get(c, {"site": roster.subjects[c].site}) | vars(visit) | {"patient_id": roster.patient_of[c]}
             for c, visit in roster.visits(key).items()
         }
+    else:
+        patients = {row["patient_id"]: row for row in PATIENTS.records(tables.read(PATIENTS))}
     first_date: dict[str, date] = defaultdict(lambda: date.max)
     for clip in clips.values():
         first_date[clip["patient_id"]] = min(first_date[clip["patient_id"]], clip["shifted_date"] or date.max)
@@ -153,6 +159,17 @@ def clip_identities(tables: Workspace | Change, key: Key | None) -> dict[str, Cl
         )
         for clip_id, clip in clips.items()
     }
+
+
+def record_folder(workspace: Workspace, folder: Path, name: str, rows: Mapping[str, Record]) -> Path:
+    """Note the folder, so that forgetting a patient names it. Returns the table `name` that ties its clips to files."""
+    on_record = {c for export in read_exports(workspace) if export.path == str(folder) for c in export.clip_ids}
+    if new := rows.keys() - on_record:
+        record_export(workspace, kind="prediction", path=folder, clip_ids=new)
+    subjects, path = read_subjects(workspace), workspace.folder(LOOK_UP_TABLES) / f"{name}.csv"
+    named = (row | {"real_id": subjects[clip_id].real_id} for clip_id, row in rows.items())
+    write_rows(path, _LOOK_UP_COLUMNS, sorted([row[column] for column in _LOOK_UP_COLUMNS] for row in named))
+    return path
 
 
 def version_1_files(folder: Path) -> list[tuple[Input, FileProvenance, FileResult]]:

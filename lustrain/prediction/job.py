@@ -5,7 +5,7 @@ import logging
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
@@ -18,21 +18,18 @@ from lusdata.disk import StrPath, normalised, remove
 from lusdata.errors import LusError
 from lusdata.geometry import Placement, Rect
 from lusdata.identity.key import Key
-from lusdata.identity.pseudonyms import read_subjects
 from lusdata.ingestion.dispatch import Workers
-from lusdata.ingestion.index import FileEntry, FileIndex, read_entries
+from lusdata.ingestion.index import FileIndex, read_entries
 from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.intake import Intake, Outcome, Refusal, file_tasks, read_files
 from lusdata.ingestion.request import FileProvenance, InputRequest
 from lusdata.ingestion.tasks import FileResult, PreparedClip, read_rules
-from lusdata.manifests.predictions import CLIPS_FILE, LOOK_UP_TABLES, PICTURES, STAGED_RESULTS, VIDEOS
+from lusdata.manifests.predictions import CLIPS_FILE, PICTURES, STAGED_RESULTS, VIDEOS
 from lusdata.manifests.schemas import CLIPS, FRAMES, SUBJECTS, FileStatus
 from lusdata.manifests.table import Record
 from lusdata.sources.clip import Mode
-from lusdata.spreadsheets import write_rows
 from lusdata.study.workspaces import remember_workspace
 from lusdata.wording import count
-from lusdata.workspace.exports import read_exports, record_export
 from lusdata.workspace.workspace import Change, Workspace
 from lustrain.prediction import identities
 from lustrain.prediction.counting import SCORING_VERSION
@@ -43,15 +40,11 @@ from lustrain.prediction.report import PredictedClip, Predictions
 from lustrain.prediction.scorer import CLIP_JSON, SCORED_CLIP, IngestedClipTask, Scorer
 from lustrain.prediction.stored_model import find_model
 
-SCORED = "scored"
-"""The status in files.parquet of a file that has a row in clips.parquet."""
-
 _MOST_WORKERS_ON_A_GPU = 4
 """By default. Each holds its own copy of PyTorch and the network in the GPU's memory."""
 _MOST_THREADS = 4
 """For one worker's network. Its layers are too small to keep more busy."""
 _log = logging.getLogger(__name__)
-_LOOK_UP_COLUMNS = ("file", "real_id", "patient_id", "clip_id", "visit_order", "site", "b_line_count", "b_line_score")
 
 
 def predict(
@@ -193,7 +186,7 @@ class _Job:
         inputs = request.inputs(self._workspace, index.places)
         known = {c: self._folder.clips[c].source_sha256 for c in self._up_to_date}
         known |= {clip_id: clip["source_sha256"] for clip_id, clip in self._ingested.items()}
-        new = [i for i in inputs if not (e := index.unchanged(i)) or (e.has_clip and e.clip_id not in known)]
+        new = index.to_read(inputs, known)
         tasks = file_tasks(self._workspace, self._staging, new, self._scorer_for(len(new)))
         results = read_files(tasks, self._workers, known_hashes=known.values(), description="Predicting")
         outcomes = self._record(key, inputs, results, map(normalised, request.roots))
@@ -246,8 +239,10 @@ class _Job:
         rows: dict[str, Record] = {
             c: vars(clip) | vars(whose[c]) | {"file": files.get(c) or c} for c, clip in clips.items()
         }
-        file_rows = _file_rows(folder.file_rows(), outcomes, entries, clips)
-        look_up_table = self._record_in_workspace(rows) if self._writable else None
+        file_rows = folder.file_rows(outcomes, entries, clips)
+        look_up_table = (
+            identities.record_folder(self._workspace, folder.root, self._name, rows) if self._writable else None
+        )
         marker = Marker(model=self._model, key=self._key.fingerprint if self._key else folder.marker.key)
         staged = {clip_id: self._staged[clip_id] for clip_id in clips if clip_id in fresh}
         folder.save(marker, clips, rows.values(), file_rows.values(), staged, self._outdated)
@@ -293,17 +288,6 @@ class _Job:
         threads = 1 if self._workers.scheduler else min(max(1, cpu_count() // processes), _MOST_THREADS)
         return replace(self._scorer, threads=threads)
 
-    def _record_in_workspace(self, rows: Mapping[str, Record]) -> Path:
-        """Note the folder, so that forgetting a patient names it, and write the table that ties its clips to files."""
-        workspace, root = self._workspace, self._folder.root
-        on_record = {c for export in read_exports(workspace) if export.path == str(root) for c in export.clip_ids}
-        if new := rows.keys() - on_record:
-            record_export(workspace, kind="prediction", path=root, clip_ids=new)
-        subjects, path = read_subjects(workspace), workspace.folder(LOOK_UP_TABLES) / f"{self._name}.csv"
-        named = (row | {"real_id": subjects[clip_id].real_id} for clip_id, row in rows.items())
-        write_rows(path, _LOOK_UP_COLUMNS, sorted([row[name] for name in _LOOK_UP_COLUMNS] for row in named))
-        return path
-
 
 def _digest(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:8]
@@ -328,31 +312,3 @@ def _reason_to_skip(clip: Record) -> str | None:
 
 def _refused(outcome: Outcome, status: FileStatus, reason: str) -> Outcome:
     return replace(outcome, refusal=Refusal(outcome.name, status, reason))
-
-
-def _file_rows(
-    earlier: Sequence[Record],
-    outcomes: Sequence[Outcome],
-    entries: Mapping[str, FileEntry],
-    clips: Collection[str],
-) -> dict[str, Record]:
-    """Rows of files.parquet by file id: this run's inputs, and earlier ones that the workspace still has."""
-    rows = {
-        row["file_id"]: row
-        for row in earlier
-        if (entry := entries.get(row["file_id"])) and entry.source_sha256 == row["source_sha256"]
-        if row["status"] not in (SCORED, FileStatus.DUPLICATE) or entry.clip_id in clips
-    }
-    scored = {row["source_sha256"]: file_id for file_id, row in rows.items() if row["status"] == SCORED}
-    for outcome in sorted(outcomes, key=lambda outcome: not outcome.entry.is_original):
-        entry = outcome.entry
-        row = rows[entry.file_id] = {"file_id": entry.file_id, "source_sha256": entry.source_sha256}
-        if outcome.refusal:
-            # The entry's reason is without the details, which may quote the file.
-            reason = outcome.refusal.reason if entry.has_clip else entry.reason
-            row |= {"status": outcome.refusal.status, "reason": reason}
-        elif scored.setdefault(entry.source_sha256, entry.file_id) == entry.file_id:
-            row["status"] = SCORED
-        else:
-            row |= {"status": FileStatus.DUPLICATE, "reason": "byte-identical to a scored file"}
-    return rows

@@ -1,12 +1,13 @@
 """Where a run's ONNX network is kept, and the record beside it that ties it to the run's weights."""
 
-import hashlib
 import json
 import os
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
+
+from lusdata.disk import file_sha256
 
 NETWORK = "network.onnx"
 NETWORK_RECORD = "network.json"
@@ -69,8 +70,3 @@ class NetworkRecord:
                 partial.replace(folder / name)
             finally:
                 partial.unlink(missing_ok=True)
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

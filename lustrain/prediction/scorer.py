@@ -131,8 +131,8 @@ class IngestedClipTask:
                 results.rename(self.folder)
         except WorkerSetupError:
             raise
-        except LusError as error:
-            return FileResult(FileStatus.FAILED, reason="its frames are missing or changed", detail=str(error.problem))
+        except LusError:
+            return FileResult(FileStatus.FAILED, reason="its frames are missing or changed")
         return FileResult(FileStatus.PREDICTED)
 
     def _frames(self) -> Iterator[Grey]:

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lusdata.advice import Option
+from lusdata.disk import file_sha256
 from lusdata.errors import LusError
 from lustrain.prediction import detector_file
 from lustrain.prediction.detector import TrainedDetector
-from lustrain.prediction.network_files import NETWORK, NetworkRecord, Precision, file_sha256
+from lustrain.prediction.network_files import NETWORK, NetworkRecord, Precision
 from lustrain.prediction.onnx_network import OnnxNetwork, RefusedGraphError
 
 if TYPE_CHECKING:

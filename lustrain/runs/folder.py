@@ -1,6 +1,5 @@
 """A run's folder. Every file in it is replaced in one step, and none is a pickle."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from lusdata.advice import Command, Option
-from lusdata.disk import StrPath, locked, normalised, write_durably
+from lusdata.disk import StrPath, file_sha256, locked, normalised, write_durably
 from lusdata.errors import LusError
 from lustrain.runs.provenance import FORMAT_VERSION, FinetuneSummary, Provenance
 from lustrain.runs.settings import Settings
@@ -101,8 +100,7 @@ class RunFolder:
         return RUN_DATA.read(self.path / RUN_DATA_FILE)
 
     def weights_sha256(self) -> str:
-        with (self.path / WEIGHTS).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(self.path / WEIGHTS)
 
     def write(self, name: str, data: bytes) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)

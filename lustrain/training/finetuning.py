@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lusdata.advice import Advice, Command, Placeholder
+from lusdata.advice import Advice, Command
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.labels.shapes import BLine
 from lusdata.manifests.schemas import Split
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.labelled import Labelled, labelled_frames
-from lustrain.data.roles import data_rows
+from lustrain.data.labelled import IMPORT_LABELS, Labelled, labelled_frames
+from lustrain.data.roles import TRAINING_SPLITS, data_rows
 from lustrain.detections import MIN_SCORE
 from lustrain.metrics.detection import DEFAULT_THRESHOLD, Metrics, choose_threshold, measure
 from lustrain.models.backbone import Backbone
@@ -38,7 +38,7 @@ from lustrain.training.trainer import Task
 LABEL_SOME = Advice(
     "{} picks frames to label, and {} reads the labels.",
     Command.LABELS_SELECT,
-    Command.LABELS_IMPORT(Placeholder("PATH")),
+    IMPORT_LABELS,
 )
 
 _log = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def finetune(
 def plan_finetuning(workspace: Workspace, settings: FinetuneSettings) -> Plan[FinetuneSettings]:
     """Choose the training and validation frames, and leave the mask branch out if no label has an outline."""
     labelled = labelled_frames(workspace, settings.fold)
-    training = labelled.within([Split.PRETRAIN, Split.TRAIN]).subset(settings.labelled_frames, settings.seed)
+    training = labelled.within(TRAINING_SPLITS).subset(settings.labelled_frames, settings.seed)
     validation = labelled.within([Split.VAL])
     if not training.line_count:
         problem = f"The training patients have {len(training.frames)} reviewed frames and no labelled B-line."

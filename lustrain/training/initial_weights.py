@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import pandas as pd
 import timm
@@ -47,7 +47,7 @@ class InitialWeights:
     def origin(self) -> Origin:
         return self.lineage[0]
 
-    @property
+    @cached_property
     def sha256(self) -> str | None:
         return hashlib.sha256(save(self.tensors)).hexdigest() if self.tensors else None
 

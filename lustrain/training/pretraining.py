@@ -14,7 +14,7 @@ from lusdata.errors import LusError
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
 from lusdata.manifests.schemas import Split
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.roles import data_rows, evenly_spaced, split_frames
+from lustrain.data.roles import TRAINING_SPLITS, data_rows, evenly_spaced, split_frames
 from lustrain.models.backbone import Backbone
 from lustrain.models.detco.model import DetCo
 from lustrain.models.detco.views import draw_global, draw_jigsaw
@@ -72,7 +72,7 @@ def pretrain(
 def plan_pretraining(workspace: Workspace, settings: PretrainSettings) -> Plan[PretrainSettings]:
     """Choose the frames, and fit the run's length and its queue to them."""
     frames = split_frames(workspace, settings.fold)
-    splits = [Split.PRETRAIN, Split.TRAIN] if settings.use_train_frames else [Split.PRETRAIN]
+    splits = TRAINING_SPLITS if settings.use_train_frames else [Split.PRETRAIN]
     frames = frames[frames["split"].isin(splits) & ~frames["blank"]]
     if frames.empty:
         use_more = Advice(", or use {}", Option("settings", {"use_train_frames": "true"}))

@@ -2,7 +2,8 @@ import pytest
 
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
-from lustrain.data.labelled import labelled_frames, rated_clips
+from lustrain.data.labelled import Rated, labelled_frames
+from lustrain.data.roles import split_frames
 from tests.workspaces import append
 
 
@@ -27,5 +28,5 @@ def test_people_outrank_models_and_a_tie_leaves_the_clip_out(workspace):
     rows.append({"clip_id": clips[2], "labeller": "counter", "labeller_kind": "model", "b_line_count": 2})
     rows.append({"clip_id": clips[3], "labeller": "counter", "labeller_kind": "model", "severity": 1.0})
     append(workspace, schemas.RATINGS, rows)
-    verdicts = rated_clips(workspace, None).frames.groupby("clip_id")["has_b_lines"].first()
+    verdicts = Rated.among(workspace, split_frames(workspace, None)).frames.groupby("clip_id")["has_b_lines"].first()
     assert verdicts.to_dict() == {clips[0]: False, clips[2]: True}

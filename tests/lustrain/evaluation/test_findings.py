@@ -21,7 +21,7 @@ def findings(frames=(), clips=()):
 def test_counts_strict_f1_and_the_curve():
     frames = [("A", found((0, 0.9), (32, 0.7), (60, 0.6)), lines(0, 30)), ("B", found((0, 0.3)), lines(0, 30, 60))]
     result = findings(frames, [("A", True, 0.9, 1, 4), ("B", False, 0.9, 1, 0), ("B", False, 0.1, 0, None)])
-    scores = result.metrics()
+    scores = result.metrics
     assert (scores.f1, scores.f1_75, scores.count_error, scores.count_bias) == (0.5, 0.25, 2, -1)
     assert (scores.clip_auc, scores.clip_count_error, scores.clip_count_bias, scores.counted_clips) == (0.75, 2, -1, 2)
     assert scores.intervals == {}
@@ -33,7 +33,7 @@ def test_no_mistakes_on_a_few_patients_is_no_certainty():
     def intervals(patients, repeats):
         frames = [(f"P{n}", found((0, 0.9)), lines(0)) for n in range(patients)] * repeats
         clips = [(f"P{n}", n % 2, n % 2, n % 2, n % 2) for n in range(patients)] * repeats
-        return findings(frames, clips).metrics().intervals
+        return findings(frames, clips).metrics.intervals
 
     few, more = intervals(4, 1), intervals(20, 1)
     for name in ("precision", "recall", "f1", "f1_75", "clip_auc"):
@@ -45,7 +45,7 @@ def test_no_mistakes_on_a_few_patients_is_no_certainty():
 
 def test_more_frames_of_the_same_patients_do_not_narrow_an_interval():
     frames = [(f"P{n}", found((0, 0.9)) if n % 2 else found(), lines(0)) for n in range(8)]
-    once, often = (findings(frames * repeats).metrics() for repeats in (1, 10))
+    once, often = (findings(frames * repeats).metrics for repeats in (1, 10))
     for name in ("recall", "f1", "ap", "count_error"):
         assert often.intervals[name] == pytest.approx(once.intervals[name], abs=0.01)
         assert often.intervals[name][0] < getattr(often, name) < often.intervals[name][1]
