@@ -1,6 +1,6 @@
 """Detections set against labelled B-lines: hits and misses, their ratios, average precision and the threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -153,7 +153,7 @@ def choose_threshold(
     found: Sequence[Detections], lines: Sequence[Sequence[BLine]], usual: float = DEFAULT_THRESHOLD
 ) -> float:
     """`best_threshold`, but a few lines cannot move it far: each allows 0.025 from `usual`, and 20 allow any."""
-    count = _line_count(lines)
+    count = line_count(lines)
     reach = 1.0 if count >= _ENOUGH_LINES else 0.5 * count / _ENOUGH_LINES
     allowed = THRESHOLDS[np.abs(THRESHOLDS - usual) <= reach + 1e-9]
     return float(np.clip(best_threshold(found, lines, usual), allowed[0], allowed[-1]))
@@ -176,8 +176,9 @@ def best_threshold(
 
 def chance_margin(lines: Sequence[Sequence[BLine]]) -> float:
     """By how much one score may beat another on these few lines by luck: about one line's worth, and none from 20."""
-    return max(0.0, 1 / _line_count(lines) - 1 / _ENOUGH_LINES)
+    return max(0.0, 1 / line_count(lines) - 1 / _ENOUGH_LINES)
 
 
-def _line_count(lines: Sequence[Sequence[BLine]]) -> int:
+def line_count(lines: Iterable[Sequence[BLine]]) -> int:
+    """How many B-lines these frames have, leaving out crowd regions."""
     return sum(not line.crowd for labelled in lines for line in labelled)

@@ -22,13 +22,15 @@ class Precision(StrEnum):
 
 @dataclass(frozen=True)
 class Validation:
-    """Both precisions' figures on the run's validation frames, at its threshold."""
+    """Both precisions' figures at the run's threshold: on its validation frames, or on training frames too."""
 
     lines: int
     float32_f1: float
     float32_ap: float
     int8_f1: float
     int8_ap: float
+    compared_lines: int | None = None
+    """`lines`, and their mirrored and shifted copies."""
 
 
 @dataclass(frozen=True)

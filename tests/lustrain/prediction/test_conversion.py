@@ -53,14 +53,17 @@ def write(stored, model, tmp_path, monkeypatch):
     run = shutil.copytree(stored.path, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoint*", "eval*"))
     monkeypatch.setattr(conversion, "trace", lambda model: stored.read_network())
 
-    def call(int8, repeats=17):
+    monkeypatch.setattr(conversion, "_LINES_TO_COMPARE", (20, 30))
+
+    def call(int8, repeats=7, training_repeats=1):
         monkeypatch.setattr(conversion, "quantise", lambda graph, pictures: int8)
         conversion.write_network(
             run,
             model,
             weights_sha256=stored.weights_sha256,
             threshold=stored.threshold,
-            training_pictures=FRAMES,
+            training_pictures=[resize(frame, *model.input_size) for frame in FRAMES] * training_repeats,
+            training_lines=LINES * training_repeats,
             validation_frames=lambda: FRAMES * repeats,
             validation_lines=LINES * repeats,
         )
@@ -143,28 +146,48 @@ def test_int8_is_kept_where_it_scores_as_float32_does(write, int8, tmp_path, mon
     monkeypatch.setattr(conversion, "_TOLERANCE", 0.2)  # On three stripes, AP moves in large steps.
     model, validation = write(int8[0])
     assert (model.precision, model.read_network()) == ("int8", int8[0])
-    assert (validation["lines"], validation["int8_f1"]) == (51, validation["float32_f1"])
+    assert (validation["lines"], validation["int8_f1"]) == (21, validation["float32_f1"])
     exported = lustrain.export_detector(model.path, out=tmp_path / "int8.lus")
     assert find_model(".", exported.path).precision == "int8"
 
 
-def test_int8_is_dropped_where_it_scores_worse(write, stored, monkeypatch):
+@pytest.mark.parametrize(("looks_that_miss", "precision"), [(1, "int8"), (2, "float32")])
+def test_int8_is_dropped_only_if_it_scores_worse_on_more_lines_too(
+    write, stored, monkeypatch, looks_that_miss, precision
+):
     measure, measured = conversion.measure, []
 
-    def second_misses_lines(found, lines, threshold):
+    def int8_misses_lines(found, lines, threshold):
         measured.append(found)
-        return measure(
-            [one.at_least(2) for one in found[:4]] + found[4:] if len(measured) == 2 else found, lines, threshold
-        )
+        misses = len(measured) in (2, 2 * looks_that_miss)
+        return measure([one.at_least(2) for one in found[:4]] + found[4:] if misses else found, lines, threshold)
 
-    monkeypatch.setattr(conversion, "measure", second_misses_lines)
+    monkeypatch.setattr(conversion, "measure", int8_misses_lines)
     model, validation = write(stored.read_network())
-    assert model.precision == "float32"
-    assert validation["int8_ap"] < validation["float32_ap"] - 0.01
+    assert (model.precision, validation["lines"], validation["compared_lines"]) == (precision, 21, 42)
+    assert (validation["int8_ap"] < validation["float32_ap"] - 0.01) == (precision == "float32")
+
+
+def test_training_lines_make_up_for_a_lack_of_validation_lines(write, stored):
+    model, validation = write(stored.read_network(), repeats=0, training_repeats=4)
+    assert (model.precision, validation["lines"], validation["compared_lines"]) == ("int8", 12, 24)
+
+
+def test_a_moved_pictures_box_still_lies_on_its_line():
+    picture, rng = np.zeros((240, 308), np.uint8), np.random.default_rng(0)
+    picture[50:200, 30:60] = 255
+    lefts = set()
+    for _ in range(8):
+        shown, (line,) = conversion.moved((picture, [BLine((60, 100, 120, 400))]), rng)
+        rows, columns = np.nonzero(shown > 127)
+        drawn = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        assert line.box_xyxy == pytest.approx(2 * drawn, abs=1.1)
+        lefts.add(drawn[0] < 154)
+    assert lefts == {True, False}
 
 
 def test_int8_is_not_tried_on_too_few_lines(write, caplog):
-    model, validation = write(b"never run", repeats=6)
+    model, validation = write(b"never run", repeats=2)
     assert (model.precision, validation, caplog.text) == ("float32", None, "")
 
 
