@@ -1,10 +1,7 @@
 """The manual's examples, taken from the pages and run as they are written."""
 
 import json
-import os
 import shlex
-import shutil
-from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +40,7 @@ def draw_with_labelme(picture):
     picture.with_suffix(".json").write_text(json.dumps(document))
 
 
-def test_the_tutorial_leads_from_no_labels_to_a_report(follow):
+def test_the_tutorial_leads_to_a_report_and_a_detector(follow):
     page = "docs/tutorial.md"
     for block in code_blocks(page, "sh"):
         follow(block)
@@ -56,20 +53,28 @@ def test_the_tutorial_leads_from_no_labels_to_a_report(follow):
             labelled = lusdata.workspace_status().total
             assert (labelled.labelled_frames, labelled.b_lines) == (len(pictures), len(pictures) - 1)
 
-    assert list(pd.read_csv("predictions/scores.csv")["visit_order"]) == [1, 2] * 2
-    assert pd.read_csv("predictions/analysis.csv")["uf_volume_l"].count() == 1
+    assert list(pd.read_csv("predictions/scores.csv")["visit_order"]) == [1, 2]
+    assert pd.read_csv("dialysis/predictions/analysis.csv")["uf_volume_l"].count() == 1
     assert lusdata.workspace_status().unsigned_clips == 0
     named = [span for span in code_spans(page) if span.endswith(("/", ".json", ".csv", ".html"))]
     assert "predictions/charts/" in named
-    assert [path for path in named if not Path(path).exists()] == []
+    assert [path for path in named if not any(Path(folder, path).exists() for folder in ("..", ".", "dialysis"))] == []
 
 
-def test_the_readme_leads_from_dicom_to_a_score(follow):
+def test_the_readmes_two_ways_in_work_in_one_folder(follow):
     lusdata.simulate_cohort(".")
-    shutil.move(lusdata.simulate_cohort("later", patients=1, first_patient=40).dicom, "new_scans")
-    (workflow,) = (block for block in code_blocks("README.md", "sh") if block.startswith("lus ingest"))
-    follow(workflow)
-    assert len(pd.read_csv("predictions/scores.csv")) == 1
+    counting, training = (block for block in code_blocks("README.md", "sh") if block.startswith("lus "))
+    follow(counting)
+    assert pd.read_csv("predictions/scores.csv")["patient_id"].nunique() == 5
+    follow(training)
+    assert Path("runs/finetune/evaluation/metrics.json").exists()
+
+
+def test_the_studys_commands_lead_to_a_report(follow):
+    study = lusdata.simulate_dialysis(".")
+    pd.read_csv(study.clinical, dtype=str, sep=None, engine="python").to_excel("clinical.xlsx", index=False)
+    follow(code_blocks("docs/study.md", "sh")[0])
+    assert "against UF volume (L)" in Path("report/report.html").read_text(encoding="utf-8")
 
 
 def test_the_demo_ends_with_a_report_and_can_be_run_again(follow, monkeypatch):
@@ -82,44 +87,17 @@ def test_the_demo_ends_with_a_report_and_can_be_run_again(follow, monkeypatch):
     assert "against UF volume (L)" in Path("report/report.html").read_text(encoding="utf-8")
 
 
-@pytest.fixture(scope="module")
-def study(tiny, tmp_path_factory):
-    """The folder that the API page's first example leaves. Other pages take its workspace `study` as given."""
-    with chdir(folder := tmp_path_factory.mktemp("notebook")):
-        names = {}
-        exec(code_blocks("docs/python.md", "python")[0], names)
-        assert names["visit"].visit_order == 2
-    return folder
-
-
-def add_a_scan(study):
-    Path("dicom").mkdir()
-    shutil.copy(next(study.glob("simulated/dicom/*/*/*.dcm")), "dicom/IM0001")
-
-
-def add_new_scans(study):
-    os.chdir("study")
-    shutil.copytree(study / "new/dicom", "new_scans")
-
-
-TAKEN_AS_GIVEN = {
-    "data_manifests/README.md": lambda _: os.chdir("study"),
-    "docs/formats.md": add_a_scan,
-    "docs/prediction.md": add_new_scans,
-    "docs/publishing.md": lambda _: lustrain.pretrain(
-        workspace="study", settings={"architecture": "resnet18"}, steps=1, overwrite=True
-    ),
-    "docs/training.md": lambda _: shutil.rmtree("study/runs"),
-}
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page, "python")])
-def test_a_pages_python_runs(page, study, tmp_path, monkeypatch):
-    shutil.copytree(study / "study", tmp_path / "study", ignore=shutil.ignore_patterns("checkpoint.*"))
+def test_the_api_pages_examples_run_one_after_another(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if page in TAKEN_AS_GIVEN:
-        TAKEN_AS_GIVEN[page](study)
-    names = {}
-    already_run = 1 if page == "docs/python.md" else 0
-    for block in code_blocks(page, "python")[already_run:]:
-        exec(compile(block, page, "exec"), names)
+    first, *others = code_blocks("docs/python.md", "python")
+    exec(first, names := {})
+    assert names["visit"].visit_order == 2
+    # The demo's network cannot be exported.
+    lustrain.pretrain(workspace="study", settings={"architecture": "resnet18"}, steps=1, overwrite=True)
+    for block in others:
+        exec(block, {})
+
+
+def test_no_other_page_has_python_that_is_not_run():
+    """The data dictionary's example runs with that page's own tests."""
+    assert [page for page in PAGES if code_blocks(page, "python")] == ["data_manifests/README.md", "docs/python.md"]

@@ -65,6 +65,12 @@ def test_the_readme_lists_every_page():
     assert sorted(re.findall(r"^\| \[.+?\]\((.+?)\)", table, re.MULTILINE)) == MANUAL
 
 
+def test_the_manual_stays_short():
+    written = [page for page in ROOT.glob("docs/*.md") if page.name != "commands.md"]
+    assert len(written) <= 14
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in written) <= 18_000
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_each_command_and_option_exists(page):
     code = "\n".join([*code_spans(page), *code_blocks(page, "sh", "bash", "console")])
@@ -92,7 +98,7 @@ def test_the_command_reference_is_what_the_commands_give():
 def test_the_api_page_has_exactly_the_exported_names_and_their_real_arguments(package):
     page = (ROOT / "docs/python.md").read_text(encoding="utf-8")
     section = page.partition(f"\n## {package.__name__}\n")[2].partition("\n## ")[0]
-    documented = re.findall(r"^\| `(\w+)(?:\((.*?)\))?` \|", section, re.MULTILINE)
+    documented = re.findall(r"`(\w+)(?:\((.*?)\))?`", section)
     stub = ast.parse((ROOT / package.__name__ / "__init__.pyi").read_text(encoding="utf-8"))
     assert sorted(name for name, _ in documented) == sorted(alias.name for line in stub.body for alias in line.names)
     for name, arguments in documented:
