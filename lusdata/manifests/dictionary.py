@@ -27,7 +27,7 @@ test_frames = frames.merge(clips, on="clip_id").merge(splits, on="patient_id").q
 | `frames/` | {FRAME_WIDTH}x{FRAME_HEIGHT} 8-bit grey PNG files, one folder for each clip |
 | `clip_overviews/` | In a shared copy: each clip's pictures, for the audit page |
 | `data_manifests/protocol.json` | The study's chest zones, once they have been named |
-| `history/` | The [log of changes](../docs/history.md), and the manifests of each version |
+| `history/` | The [log of changes](../docs/ingest.md#status-and-history), and the manifests of each version |
 | `runs/NAME/` | A run's weights, settings and metrics, and [the data that it used](#runs) |
 | `private/` | The key, and the [private tables](#private-tables) that tie pseudonyms to people. Never hand it on |
 

@@ -38,7 +38,7 @@ class Stage(StrEnum):
 
 
 class Settings(BaseModel):
-    """The settings of both stages. docs/training.md explains them, and presets/standard.toml has their defaults."""
+    """The settings of both stages. presets/standard.toml explains them, and has their defaults."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
     stage: ClassVar[Stage]

@@ -1,5 +1,3 @@
-import re
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -64,8 +62,3 @@ def test_a_wrong_setting_is_named(text, message, tmp_path):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(LusError, match=message):
         FinetuneSettings.resolve([FinetuneSettings.read(tmp_path / "mine.toml")])
-
-
-def test_the_manual_names_every_setting():
-    named = set(re.findall(r"`(\w+)`", (Path(__file__).parents[3] / "docs/training.md").read_text(encoding="utf-8")))
-    assert {*PretrainSettings.model_fields, *FinetuneSettings.model_fields} <= named
