@@ -14,8 +14,9 @@ from lusdata.wording import count, text_table
 from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json, worded
 
 if TYPE_CHECKING:
+    from lusdata.study.progress import StudyProgress
+    from lusdata.study.status import RunStatus, Size, Status
     from lusdata.workspace.history import Version
-    from lusdata.workspace.status import RunStatus, Size, Status
 
 app = typer.Typer()
 
@@ -27,7 +28,7 @@ _STATE = "A version number from `lus log`, or the folder of a workspace or share
 @app.command()
 def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> None:
     """Show what the workspace holds, and what comes next."""
-    from lusdata.workspace.status import workspace_status
+    from lusdata.study.status import workspace_status
 
     result = workspace_status(workspace=workspace)
     if as_json:
@@ -108,6 +109,7 @@ def _print_status(result: "Status") -> None:
     if result.corrections:
         typer.echo(f"Corrected: {count(result.corrections, 'count')} of the model's")
     _print_runs(result.runs)
+    _print_study(result.study)
     held = Advice(": {}", Command.CLIPS_HELD) if result.has_private else ""
     doubtful = Command.PATIENTS_LIST(doubtful=True)
     notes = (
@@ -143,3 +145,10 @@ def _print_runs(runs: Sequence["RunStatus"]) -> None:
     for name, number in Counter(run.comparison for run in runs if run.comparison).items():
         unfinished = sum(run.comparison == name and run.state == "unfinished" for run in runs)
         typer.echo(f"Comparison {name}: {count(number, 'run')}{f', {unfinished} unfinished' if unfinished else ''}")
+
+
+def _print_study(study: "StudyProgress") -> None:
+    for one in study.predictions:
+        typer.echo(f"Predictions: {count(one.clips, 'clip')} in {one.folder}{', with B-line scores' * one.scored}")
+    if study.report:
+        typer.echo(f"Report: {study.report}{'' if study.report_is_current else ', which is older than the data'}")

@@ -60,7 +60,7 @@ def import_(
 ) -> None:
     """Import COCO, CVAT XML, LabelMe, Slicer, YOLO, masks or a clinician's table of counts."""
     from lusdata.labels.importing import import_labels
-    from lusdata.workspace.status import workspace_status
+    from lusdata.study.status import workspace_status
 
     result = import_labels(
         path,

@@ -33,8 +33,8 @@ from .stewardship.masking import restore_clips as restore_clips
 from .study.agreement import label_agreement as label_agreement
 from .study.corrections import correct_count as correct_count
 from .study.score import score_visits as score_visits
+from .study.status import workspace_status as workspace_status
 from .workspace.diff import diff_versions as diff_versions
 from .workspace.diff import list_versions as list_versions
 from .workspace.signoff import sign_clips as sign_clips
 from .workspace.signoff import sign_off as sign_off
-from .workspace.status import workspace_status as workspace_status

@@ -24,11 +24,11 @@ from lusdata.study.agreement_output import Comparison
 from lusdata.study.clinical_columns import analysis_name
 from lusdata.study.results import Scores
 from lusdata.study.score import compute_scores
+from lusdata.study.status import Status, workspace_status
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 from lusdata.workspace.history import VersionKind, read_log
 from lusdata.workspace.runs import held_out_but_seen, record_of_weights, seen_patients
 from lusdata.workspace.signoff import SIMULATED, is_simulated
-from lusdata.workspace.status import Status, workspace_status
 from lusdata.workspace.workspace import Workspace
 
 AUTOMATIC = "Automatic"

@@ -17,7 +17,7 @@ from lusdata.errors import LusError
 from lusdata.manifests.predictions import CLIPS_FILE, MARKER, OLD_SCORING_VERSION, SCORED_CLIPS
 from lusdata.manifests.schemas import WEIGHTS_FILE
 from lusdata.statistics.bootstrap import Interval
-from lusdata.workspace.status import RunStage
+from lusdata.study.status import RunStage
 from lusdata.workspace.workspace import Workspace
 
 _HELD_OUT = ("evaluation", "evaluation-all")

@@ -150,7 +150,7 @@ def test_a_protocol_is_named_once_for_the_model_a_table_and_its_rater(dialysis, 
     assert [visit.counts for visit in compute_scores().visits] == [{"R1": 4, "L1": 10}, {"R1": 1, "L1": 2}]
     assert "`lus score` sums the clinicians'" in lus("score", "predictions").out
     assert pd.read_csv("predictions/scores.csv")["complete"].sum() == 7
-    assert "`lus report`" in lusdata.workspace_status().next_step
+    assert "`lus score` sums the raters" in lusdata.workspace_status().next_step
     Path("data_manifests/protocol.json").write_text("5")
     with pytest.raises(LusError, match="No protocol can be read"):
         compute_scores()

@@ -4,12 +4,14 @@ from datetime import date
 
 import pytest
 
+import lusdata
 from lusdata.manifests import schemas
 from lusdata.manifests.frames import frame_id_of
 from lusdata.manifests.schemas import RUN_DATA
-from lusdata.workspace.status import RunStatus, Size, workspace_status
+from lusdata.study.status import RunStatus, Size, workspace_status
 from lusdata.workspace.workspace import Workspace
 from tests.lusdata.audit.cohorts import add_predicted
+from tests.studies import make_study, scans
 from tests.workspaces import add_clips, append
 
 
@@ -80,7 +82,7 @@ def test_the_command_names_what_needs_a_steward(mixed, lus):
         "1 file failed",
         "1 unknown patient",
         "3 clips with unreviewed",
-        "Next: `lus pretrain -w ",
+        "Next: `lus finetune -w ",
     ):
         assert text in result.out
     assert json.loads(lus("status", "--json", "-w", mixed.root).out)["sources"]["pocus"]["frames"] == 4
@@ -104,26 +106,26 @@ def test_the_next_step_follows_the_pipeline(tmp_path):
     append(workspace, schemas.FILES, [{"file_id": "F", "size_bytes": 1, "status": "held"}])
     assert advice().startswith("`lus clips held")
     add_clips(tmp_path, [{"patient_id": "P0", "identity": "study"}])
-    assert advice().startswith("`lus patients")
+    assert "detector: `lus patients" in advice()
     _, clips = add_clips(tmp_path, [{"patient_id": "P1"}, {"patient_id": "P2"}])
-    assert advice().startswith("`lus split")
-    assert "`lus predict --out predictions` counts B-lines, and needs no split" in advice()
+    assert advice().startswith("`lus predict --out predictions` counts B-lines with the built-in model")
+    assert "detector: `lus split" in advice()
     split(workspace, P1="train", P2="test")
-    assert advice().startswith("`lus labels select` for training")
+    assert "`lus review` lets you label frames of the training patients" in advice()
+    assert "lus labels select" not in advice(), "it refuses clips that are not signed off"
     label(workspace, clips[0])
-    assert advice().startswith("`lus pretrain`")
+    assert advice().startswith("`lus finetune`")
     folder = start_run(workspace, "my run", "pretrain")
     assert advice().startswith("`lus pretrain --resume --name 'my run'`")
     (folder / "weights.safetensors").touch()
     assert advice().startswith("`lus finetune --backbone 'my run'`")
     folder = start_run(workspace, "finetune", "train")
     (folder / "weights.safetensors").touch()
-    assert advice().startswith("`lus labels select` for test")
+    assert advice().startswith("`lus review` lets you label frames of the test patients")
     label(workspace, clips[1])
     assert advice().startswith("`lus evaluate`")
     (workspace.folder("runs/finetune/evaluation") / "metrics.json").touch()
     assert advice().startswith("`lus predict PATH --model finetune")
-    assert "`lus score predictions`" in advice()
     runs = workspace_status(workspace=tmp_path).runs
     assert runs == (RunStatus("finetune", "finetune", "evaluated"), RunStatus("my run", "pretrain", "finished"))
     append(workspace, schemas.LINKS, [{"patient_id": "P1", "other_patient_id": "P2", "reason": "same_id"}])
@@ -151,22 +153,23 @@ def test_many_runs_stay_readable_and_a_comparisons_are_not_the_users_own(mixed, 
     assert "Next: `lus pretrain --resume --name try0" in out
 
 
-def test_a_study_with_counts_is_led_to_its_report_until_it_is_split_for_training(tmp_path):
+def test_a_study_with_counts_is_led_to_its_scores_first_until_it_is_split_for_training(tmp_path):
     workspace, (clip,) = add_clips(tmp_path, [{"patient_id": "P1"}])
     label(workspace, clip)
     rating = {"clip_id": workspace.read(schemas.CLIPS)["clip_id"][0], "zone": "R1", "labeller": "Dr A"}
     append(
         workspace, schemas.ZONE_RATINGS, [rating | {"labeller_kind": "human", "assessable": False, "confluent": False}]
     )
-    assert "`lus report`" in workspace_status(workspace=tmp_path).next_step
+    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus score` sums the raters'")
     split(workspace, P1="train")
-    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus pretrain`")
+    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus finetune`")
+    assert "`lus score`" in workspace_status(workspace=tmp_path).next_step
 
 
 def test_an_empty_split_is_no_dead_end(tmp_path):
     workspace, _ = add_clips(tmp_path, [{"patient_id": "P1", "source": "pocus"}])
     split(workspace, P1="pretrain")
-    assert workspace_status(workspace=tmp_path).next_step.startswith("`lus ingest PATH` to add patients")
+    assert "`lus ingest PATH` adds patients" in workspace_status(workspace=tmp_path).next_step
     (start_run(workspace, "mine", "train") / "weights.safetensors").touch()
     assert "No patient is in test" in workspace_status(workspace=tmp_path).next_step
 
@@ -175,8 +178,8 @@ def test_a_workspace_that_has_only_predicted(tmp_path, lus):
     add_predicted(Workspace.create(tmp_path))
     status = workspace_status(workspace=tmp_path)
     assert (status.files["predicted"], status.total.clips, status.unknown_patients) == (1, 0, 0)
-    assert status.next_step.startswith("`lus score DIR`")
-    assert str(status.advice).startswith("`lusdata.score_visits(DIR)`")
+    assert status.next_step.startswith("`lus predict PATH --out predictions`"), "its folder of predictions is gone"
+    assert str(status.advice).startswith("`lustrain.predict(PATH, out='predictions')`")
     assert "Files: 1 predicted, 1 duplicate" in lus("status", "-w", tmp_path).out
 
 
@@ -185,5 +188,36 @@ def test_a_copy_without_private_is_not_told_to_ingest(tmp_path):
     split(workspace, P1="pretrain")
     shutil.rmtree(workspace.private)
     advice = workspace_status(workspace=tmp_path).next_step
-    assert advice.startswith("`lus pretrain` needs no labels. `lus predict --out predictions` counts")
+    assert advice.startswith("`lus predict --out predictions` counts")
+    assert "lus ingest" not in advice
     assert "Ask the steward" in advice
+
+
+def test_a_study_is_led_to_its_report_and_no_step_is_named_once_it_is_done(tmp_path, monkeypatch, lus):
+    def advice():
+        return workspace_status().next_step
+
+    monkeypatch.setattr("lusdata.report.page._svg", lambda plot: b"<svg/>")
+    monkeypatch.setattr("lusdata.study.score_files.MOST_CHARTS", 0)
+    clips = [clip | {"site": None} for clip in scans(1, 1, ["R1", "L1"])]
+    monkeypatch.chdir(make_study(tmp_path / "study", clips).root)
+    assert advice().startswith("No clip has a zone yet. `lus clips assign --order ZONES`")
+    lusdata.assign_by_time("R1,L1")
+    assert advice().startswith("`lus score predictions` sums the model's counts")
+    lusdata.score_visits("predictions", protocol="R1,L1")
+    assert advice() == "`lus report` writes the study's tables and figures."
+    lusdata.write_report(out="page")
+    assert advice().startswith("The study's report is up to date")
+    assert "`lus predict PATH --model built-in --out predictions` adds later visits" in advice()
+    assert "Predictions: 4 clips in predictions, with B-line scores\nReport: page" in lus("status").out
+    lusdata.correct_count(3, labeller="Dr A", clip=clips[0]["clip_id"])
+    assert advice().startswith("`lus score predictions`")
+    lusdata.score_visits("predictions", out="elsewhere")
+    assert advice() == "`lus report` brings the report up to date."
+
+
+def test_clips_that_were_ingested_after_predicting_are_to_be_added(tmp_path, monkeypatch):
+    monkeypatch.chdir(make_study(tmp_path / "study", scans(1, 1, ["R1"]), ingested=True).root)
+    assert "lus predict" not in workspace_status().next_step
+    add_clips(tmp_path / "study", [{"patient_id": "P1"}])
+    assert workspace_status().next_step.startswith("`lus predict --model built-in --out predictions` counts")

@@ -11,6 +11,7 @@ from lusdata.disk import StrPath
 from lusdata.display import Displayed
 from lusdata.manifests import schemas
 from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE, FileStatus, Split
+from lusdata.study.progress import StudyProgress, study_progress
 from lusdata.workspace import cohort
 from lusdata.workspace.cohort import NO_SPLIT
 from lusdata.workspace.history import Version, read_log
@@ -20,6 +21,9 @@ from lusdata.workspace.workspace import Workspace
 
 _PATH = Placeholder("PATH")
 _INGEST, _IMPORT, _SELECT = Command.INGEST(_PATH), Command.LABELS_IMPORT(_PATH), Command.LABELS_SELECT
+_COUNT_WITHOUT_TRAINING = Advice(
+    "{} counts B-lines with the built-in model, which needs no labels or training.", Command.PREDICT(out="predictions")
+)
 
 
 class RunStage(StrEnum):
@@ -85,16 +89,26 @@ class Status(Displayed):
     leaks: int
     """Groups of linked patients that lie on two sides of the split."""
     runs: tuple[RunStatus, ...]
+    study: StudyProgress
 
     @property
     def advice(self) -> Advice:
-        """The first step of the pipeline that is still to do."""
-        advice = self._data_step() or self._training_step() or self._detector_step()
+        """The next step: that of the study, that of training a detector, or both where either may be meant."""
+        training = self._data_step() or self._training_step() or self._evaluation_step()
         means_to_train = self.runs or (self.total.labelled_frames and set(self.splits) != {NO_SPLIT})
-        if self.counted_zones and not (self.leaks or means_to_train):
-            sentence = "{} sums the clinicians' counts, {} compares them, and {} writes up the study."
-            study = Advice(sentence, Command.SCORE, Command.LABELS_AGREEMENT, Command.REPORT)
-            advice = Advice.joined([study, "Or, to train a detector,", advice])
+        if training is None:
+            advice = self.study.advice if self.study.predictions else self._prediction_step()
+        elif self.leaks or not (self.splits or self.study.has_begun):
+            advice = training
+        elif not self.splits:
+            advice = self.study.advice
+        elif means_to_train:
+            is_waiting = self.study.has_begun and not self.study.report_is_current
+            advice = Advice.joined([training, self.study.advice if is_waiting else ""])
+        else:
+            begun = self.study.advice if self.study.has_begun else ""
+            counting = "" if self.study.predictions else _COUNT_WITHOUT_TRAINING
+            advice = Advice.joined([begun, counting, Advice("To train your own detector: {}", training)])
         return advice if self.has_private or not self.total.clips else advice.for_shared_copy()
 
     @property
@@ -108,18 +122,16 @@ class Status(Displayed):
     def _data_step(self) -> Advice | None:
         if not self.splits:
             if self.files[FileStatus.HELD]:
-                return Advice("{} to review the held files, or {} to add others.", Command.CLIPS_HELD, _INGEST)
+                return Advice("{} lists the held files, and {} adds others.", Command.CLIPS_HELD, _INGEST)
             if self.files[FileStatus.PREDICTED] and not self.total.clips:
-                score = Command.SCORE(Placeholder("DIR"))
-                return Advice("{} to sum a folder of predictions, or {} to add clips to train on.", score, _INGEST)
-            return Advice("{} to add B-mode DICOM, videos or images.", _INGEST)
+                again = Command.PREDICT(_PATH, out="predictions")
+                return Advice("{} counts the B-lines again, since no folder of predictions was found.", again)
+            return Advice("{} adds B-mode scans, as DICOM, videos or images.", _INGEST)
         if self.leaks:
-            return Advice("{} for the ways out of the leak.", Command.SPLIT)
+            return Advice("{} shows how to mend the leak between the splits.", Command.SPLIT)
         if self.unsplit_patients:
-            first = "" if self.total.labelled_frames else Advice(" If you have labels, {} first.", _IMPORT)
-            step = Advice("{} to assign the patients who are in no split.{}", Command.SPLIT, first)
-            counting = Advice("{} counts B-lines, and needs no split.", Command.PREDICT(out="predictions"))
-            return step if self.total.labelled_frames or self.counted_zones else Advice.joined([step, counting])
+            first = "" if self.total.labelled_frames else Advice(" If you have labels, run {} first.", _IMPORT)
+            return Advice("{} assigns the patients who are in no split.{}", Command.SPLIT, first)
         if set(self.splits) == {NO_SPLIT}:
             listing = Advice("{} shows the unknown patients.", Command.PATIENTS_LIST)
             return Advice.joined([listing, cohort.PLACE_UNKNOWN])
@@ -128,42 +140,43 @@ class Status(Displayed):
     def _training_step(self) -> Advice | None:
         if self._finished(RunStage.FINETUNE):
             return None
-        backbones = self._finished(RunStage.PRETRAIN)
-        if not self._has_b_lines(Split.PRETRAIN, Split.TRAIN):
-            step = self._labelling_step("training")
-            if Split.TRAIN not in self.splits:
-                step = Advice("{} to add patients to label, since none is in train.", _INGEST)
-            counting = Advice("{} counts B-lines without any labels.", Command.PREDICT(out="predictions"))
-            return Advice.joined([step, "" if backbones else Advice("{} needs no labels.", Command.PRETRAIN), counting])
-        resume = "{}, unless that run is still going."
+        resume = "{} goes on with the unfinished run, unless it is still running."
         if started := self._runs_of(RunStage.FINETUNE):
             return Advice(resume, Command.FINETUNE(resume=True, **_naming("name", started)))
-        if backbones:
-            return Advice("{} to train the B-line detector.", Command.FINETUNE(**_naming("backbone", backbones)))
-        if started := self._runs_of(RunStage.PRETRAIN):
+        backbones = self._finished(RunStage.PRETRAIN)
+        if not backbones and (started := self._runs_of(RunStage.PRETRAIN)):
             return Advice(resume, Command.PRETRAIN(resume=True, **_naming("name", started)))
-        return Advice("{} to learn a backbone from the frames.", Command.PRETRAIN)
+        if not self._has_b_lines(Split.PRETRAIN, Split.TRAIN):
+            if Split.TRAIN not in self.splits:
+                return Advice("{} adds patients to label, since none is in the training split.", _INGEST)
+            return self._labelling_step("training")
+        if backbones:
+            return Advice("{} trains the B-line detector.", Command.FINETUNE(**_naming("backbone", backbones)))
+        sentence = "{} trains the B-line detector. To learn from the unlabelled frames as well, run {} first."
+        return Advice(sentence, Command.FINETUNE, Command.PRETRAIN)
 
-    def _detector_step(self) -> Advice:
+    def _evaluation_step(self) -> Advice | None:
+        detectors = self._finished(RunStage.FINETUNE)
+        if any(run.state is RunState.EVALUATED for run in detectors) or Split.TEST not in self.splits:
+            return None
+        if not self._has_b_lines(Split.TEST):
+            return self._labelling_step("test")
+        return Advice("{} tests the detector on the test patients.", Command.EVALUATE(**_naming("name", detectors)))
+
+    def _prediction_step(self) -> Advice:
         detectors = self._finished(RunStage.FINETUNE)
         evaluated = [run for run in detectors if run.state is RunState.EVALUATED]
-        if not evaluated and Split.TEST in self.splits:
-            if not self._has_b_lines(Split.TEST):
-                return self._labelling_step("test")
-            evaluate = Command.EVALUATE(**_naming("name", detectors))
-            return Advice("{} to score the detector on the test patients.", evaluate)
         model = min(evaluated or detectors, key=lambda run: run.name != run.stage).name
-        return Advice(
-            "{} to find B-lines in new clips, then {} for each patient's B-line score.{}",
-            Command.PREDICT(_PATH, model=model, out="predictions"),
-            Command.SCORE("predictions"),
-            "" if evaluated else " No patient is in test, so nothing says how good this detector is.",
-        )
+        call = Command.PREDICT(_PATH, model=model, out="predictions")
+        untested = "" if evaluated else "No patient is in test, so nothing says how good this detector is."
+        counts = self.study.advice if self.study.has_counts else ""
+        return Advice.joined([Advice("{} counts the B-lines in new scans with your detector.", call), untested, counts])
 
     def _labelling_step(self, side: str) -> Advice:
-        review = Advice(" Sign off the pixels first, in {}.", Command.REVIEW) if self.withheld_clips else ""
-        elsewhere = Advice("{} for {} frames to label, then {}.{}", _SELECT, side, _IMPORT, review)
-        return Advice("{} Or label them in {}, which needs no other program.", elsewhere, Command.REVIEW)
+        browser = Advice("{} lets you label frames of the {} patients in your browser.", Command.REVIEW, side)
+        if self.withheld_clips:  # Their frames cannot be written out for another program yet.
+            return Advice("{} If you have labels already, {} reads them.", browser, _IMPORT)
+        return Advice("{} For another program, {} writes frames and {} reads labels.", browser, _SELECT, _IMPORT)
 
     def _runs_of(self, stage: RunStage) -> list[RunStatus]:
         """The user's runs of this stage, leaving out those that a comparison made."""
@@ -177,7 +190,9 @@ class Status(Displayed):
 
 
 def workspace_status(*, workspace: StrPath = ".") -> Status:
-    """Count the files, patients, clips, labels and runs, and name the next step. It needs no private/.
+    """Count the files, patients, clips, labels, runs and predictions, and name the next step.
+
+    It needs no private/.
 
     >>> status = lusdata.workspace_status(workspace="study")
     >>> [run.name for run in status.runs], status.unsplit_patients
@@ -214,6 +229,7 @@ def _status(opened: Workspace) -> Status:
         unsplit_patients=int((~unknown & ~patients["patient_id"].isin(splits["patient_id"])).sum()),
         leaks=len(cohort.leaks(splits, opened.read(schemas.LINKS))),
         runs=tuple(_run_status(path.parent) for path in sorted(opened.runs.glob(f"*/{RUN_DATA_FILE}"))),
+        study=study_progress(opened, set(usable["clip_id"])),
     )
 
 
