@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
+from lusdata.manifests.predictions import DETECTIONS, SCORED_CLIPS, SCORED_FILES
 from lusdata.manifests.schemas import PRIVATE, PUBLIC, RUN_DATA, RUN_DATA_FILE
 from lusdata.manifests.table import VERSION_KEY, Column, Manifest
 
@@ -53,15 +54,20 @@ def data_dictionary() -> str:
             *(_section(manifest, manifest.path) for manifest in PUBLIC),
             "## Runs\n",
             _section(RUN_DATA, f"runs/NAME/{RUN_DATA_FILE}"),
+            "## Predictions\n\nThese are in DIR, the `--out` folder of `lus predict`. They hold no identities.\n",
+            *(
+                _section(manifest, f"DIR/{manifest.name}.parquet", heading_prefix="Predicted ")
+                for manifest in (SCORED_CLIPS, DETECTIONS, SCORED_FILES)
+            ),
             "## Private tables\n\nThese identify people. `lus share` leaves them out, and history/ keeps no copy.\n",
             *(_section(manifest, manifest.path) for manifest in PRIVATE),
         ]
     )
 
 
-def _section(manifest: Manifest, path: str) -> str:
+def _section(manifest: Manifest, path: str, *, heading_prefix: str = "") -> str:
     key = ", ".join(f"`{name}`" for name in manifest.key)
-    heading = f"### {manifest.name}\n\n`{path}` has one row for each {manifest.row}. Key: {key}."
+    heading = f"### {heading_prefix}{manifest.name}\n\n`{path}` has one row for each {manifest.row}. Key: {key}."
     heading += f" Format version {manifest.version}.\n\n"
     return heading + "| Column | Type | Meaning |\n|---|---|---|\n" + "".join(map(_row, manifest.columns))
 
