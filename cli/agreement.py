@@ -16,21 +16,32 @@ def agreement(
     predictions: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="DIR", help="A folder of predictions, as one more rater.", show_default="the workspace's only one"
+            metavar="DIR",
+            help="Treat this folder of predictions as one more rater, under the folder's name. It can be repeated.",
+            show_default="the workspace's only one",
         ),
     ] = None,
     reference: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The rater whom the others are measured against.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The rater whom the others are measured against. By default a consensus comes first, then people, "
+            "unknown raters and models, and equals go by name.",
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="DIR", help="Write the figures as CSV, and the plots.")
+        Path | None,
+        typer.Option(
+            "--out", "-o", metavar="DIR", help="Write agreement.csv into this folder, with the plots as PNG and SVG."
+        ),
     ] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Show how far raters, and predictions, agree.
+    """Show how well raters and predictions agree.
 
-    For counts it gives ICC, weighted kappa and Bland-Altman limits, by zone and by visit, with 95% intervals.
+    For counts it gives the intraclass correlation (ICC), weighted kappa and Bland-Altman limits, by zone and by visit,
+    with 95% intervals. For drawn B-lines it shows how well the drawings match.
     """
     from lusdata.study.agreement import label_agreement, workspace_for
     from lusdata.study.agreement_output import TABLE, describe
@@ -47,7 +58,7 @@ def agreement(
         typer.echo("No two raters have a frame, a clip or a zone in common.")
         another = Command.LABELS_IMPORT(Placeholder("PATH"), labeller=Placeholder("NAME"))
         next_step(
-            "import a rater's work with {}. A folder from {} is one more rater.",
+            "import a rater's work with {}. A folder from {} also counts as a rater.",
             another,
             Command.PREDICT(out="predictions"),
         )
@@ -65,4 +76,4 @@ def agreement(
         next_step("{} puts this on one page with the study's other results.", Command.REPORT)
     else:
         one_labeller = Command.LABELS_EXPORT(labeller=Placeholder("NAME"), out=Placeholder("FILE.json"))
-        next_step("{} gives one labeller's work to look through.", one_labeller)
+        next_step("{} writes out one labeller's work for you to look through.", one_labeller)

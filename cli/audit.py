@@ -23,12 +23,20 @@ _SHARE = Command.SHARE(Placeholder("OUT"))
 @app.command()
 def audit(
     html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write a page with the verdict and every clip's picture.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Also write a web page with the verdict and a picture of every clip, for `lus signoff`.",
+        ),
     ] = None,
     json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Check that the workspace can be trusted and shared. The exit status is 1 if there is an error."""
+    """Check the workspace for identifiers, leaks and damage.
+
+    It looks for identifiers outside private/, patients on two sides of the split, and missing or changed files. The
+    exit status is 1 if it finds an error.
+    """
     from lusdata.audit.job import audit_workspace
 
     result = audit_workspace(workspace=workspace, html=html)
@@ -40,27 +48,42 @@ def audit(
         if html:
             typer.echo(f"Wrote {html}.")
         if not result.ok:
-            next_step("put the errors right, then {} again.", Command.AUDIT)
+            next_step("put the errors right, then run {} again.", Command.AUDIT)
         elif result.pixels_reviewed:
-            next_step("{} for a collaborator's copy, or {} for what else is to do.", _SHARE, Command.STATUS)
+            next_step("{} makes a copy for a collaborator, and {} names the other steps.", _SHARE, Command.STATUS)
         elif html:
-            next_step("look at every clip on that page, then {}.", Command.SIGNOFF(html, steward=Placeholder("NAME")))
+            next_step(
+                "look at every clip on that page, then run {}.", Command.SIGNOFF(html, steward=Placeholder("NAME"))
+            )
         else:
-            next_step("{}, to watch and sign the clips.", Command.REVIEW)
+            next_step("watch the clips and sign them off in {}.", Command.REVIEW)
     raise typer.Exit(0 if result.ok else 1)
 
 
 @app.command()
 def signoff(
-    page: Annotated[Path, typer.Argument(help="The page from `lus audit --html` that you have looked through.")],
-    steward: Annotated[str, typer.Option(help="Your name or role. It goes into shared copies.")],
-    clip: Annotated[list[str] | None, typer.Option(metavar="ID", help="Sign this clip alone. Repeatable.")] = None,
+    page: Annotated[
+        Path, typer.Argument(metavar="PAGE", help="The page from `lus audit --html` that you have looked through.")
+    ],
+    steward: Annotated[
+        str, typer.Option(metavar="NAME", help="Your name or role. It is recorded, and goes into shared copies.")
+    ],
+    clip: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Sign off only this clip. It can be repeated.")
+    ] = None,
     code: Annotated[
-        str | None, typer.Option(help="The one that the page shows, to be sure that you sign what you saw.")
+        str | None,
+        typer.Option(
+            metavar="CODE", help="The code that the page shows. It makes sure that you sign the version that you saw."
+        ),
     ] = None,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Record that an audit page's clips show no identifier."""
+    """Record that an audit page's clips show no identifier.
+
+    It signs off the page's unreviewed clips. If the page has none, it signs them all, with you as a second reviewer. A
+    clip that has changed since the page was written stays unreviewed. You can also sign off clips in `lus review`.
+    """
     from lusdata.workspace.signoff import sign_off
 
     result = sign_off(page, steward=steward, clip_ids=clip or (), code=code, workspace=workspace)
@@ -69,24 +92,27 @@ def signoff(
         added = count(len(result.need_code), "clip")
         typer.echo(f"Not signed: {added} added when the page was written again, which an open browser would not show.")
         again = Command.SIGNOFF(page, steward=steward, code=Placeholder("CODE"))
-        next_step("load the page again and look at the clips marked `added`, then {} with the page's code.", again)
+        next_step("load the page again and look at the clips marked `added`, then run {} with the page's code.", again)
         raise typer.Exit(1)
     if result.unreviewed:
-        next_step("{}, to review the rest.", Command.REVIEW)
+        next_step("review the other clips in {}.", Command.REVIEW)
     else:
-        next_step("{}.", _SHARE)
+        next_step("{} makes a copy for a collaborator.", _SHARE)
 
 
 @app.command()
 def share(
-    out: Annotated[Path, typer.Argument(help="A new or empty folder.")],
-    name: Annotated[str, typer.Option(help="The data set's title.")] = "Lung ultrasound frames",
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new or empty folder for the copy.")],
+    name: Annotated[
+        str, typer.Option(metavar="TITLE", help="The title of the data set, for its data sheet.")
+    ] = "Lung ultrasound frames",
     json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Make an audited copy for a collaborator. It has a data sheet and Croissant metadata.
+    """Make an audited copy of the data for a collaborator.
 
-    Every clip must be signed off, unless it is published or simulated.
+    The copy holds frames, labels, a data sheet and Croissant metadata, and no real identities. Every clip must have
+    been signed off, unless it is published or simulated.
     """
     from lusdata.share.job import AuditFailedError, share_workspace
 

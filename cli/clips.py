@@ -21,12 +21,16 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _CORNERS = "X0,Y0,X1,Y1"
-Clips = Annotated[list[str], typer.Argument(metavar="CLIP...", help="Clip ids or source files.")]
+Clips = Annotated[list[str], typer.Argument(metavar="CLIP", help="The clips, by their ids or their source files.")]
 
 
 @app.command()
 def held(workspace: WorkspaceOption = HERE, json: JsonOption = False) -> None:
-    """List the clips that could not be made safe, each with a picture under private/."""
+    """List the clips that were held back as unsafe.
+
+    A clip is held if lus cannot be sure that its frames would show no identifier. Each has a picture under private/,
+    from which you can read the area or masks for `lus clips release`.
+    """
     clips = lusdata.held_clips(workspace=workspace)
     if json:
         print_json([asdict(clip) for clip in clips])
@@ -36,23 +40,40 @@ def held(workspace: WorkspaceOption = HERE, json: JsonOption = False) -> None:
     typer.echo(f"{count(len(clips), 'clip')} held.")
     if clips:
         by_hand = Command.CLIPS_RELEASE(Placeholder("CLIP"), area=Placeholder(_CORNERS))
-        next_step("drag each scan's area in {}, or run {}, or leave it held.", Command.REVIEW, by_hand)
+        next_step(
+            "mark each clip's scan area in {}, or run {}. You may also leave a clip held.", Command.REVIEW, by_hand
+        )
     else:
-        next_step("{}.", Command.STATUS)
+        next_step("{} names the next step.", Command.STATUS)
 
 
 @app.command()
 def release(
-    clip: Annotated[str, typer.Argument(help="A held clip's id or source file.")],
+    clip: Annotated[str, typer.Argument(metavar="CLIP", help="The held clip, by its id or its source file.")],
     workspace: WorkspaceOption = HERE,
-    area: Annotated[str | None, typer.Option(metavar=_CORNERS, help="The scan area, in source pixels.")] = None,
-    mask: Annotated[list[str] | None, typer.Option(metavar=_CORNERS, help="Erase this, in source pixels.")] = None,
+    area: Annotated[
+        str | None,
+        typer.Option(
+            metavar=_CORNERS,
+            help="The rectangle to keep: its left, top, right and bottom edge, in the pixels of the source file.",
+        ),
+    ] = None,
+    mask: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar=_CORNERS, help="A rectangle to erase, in the pixels of the source file. It can be repeated."
+        ),
+    ] = None,
     save_rule: Annotated[
-        bool, typer.Option("--save-rule", help="Do the same to all later clips of this scanner and picture size.")
+        bool,
+        typer.Option(
+            "--save-rule",
+            help="Use this area and these masks for all later clips from this scanner with this picture size.",
+        ),
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Ingest a held clip with your own area or masks."""
+    """Ingest a held clip with your own scan area or masks."""
     corners, masks = _corners(area) if area else None, [_corners(one) for one in mask or ()]
     finish(lusdata.release_clip(clip, workspace=workspace, area=corners, masks=masks, save_rule=save_rule), json=json)
 
@@ -60,16 +81,29 @@ def release(
 @app.command()
 def mask(
     clips: Clips,
-    mask: Annotated[list[str], typer.Option(metavar=_CORNERS, help="Erase this, in frame pixels.")],
+    mask: Annotated[
+        list[str],
+        typer.Option(
+            metavar=_CORNERS,
+            help="A rectangle to erase: its left, top, right and bottom edge, in the pixels of the stored frames. It "
+            "can be repeated.",
+        ),
+    ],
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Erase rectangles from ingested clips. Their labels stay."""
+    """Erase rectangles from the frames of ingested clips.
+
+    Their labels stay, and they must be signed off again.
+    """
     _print_erased("Masked", lusdata.mask_clips(clips, [_corners(one) for one in mask], workspace=workspace))
 
 
 @app.command()
 def exclude(clips: Clips, workspace: WorkspaceOption = HERE) -> None:
-    """Black out ingested clips and keep them out of training, exports and shares. `restore` undoes it."""
+    """Leave clips out of training, exports and shared copies.
+
+    Their frames are blacked out. `lus clips restore` brings them back.
+    """
     _print_erased("Excluded", lusdata.exclude_clips(clips, workspace=workspace))
 
 
@@ -77,24 +111,36 @@ def exclude(clips: Clips, workspace: WorkspaceOption = HERE) -> None:
 def restore(clips: Clips, workspace: WorkspaceOption = HERE) -> None:
     """Bring excluded clips back, with their frames."""
     typer.echo(f"Restored {count(len(lusdata.restore_clips(clips, workspace=workspace)), 'clip')}.")
-    next_step("{}, to see the result.", Command.REVIEW)
+    next_step("look at the result in {}.", Command.REVIEW)
 
 
 @app.command()
 def assign(
     order: Annotated[
-        str | None, typer.Option(metavar="ZONES", help="The zones as they were scanned, such as R1-R4,L1-L4.")
+        str | None,
+        typer.Option(
+            metavar="ZONES",
+            help="Give each visit's clips these zones, in the order in which they were scanned, such as R1-R4,L1-L4.",
+        ),
     ] = None,
     pre_post: Annotated[
-        bool, typer.Option("--pre-post", help="Call the first of a day's two visits pre, and the second post.")
+        bool,
+        typer.Option(
+            "--pre-post", help="Where a patient has two visits on one day, call the first pre and the second post."
+        ),
     ] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace zones that differ from --order.")] = False,
+    overwrite: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite", help="Also replace the zones that clips already have, where they differ from --order."
+        ),
+    ] = False,
     workspace: WorkspaceOption = HERE,
     json: JsonOption = False,
 ) -> None:
-    """Give chest zones, and pre and post, by the time of recording.
+    """Assign zones, and pre and post, by the time of recording.
 
-    A visit that does not fit, such as one with a clip too many, is left for you and listed.
+    A visit that does not fit, such as one with a clip too many, is listed and left as it is. The exit status is then 1.
     """
     result = lusdata.assign_by_time(order, pre_post=pre_post, overwrite=overwrite, workspace=workspace)
     if json:
@@ -120,32 +166,41 @@ def _after_assigning(result: "Assignment") -> Advice:
 
 @app.command()
 def template(workspace: WorkspaceOption = HERE) -> None:
-    """Write a table of clips in which to fill in visits and chest zones."""
+    """Write a table in which to fill in visits and zones.
+
+    Open it in a spreadsheet, and read it back with `lus clips describe`.
+    """
     path = lusdata.write_clip_template(workspace=workspace)
     typer.echo(f"Wrote {path}.")
     next_step(
-        "fill in the zones that are missing under `site`, and `visit` only where a clip's is wrong. Then {}.",
+        "fill in the missing zones in the column `site`, and change `visit` only where it is wrong. Then run {}.",
         Command.CLIPS_DESCRIBE(path),
     )
 
 
 @app.command()
-def describe(table: Annotated[Path, typer.Argument(metavar="FILE.csv")], workspace: WorkspaceOption = HERE) -> None:
-    """Take visits, chest zones and modes from a table."""
+def describe(
+    table: Annotated[Path, typer.Argument(metavar="FILE.csv", help="The table from `lus clips template`, filled in.")],
+    workspace: WorkspaceOption = HERE,
+) -> None:
+    """Read the clips' visits, zones and modes from a table."""
     from lusdata.study.workspaces import prediction_folders
     from lusdata.workspace.workspace import Workspace
 
     typer.echo(f"Changed {count(lusdata.describe_clips(table, workspace=workspace), 'clip')}.")
     if folders := prediction_folders(Workspace.open(workspace)):
-        sentence = "{} sums by the new zones and visits. A new mode, and the folder's table of clips, need {}."
+        sentence = (
+            "{} sums the counts by the new zones and visits. If you changed a mode, or want the folder's table "
+            "of clips up to date, run {} first."
+        )
         next_step(sentence, Command.SCORE(folders[-1]), Command.PREDICT(out=folders[-1]))
     else:
-        next_step("{}.", Command.STATUS)
+        next_step("{} names the next step.", Command.STATUS)
 
 
 def print_affected(affected: "Affected") -> None:
     if affected.runs:
-        typer.echo(f"Runs that used them, to train again or delete: {', '.join(affected.runs)}.")
+        typer.echo(f"These runs used them, so train them again or delete them: {', '.join(affected.runs)}.")
     for folder in affected.cleared:
         typer.echo(f"Removed them from the predictions in {folder}. Recall any copy of that folder.")
     exports = (export for export in affected.exports if export.path not in affected.cleared)
@@ -162,7 +217,7 @@ def print_affected(affected: "Affected") -> None:
 def _print_erased(verb: str, affected: "Affected") -> None:
     typer.echo(f"{verb} {count(len(affected.clip_ids), 'clip')}.")
     print_affected(affected)
-    next_step("{}, to see the result.", Command.REVIEW)
+    next_step("look at the result in {}.", Command.REVIEW)
 
 
 def _corners(text: str) -> list[int]:

@@ -24,21 +24,41 @@ _KEY = "a public key for simulated patients"
 def demo(
     context: typer.Context,
     workspace: Annotated[
-        Path, typer.Option("--workspace", "-w", envvar="LUS_WORKSPACE", metavar="DIR", help="A folder for the demo.")
+        Path,
+        typer.Option(
+            "--workspace",
+            "-w",
+            envvar="LUS_WORKSPACE",
+            metavar="DIR",
+            help="The folder for the demo. An earlier demo in it is replaced.",
+        ),
     ] = Path("lus-demo"),
     patients: Annotated[
-        int, typer.Option(min=6, help="Patients to train on. The dialysis study has half as many.")
+        int,
+        typer.Option(
+            metavar="N", min=6, help="How many patients to simulate for training. The dialysis study has half as many."
+        ),
     ] = 24,
-    seed: Annotated[int, typer.Option(min=0, help="For the cohort, the split and training.")] = 0,
-    steps: Annotated[int | None, typer.Option(min=1, help="Training steps in each stage, for a shorter run.")] = None,
+    seed: Annotated[
+        int,
+        typer.Option(metavar="N", min=0, help="Another seed gives other patients, another split and another training."),
+    ] = 0,
+    steps: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Train for only this many steps in each stage, for a shorter demo."),
+    ] = None,
     device: DeviceOption = "auto",
     data_only: Annotated[
-        bool, typer.Option("--data-only", help="Only write the simulated DICOM, labels and spreadsheets.")
+        bool,
+        typer.Option(
+            "--data-only",
+            help="Only write the simulated DICOM files, labels and spreadsheets, to try the commands yourself.",
+        ),
     ] = False,
 ) -> None:
-    """Run the whole pipeline on simulated patients.
+    """Try every step on simulated patients.
 
-    It goes from DICOM to a detector and to the report of a dialysis study, and needs no download.
+    It goes from DICOM files to a trained detector and the report of a dialysis study, and needs no download.
     """
     from lusdata.simulate.cohort import simulate_cohort
     from lusdata.simulate.dialysis import ULTRAFILTRATION, simulate_dialysis
@@ -46,7 +66,7 @@ def demo(
 
     _clear_earlier_demo(workspace)
     cohort = simulate_cohort(workspace, patients=patients, seed=seed)
-    typer.echo(f"Simulated {count(len(cohort.clips), 'cine')} of {count(patients, 'patient')} in {cohort.dicom}.")
+    typer.echo(f"Simulated {count(len(cohort.clips), 'clip')} of {count(patients, 'patient')} in {cohort.dicom}.")
     study = simulate_dialysis(workspace / _DIALYSIS, patients=patients // 2, seed=seed)
     typer.echo(
         f"Simulated {count(len(study.treatments), 'dialysis treatment')} of {count(patients // 2, 'other patient')} in "
@@ -56,7 +76,7 @@ def demo(
         # A number past the cohort's, and one of those that come twice.
         later = {"patients": 1, "first_patient": 100 * patients + 1, "sites": len(ZONES), "frames": 8}
         new = simulate_cohort(workspace / _NEW_PATIENT, seed=seed, **later)
-        typer.echo(f"Simulated two visits of one more patient, at all {len(ZONES)} chest zones, in {new.dicom}.")
+        typer.echo(f"Simulated two visits of one more patient, at all {len(ZONES)} zones, in {new.dicom}.")
         remember_workspace(workspace)
         next_step(Command.INGEST(cohort.dicom))
         return

@@ -15,25 +15,44 @@ app = typer.Typer()
 @app.command()
 def evaluate(
     run: Annotated[
-        str | None, typer.Argument(help="A run's name or folder, or an exported detector.", show_default="finetune")
+        str | None,
+        typer.Argument(
+            metavar="RUN",
+            help="The detector: a run's name or folder, or a file from `lus export`.",
+            show_default="finetune",
+        ),
     ] = None,
     workspace: WorkspaceOption = HERE,
-    name: Annotated[str | None, typer.Option("--name", "--model", metavar="RUN", help="The same as RUN.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", "--model", metavar="RUN", help="Another way to give RUN.")
+    ] = None,
     split: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="test, val, train or all.", show_default="test; all if there is no split"),
+        typer.Option(
+            metavar="NAME",
+            help="The patients to test on: test, val, train or all. Compare settings on val, and keep test for the "
+            "end.",
+            show_default="test; all if there is no split",
+        ),
     ] = None,
     fold: FoldOption = None,
-    clips: Annotated[bool, typer.Option(help="Also score every frame of the rated clips.")] = True,
+    clips: Annotated[
+        bool, typer.Option(help="Also compare the rated clips with their ratings. This takes most of the time.")
+    ] = True,
     leave_out_seen: Annotated[
-        bool, typer.Option("--leave-out-seen", help="Score only the patients whom the model has not seen.")
+        bool,
+        typer.Option(
+            "--leave-out-seen",
+            help="If the detector has seen some of the patients, test it on the others instead of refusing.",
+        ),
     ] = False,
     device: DeviceOption = "auto",
     as_json: JsonOption = False,
 ) -> None:
-    """Score a detector on held-out patients.
+    """Test a detector on patients whom it has not seen.
 
-    It gives 95% intervals, and pictures of hits and misses.
+    It gives precision, recall, F1 and average precision (AP) with 95% intervals, and pictures of hits and misses. The
+    results go into the workspace's runs/ folder.
     """
     if run and name:
         raise typer.BadParameter("Name the run once.")
@@ -46,4 +65,7 @@ def evaluate(
         return
     typer.echo(result)
     model = result.run if result.folder.parent.name == result.run else run
-    next_step("{}", Command.PREDICT(Placeholder("PATH"), model=model, out="predictions"))
+    next_step(
+        "{} counts the B-lines in new scans with this detector.",
+        Command.PREDICT(Placeholder("PATH"), model=model, out="predictions"),
+    )

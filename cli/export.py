@@ -16,22 +16,28 @@ app = typer.Typer()
 @app.command()
 def export(
     run: Annotated[
-        str | None, typer.Argument(help="A run's name or folder.", show_default="pretrain, or finetune for a detector")
+        str | None,
+        typer.Argument(
+            metavar="RUN",
+            help="The run to export, by its name or folder.",
+            show_default="pretrain, or finetune for a detector",
+        ),
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="The folder or file to write.", show_default="backbone, or detector.lus"),
     ] = None,
     detector: Annotated[
-        bool, typer.Option("--detector", help="Export a detector as one file. An --out that ends in .lus implies it.")
+        bool, typer.Option("--detector", help="Export the detector as one file. This is implied if --out ends in .lus.")
     ] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export there.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export at that path.")] = False,
     workspace: WorkspaceOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Export a backbone or a detector, with its model card.
+    """Export a detector or a backbone for use elsewhere.
 
-    A backbone is for torchvision and timm. A detector is one file for another hospital's --model.
+    A detector is one file, which another hospital gives to `lus predict --model`. A backbone is a folder that
+    torchvision and timm can load. Each comes with its model card.
     """
     if detector or (out and out.suffix.lower() == ".lus"):
         file = lustrain.export_detector(
@@ -40,8 +46,11 @@ def export(
         if as_json:
             print_json(dataclasses.asdict(file))
             return
-        typer.echo(f"Exported the detector to {file.path}, with a threshold of {file.threshold:g}.")
-        next_step("read the licences in the run's MODEL_CARD.md before you hand the file on for use with --model")
+        typer.echo(f"Exported the detector to {file.path}, with a confidence threshold of {file.threshold:g}.")
+        next_step(
+            "read the licences in the run's MODEL_CARD.md before you hand the file on. Its recipient uses it "
+            "with --model."
+        )
         return
     result = lustrain.export_backbone(
         run or "pretrain", out=out or "backbone", workspace=workspace, overwrite=overwrite
@@ -51,4 +60,4 @@ def export(
         return
     typer.echo(f"Exported a {result.architecture} to {result.folder}. It takes ImageNet's normalisation.")
     typer.echo(f"Load it with timm.create_model({f'local-dir:{result.folder}'!r}, pretrained=True)")
-    next_step(f"read the licences in {result.folder / 'README.md'} before you publish it")
+    next_step(f"read the licences in {result.folder / 'README.md'} before you publish it.")

@@ -22,12 +22,15 @@ app = typer.Typer()
 
 _MAX_RUNS = 6
 _SIZE_HEADINGS = ("Patients", "Clips", "Frames", "Labelled frames", "B-lines")
-_STATE = "A version number from `lus log`, or the folder of a workspace or shared copy."
+_STATE = (
+    "The earlier state: a version number from `lus log`, or the folder of a workspace or shared copy. "
+    "Version 0 is the empty workspace. Write a folder called 2024 as ./2024."
+)
 
 
 @app.command()
 def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> None:
-    """Show what the workspace holds, and what comes next."""
+    """Show what the workspace holds, and what to do next."""
     from lusdata.study.status import workspace_status
 
     result = workspace_status(workspace=workspace)
@@ -39,7 +42,9 @@ def status(as_json: JsonOption = False, workspace: WorkspaceOption = HERE) -> No
 
 @app.command()
 def log(
-    last: Annotated[int | None, typer.Option("--last", "-n", min=1, metavar="N", help="Only the latest N.")] = None,
+    last: Annotated[
+        int | None, typer.Option("--last", "-n", min=1, metavar="N", help="List only the latest N changes.")
+    ] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
@@ -52,22 +57,23 @@ def log(
     elif versions:
         for version in versions:
             typer.echo(f"{version.number:>4}  {_entry(version)}")
-        next_step("{} to see what changed between two of these versions.", Command.DIFF(*map(Placeholder, "AB")))
+        next_step("{} shows what changed between two of these versions.", Command.DIFF(*map(Placeholder, "AB")))
     else:
         typer.echo("This copy has no log of changes.")
-        next_step("{} to compare it with another copy.", Command.DIFF(Placeholder("DIR")))
+        next_step("{} compares it with another copy.", Command.DIFF(Placeholder("DIR")))
 
 
 @app.command()
 def diff(
     before: Annotated[str | None, typer.Argument(metavar="A", help=_STATE)] = None,
-    after: Annotated[str | None, typer.Argument(metavar="B", help="The same.")] = None,
+    after: Annotated[str | None, typer.Argument(metavar="B", help="The later state, given in the same way.")] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Show what changed from A to B.
+    """Show what changed between two versions of the workspace.
 
-    Without B, it is the workspace as it is now. With neither, this shows the latest change.
+    Without B, it compares A with the workspace as it is now. With neither, it shows the latest change. The exit status
+    is 0 whether or not they differ.
     """
     from lusdata.workspace.diff import describe_diff, diff_versions
 
@@ -84,8 +90,8 @@ def diff(
         typer.echo(
             f"Version {number} forgot patients. They were erased from all earlier versions, so no diff shows them."
         )
-    every_row = Advice("{} for every row, or ", Option("json")) if result.manifests else ""
-    next_step("{}{} for the versions.", every_row, Command.LOG)
+    every_row = Advice("{} shows every row, and ", Option("json")) if result.manifests else ""
+    next_step("{}{} lists the versions.", every_row, Command.LOG)
 
 
 def _entry(version: "Version") -> str:

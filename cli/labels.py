@@ -21,44 +21,99 @@ app = typer.Typer()
 
 @app.command("import")
 def import_(
-    path: Annotated[Path, typer.Argument(help="A label file, a folder or zip archive of them, or a table of counts.")],
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="A label file, a folder or zip archive of label files, or a CSV or .xlsx table of counts.",
+        ),
+    ],
     labeller: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Who or what made them; replaces their work on these frames.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The person or model that made the labels. Their earlier labels of the same frames are replaced.",
+        ),
     ] = None,
     kind: Annotated[
-        str | None, typer.Option(metavar="human|model|unknown", help="Whether the labeller is a person.")
+        str | None,
+        typer.Option(
+            metavar="human|model|unknown",
+            help="Whether the labeller is a person. Labels count as a person's only if you or the file say so.",
+        ),
     ] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="This corrects labels imported before.")] = False,
+    replace: Annotated[
+        bool,
+        typer.Option(
+            "--replace", help="Say that this file corrects labels that were imported before, and may replace them."
+        ),
+    ] = False,
     empty_is_negative: Annotated[
-        bool, typer.Option("--empty-is-negative", help="All pictures were looked at: no shapes means no B-lines.")
+        bool,
+        typer.Option(
+            "--empty-is-negative",
+            help="Say that every picture was looked at, so that one with no shapes has no B-lines.",
+        ),
     ] = False,
     category: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="NAME", help="One more category or value that is a B-line; or NAME=confluent, =pleura, =other."
+            metavar="NAME",
+            help="Take this category or mask value as a B-line too. NAME=confluent, NAME=pleura and NAME=other give "
+            "it another meaning. It can be repeated.",
         ),
     ] = None,
     line_width: Annotated[
-        float | None, typer.Option(metavar="PIXELS", help="The width of B-lines that are drawn as lines.")
+        float | None,
+        typer.Option(
+            metavar="PIXELS",
+            help="The width of B-lines that were drawn as plain lines, in the pixels of the picture that was labelled.",
+        ),
     ] = None,
-    clip: Annotated[str | None, typer.Option(metavar="NAME", help="The video that numbered frames are from.")] = None,
+    clip: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The clip that the frames are from, where the labels only give frame numbers."
+        ),
+    ] = None,
     format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="coco, cvat, labelme, slicer, yolo or masks, of several.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The format to read, where a folder holds several: coco, cvat, labelme, slicer, yolo or masks.",
+        ),
     ] = None,
     protocol: Annotated[
         str | None,
-        typer.Option(metavar="4|6|8|12|28|ZONES", help="For a table that names zones otherwise than the clips do."),
+        typer.Option(
+            metavar="4|6|8|12|28|ZONES",
+            help="The scanning protocol, for a table that names its zones otherwise than the clips do, such as Zone 1 "
+            "to Zone 8.",
+        ),
     ] = None,
     skip_unmatched: Annotated[
-        bool, typer.Option("--skip-unmatched", help="Leave out pictures and rows that match nothing here.")
+        bool,
+        typer.Option(
+            "--skip-unmatched",
+            help="Import the rest if some pictures or rows match no clip in the workspace. The exit status is then 1.",
+        ),
     ] = False,
     skip_impossible: Annotated[
-        bool, typer.Option("--skip-impossible", help="Leave out pictures and rows that cannot be right.")
+        bool,
+        typer.Option(
+            "--skip-impossible",
+            help="Import the rest if some pictures or rows have impossible shapes or counts. The exit status is then "
+            "1.",
+        ),
     ] = False,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Import COCO, CVAT XML, LabelMe, Slicer, YOLO, masks or a clinician's table of counts."""
+    """Import drawn B-lines, or a rater's table of counts.
+
+    It reads COCO, CVAT XML, LabelMe, 3D Slicer, YOLO and mask images, and spreadsheets with the zones as columns or as
+    rows.
+    """
     from lusdata.labels.importing import import_labels
     from lusdata.study.status import workspace_status
 
@@ -84,7 +139,7 @@ def import_(
     else:
         _print_import(result)
         if result.format == "counts":
-            next_step("{} compares raters, and predictions with them.", Command.LABELS_AGREEMENT)
+            next_step("{} shows how well the raters and the predictions agree.", Command.LABELS_AGREEMENT)
         else:
             next_step(workspace_status(workspace=workspace).advice)
     raise typer.Exit(1 if result.skipped else 0)
@@ -93,17 +148,37 @@ def import_(
 @app.command()
 def export(
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE.json", help="The COCO file to write.")],
-    split: Annotated[str | None, typer.Option(metavar="train|val|test", help="Only this split.")] = None,
-    labeller: Annotated[
-        str | None, typer.Option(metavar="NAME", help="This labeller's work, instead of the work that trains.")
+    split: Annotated[
+        str | None,
+        typer.Option(
+            metavar="train|val|test",
+            help="Export only this split. As in training, train includes the labelled pretrain patients.",
+        ),
     ] = None,
-    disputed: Annotated[bool, typer.Option("--disputed", help="Only the frames on which labellers disagree.")] = False,
-    images: Annotated[bool, typer.Option("--images", help="Copy the frames into images/ beside the file.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a file that may hold other work.")] = False,
+    labeller: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Export this labeller's work, instead of the labels that training would use."
+        ),
+    ] = None,
+    disputed: Annotated[
+        bool, typer.Option("--disputed", help="Export only the frames on which the labellers disagree.")
+    ] = False,
+    images: Annotated[
+        bool,
+        typer.Option(
+            "--images",
+            help="Also copy the frames into images/ beside the file, as CVAT needs. Their clips must be signed off. "
+            "Without this, the images' paths start from the workspace.",
+        ),
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the file even if it has been edited, or is not an export.")
+    ] = False,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Write the reviewed frames as COCO."""
+    """Write the labelled frames as a COCO file."""
     from lusdata.labels.exporting import export_labels
 
     result = export_labels(
@@ -114,21 +189,32 @@ def export(
         return
     typer.echo(f"Wrote {count(result.b_lines, 'B-line')} on {count(result.frames, 'frame')} to {result.path}.")
     typer.echo(f"Labelled by: {_credit(result.labellers)}\nLicences: {'; '.join(result.licences)}")
-    next_step("load it with {} as the image root, or see {}.", result.image_root, Command.STATUS)
+    next_step("load it with {} as the image root. {} names the next step.", result.image_root, Command.STATUS)
 
 
 @app.command()
 def select(
-    n: Annotated[int, typer.Option("-n", "--number", help="How many frames.")] = 84,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="A new folder.")] = Path("to_label"),
+    n: Annotated[int, typer.Option("-n", "--number", metavar="N", help="How many frames to choose.")] = 84,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="A new folder for the frames.")] = Path(
+        "to_label"
+    ),
     model: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="A detector's run or file, whose guesses are the start.")
+        Path | None,
+        typer.Option(
+            metavar="RUN",
+            help="Pre-annotate the frames of training patients with this detector: a run's name or folder, or a file "
+            "from `lus export`.",
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Another seed gives other frames.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other frames.")] = 0,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Choose varied frames of the fine-tuning patients, and write a folder ready to label."""
+    """Write out frames to label in another program.
+
+    The frames are spread over the train, val and test patients, their clips and time. Their clips must be signed off.
+    To label in your browser instead, use `lus review`.
+    """
     from lusdata.labels.labellers import MAX_NAME_LENGTH
     from lusdata.labels.selecting import select_frames
     from lusdata.workspace.workspace import Workspace
@@ -149,12 +235,12 @@ def select(
     typer.echo(f"Wrote {frames} from {count(result.clips, 'clip')} of {count(result.patients, 'patient')} to {out}.")
     if model is not None:
         typer.echo(
-            f"{out / 'labels.json'} has {count(result.guesses, 'guessed B-line')} on the "
+            f"{out / 'labels.json'} has {count(result.guesses, 'pre-annotation')} on the "
             f"{count(result.guessed_frames, 'frame')} of training patients. Validation and test patients get none."
         )
     next_step(
-        "draw each `B-line` on the pictures in {}, then run {} (or name your tool's export). "
-        "Add `--empty-is-negative` once all are done. Or label the same frames beside their loops in {}.",
+        "draw each `B-line` on the pictures in {}. Then run {}, or name your program's export there, and add "
+        "`--empty-is-negative` if you have looked at them all. You can also label the same frames in {}.",
         out / "images",
         Command.LABELS_IMPORT(out, labeller=Placeholder("NAME"), kind="human"),
         Command.REVIEW,
@@ -204,13 +290,13 @@ def _print_import(result: "ImportResult") -> None:
         ),
         (
             result.outranked,
-            f"On {count(result.outranked, 'frame')} another labeller's work trains: a consensus comes before people, "
-            "people before unknown labellers and models, and among equals the most typical of a majority.",
+            f"On {count(result.outranked, 'frame')} another labeller's work trains. A consensus outranks people, and "
+            "people outrank unknown labellers and models. Among equals, the majority's most typical labels are used.",
         ),
         (
             result.disputed,
-            f"On {count(result.disputed, 'frame')} the labellers disagree, so those neither train nor test. "
-            "`lus labels agreement` says how to settle them.",
+            f"On {count(result.disputed, 'frame')} the labellers disagree, so those are left out of training and "
+            "testing. `lus labels agreement` says how to settle them.",
         ),
     ]
     for line in (*(note for applies, note in notes if applies), *map(str, result.agreement)):

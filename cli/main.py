@@ -30,22 +30,33 @@ from . import (
 )
 from .options import remember_workspace, worded
 
-PIPELINE = """
-    demo status ingest merge patients clips labels split review audit signoff share
-    pretrain finetune evaluate compare predict score report export log diff
-""".split()  # noqa: SIM905
-"""The order of `lus --help`."""
+JOBS = {
+    "Start here": ("demo", "status"),
+    "Measure a study": ("predict", "score", "report"),
+    "Prepare and share data": ("ingest", "merge", "patients", "clips", "audit", "signoff", "share", "log", "diff"),
+    "Label": ("review", "labels"),
+    "Train and evaluate": ("split", "pretrain", "finetune", "evaluate", "compare", "export"),
+}
+"""The sections of `lus --help`."""
 
 
-class _InPipelineOrder(TyperGroup):
+class _GroupedByJob(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return [name for name in dict.fromkeys([*PIPELINE, *self.commands]) if name in self.commands]
+        return [name for names in JOBS.values() for name in names]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for job, names in JOBS.items():
+            rows = [(name.ljust(width), self.commands[name].get_short_help_str(formatter.width)) for name in names]
+            with formatter.section(job):
+                formatter.write_dl(rows)
 
 
 app = typer.Typer(
-    cls=_InPipelineOrder,
-    help="From lung ultrasound DICOM to an audited data set and a B-line detector.",
-    epilog="`lus status` says what comes next, and `lus COMMAND --help` how to do it.",
+    cls=_GroupedByJob,
+    help="Count B-lines in lung ultrasound, prepare the scans for sharing, and train your own detector.",
+    epilog="For a first result, run `lus predict PATH --out predictions`. `lus status` names the next step, and "
+    "`lus COMMAND --help` explains a command.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -53,9 +64,13 @@ app = typer.Typer(
 )
 for module in (demo, ingest, split, train, evaluate, compare, predict, report, export, review, audit, history):
     app.add_typer(module.app)
-app.add_typer(labels.app, name="labels", no_args_is_help=True, help="Labels in and out, and what to label next.")
-app.add_typer(patients.app, name="patients", no_args_is_help=True, help="Link, look up or forget patients.")
-app.add_typer(clips.app, name="clips", no_args_is_help=True, help="Release, mask, exclude or describe clips.")
+app.add_typer(
+    labels.app, name="labels", no_args_is_help=True, help="Import, export, compare and correct labels and counts."
+)
+app.add_typer(patients.app, name="patients", no_args_is_help=True, help="List, look up, link or forget patients.")
+app.add_typer(
+    clips.app, name="clips", no_args_is_help=True, help="Give clips their zones, or mask, exclude or release them."
+)
 
 
 def _print_version(asked: bool) -> None:

@@ -29,14 +29,27 @@ WorkspaceOption = Annotated[
         "-w",
         envvar="LUS_WORKSPACE",
         metavar="DIR",
-        help="The workspace.",
+        help="The folder in which lus keeps the study's data.",
         show_default="this folder",
         callback=remember_workspace,
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-DeviceOption = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, mps, cuda or cuda:N.")]
-FoldOption = Annotated[int | None, typer.Option(metavar="K", help="Take fold K, from 0, as the test set.")]
+DeviceOption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help="Where the detector runs: cpu, cuda or cuda:N for an NVIDIA GPU, or mps for Apple's. auto takes a "
+        "GPU if there is one.",
+    ),
+]
+FoldOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="K",
+        help="Use this cross-validation fold as the test set. Folds come from `lus split --folds`, and count from 0.",
+    ),
+]
 
 
 def print_json(result: object) -> None:

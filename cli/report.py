@@ -11,6 +11,7 @@ from lusdata.advice import Advice
 from lusdata.errors import LusError
 
 from .options import HERE, JsonOption, WorkspaceOption, next_step, print_json, remember_workspace, worded
+from .score import ClinicalOption, KeepOption
 
 app = typer.Typer()
 
@@ -21,40 +22,64 @@ _MOST_NOTES = 20
 def report(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", help="A folder of predictions.", show_default="the workspace's only one"),
+        typer.Argument(
+            metavar="DIR", help="The --out folder of `lus predict`.", show_default="the workspace's only one"
+        ),
     ] = None,
-    predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="The same as the argument.")] = None,
+    predictions: Annotated[Path | None, typer.Option(metavar="DIR", help="Another way to give DIR.")] = None,
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="DIR", help="For the page, its tables and its figures.")
+        Path,
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="DIR",
+            help="The folder for the page, its tables and its figures. An earlier report there is replaced.",
+        ),
     ] = Path("report"),
-    clinical: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A clinical table, as for `lus score`.")
-    ] = None,
+    clinical: ClinicalOption = None,
     against: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The clinical column to set the change against.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Compare the change in B-line score with this clinical column. Give its heading, or some words of "
+            "it. It is not needed if only one column holds numbers.",
+        ),
     ] = None,
-    keep: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A clinical column of text that identifies nobody.")
-    ] = None,
+    keep: KeepOption = None,
     protocol: Annotated[
         str | None,
-        typer.Option(metavar="ZONES", help="As for `lus score`.", show_default="the study's, or else 8"),
+        typer.Option(
+            metavar="ZONES",
+            help="The zones to sum: the protocol with 4, 6 (BLUE), 8, 12 or 28 zones, or your own, such as "
+            "R1-R5,L1-L5.",
+            show_default="the study's, or else 8",
+        ),
     ] = None,
     labeller: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="The rater to score.", show_default="every person"),
+        typer.Option(
+            metavar="NAME",
+            help="The rater whose B-line scores stand beside the model's. It can be repeated, with the best rater "
+            "first.",
+            show_default="every person",
+        ),
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option(metavar="RUN", help="The detector's name.", show_default="the predictions', or else finetune"),
+        typer.Option(
+            metavar="RUN",
+            help="The detector whose training and test results are reported.",
+            show_default="the predictions', or else finetune",
+        ),
     ] = None,
     workspace: WorkspaceOption = HERE,
     json: JsonOption = False,
 ) -> None:
     """Write the study's tables, figures and methods.
 
-    The page holds no identifier. It has the cohort and its exclusions, and whatever the study has of detection,
-    agreement, and the change from before to after.
+    The report is one web page, and holds no identifier. It describes the cohort and its exclusions. As far as the study
+    has them, it gives the detector's results, the agreement between raters, and the change in B-line score from before
+    to after treatment.
     """
     if folder and predictions:
         raise LusError("The predictions are named twice.", "Give DIR or --predictions.")

@@ -16,6 +16,23 @@ from .options import HERE, JsonOption, WorkspaceOption, next_step, remember_work
 if TYPE_CHECKING:
     from lusdata.study.results import Scores
 
+ClinicalOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE",
+        help="A CSV or .xlsx table of clinical data, which is joined by the hospital id and the date. It can be "
+        "repeated.",
+    ),
+]
+KeepOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="Also copy this clinical column of text into the results. You vouch that it identifies nobody. It "
+        "can be repeated.",
+    ),
+]
+
 NAMING = Advice(
     "If the zones were scanned in a fixed order, give it as in {}. If the paths name them, predict the files with a "
     "pattern such as {}. If not, give zones with {} and patients with {}.",
@@ -30,45 +47,63 @@ FILLING_IN = Advice("{} writes a table in which to give the other clips their zo
 def score(
     folder: Annotated[
         Path | None,
-        typer.Argument(metavar="[DIR]", help="The --out folder of `lus predict`.", show_default="clinicians' counts"),
+        typer.Argument(metavar="DIR", help="The --out folder of `lus predict`.", show_default="the raters' counts"),
     ] = None,
     labeller: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Sum this rater's counts. Of several, the first who has counted a zone."),
+        typer.Option(
+            metavar="NAME",
+            help="Sum this rater's counts. If it is repeated, each zone is taken from the first rater who has counted "
+            "it.",
+        ),
     ] = None,
     protocol: Annotated[
         str | None,
         typer.Option(
             metavar="ZONES",
-            help="4, 6 (BLUE), 8, 12 or 28, or your own zones, as in R1-R5,L1-L5. The study keeps it.",
+            help="The zones to sum: the protocol with 4, 6 (BLUE), 8, 12 or 28 zones, or your own, such as "
+            "R1-R5,L1-L5. The workspace remembers it.",
             show_default="the study's, or else 8",
         ),
     ] = None,
-    sites: Annotated[str | None, typer.Option(metavar="LIST", help="Your own zones, in place of --protocol.")] = None,
+    sites: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Another way to give your own zones, in place of --protocol.")
+    ] = None,
     corrections: Annotated[
-        bool, typer.Option("--corrections/--no-corrections", help="Let people's corrections outrank the model.")
+        bool,
+        typer.Option(
+            "--corrections/--no-corrections",
+            help="Use the corrections from `lus labels correct` and `lus review` in place of the model's counts.",
+        ),
     ] = True,
-    clinical: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="A CSV or .xlsx table to join by the hospital's id and the date."),
-    ] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Carry over this column too. You vouch that it identifies nobody."),
-    ] = None,
+    clinical: ClinicalOption = None,
+    keep: KeepOption = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For the tables and charts.", show_default="DIR, or scores")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="The folder for the tables and charts. Those of an earlier run are replaced.",
+            show_default="DIR, or scores",
+        ),
     ] = None,
     all_charts: Annotated[
-        bool, typer.Option("--all-charts", help="Chart every patient: also those with one visit, and more than 30.")
+        bool,
+        typer.Option(
+            "--all-charts",
+            help="Draw a chart for every patient. By default only patients with several visits get one, and only if "
+            "there are at most 30.",
+        ),
     ] = False,
     workspace: WorkspaceOption = HERE,
     as_json: JsonOption = False,
 ) -> None:
-    """Sum the B-lines over chest zones for each patient and visit.
+    """Sum the zones' counts to a B-line score for each visit.
 
-    With DIR it sums the model's counts, and without it a clinician's. It gives the change from pre to post, joins a
-    clinical table into one row for each treatment, and charts each patient's visits.
+    With DIR it sums the model's counts. Without it, it sums the counts of all human raters, where a rater called
+    `consensus` settles a disputed zone. If nobody has counted, it takes the workspace's only folder of predictions.
+
+    It also gives the change from pre to post, joins a clinical table into one row for each treatment, and charts each
+    patient's visits.
     """
     from lusdata.identity.zones import zone_protocol
     from lusdata.manifests.schemas import ZONE_RATINGS
@@ -140,7 +175,7 @@ def _after_scoring(result: "Scores", *, has_protocol: bool, tables: list[Path]) 
     if not result.charts and len({visit.patient_id for visit in result.visits}) < len(result.visits):
         return Advice("{} draws the charts, which take a while for so many patients.", Option("all_charts", True))
     if result.charts:
-        return Advice("look at the charts in {}", result.charts[0].parent)
+        return Advice("look at the charts in {}.", result.charts[0].parent)
     if not result.folder:
         return Advice("{} compares these counts with others.", Command.LABELS_AGREEMENT)
     later = Command.PREDICT(Placeholder("PATH"), out=result.folder)
@@ -149,21 +184,37 @@ def _after_scoring(result: "Scores", *, has_protocol: bool, tables: list[Path]) 
 
 def correct(
     count: Annotated[
-        str | None, typer.Argument(metavar="[COUNT]", help="0 to 10, a share such as 60%, or n/a for not assessable.")
+        str | None,
+        typer.Argument(
+            metavar="COUNT",
+            help="The right count: 0 to 10, a share of the rib space such as 60%, or n/a if it cannot be assessed.",
+        ),
     ] = None,
-    labeller: Annotated[str, typer.Option(metavar="NAME", help="Who corrects it.", show_default=False)] = "",
-    clip: Annotated[str | None, typer.Option(metavar="ID", help="The clip to correct.")] = None,
-    patient: Annotated[str | None, typer.Option(metavar="ID", help="A pseudonym or the hospital's id.")] = None,
+    labeller: Annotated[
+        str, typer.Option(metavar="NAME", help="Your name, under which the correction is recorded.", show_default=False)
+    ] = "",
+    clip: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", help="The clip to correct. To correct a zone instead, give --patient, --visit and --zone."
+        ),
+    ] = None,
+    patient: Annotated[
+        str | None, typer.Option(metavar="ID", help="The patient, by their pseudonym or hospital id.")
+    ] = None,
     visit: Annotated[
-        str | None, typer.Option(metavar="WHEN", help='Such as "2026-03-01 pre", or the visit\'s number.')
+        str | None,
+        typer.Option(metavar="WHEN", help='The visit, by its date, such as "2026-03-01 pre", or by its number.'),
     ] = None,
     zone: Annotated[str | None, typer.Option(metavar="NAME", help="The zone to correct at that visit.")] = None,
-    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take the correction back.")] = False,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Take an earlier correction back. Give no COUNT with this.")
+    ] = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Overrule the model's count of a clip or a zone.
+    """Correct the model's count of a clip or a zone.
 
-    `lus score` then uses your count. It is recorded under your name, and never enters the figures of agreement.
+    `lus score` then uses your count. It is recorded under your name, and is never used to measure agreement.
     """
     from lusdata.study.workspaces import prediction_folders
     from lusdata.workspace.workspace import Workspace

@@ -21,34 +21,68 @@ _MAX_SHOWN = 10
 @app.command()
 def split(
     by_patient: Annotated[
-        bool, typer.Option("--by-patient", help="Split by patient. It is the only kind, so this may be left out.")
+        bool,
+        typer.Option(
+            "--by-patient", help="Split by patient. lus never splits in another way, so you may leave this out."
+        ),
     ] = True,
-    seed: Annotated[int | None, typer.Option(help="Seed of the random choices. 0 for a new split.")] = None,
-    pretrain_share: Annotated[
-        float | None, typer.Option(help="The most of the hospital's patients that pretrain takes. At first a third.")
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Another seed gives another split. A new split uses 0.")
     ] = None,
-    test_share: Annotated[float | None, typer.Option(help="Test's share of the fine-tuning set. At first 0.3.")] = None,
-    val_share: Annotated[float | None, typer.Option(help="Validation's share of the rest. At first 0.2.")] = None,
+    pretrain_share: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The largest share of the hospital's patients that is set aside for pretraining. A new split uses a "
+            "third.",
+        ),
+    ] = None,
+    test_share: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The share of the other patients that goes to test. A new split uses 0.3."),
+    ] = None,
+    val_share: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="The share of those left after test that goes to val. A new split uses 0.2."
+        ),
+    ] = None,
     folds: Annotated[
-        int | None, typer.Option(metavar="K", help="Also deal the fine-tuning patients into K folds.")
+        int | None,
+        typer.Option(metavar="K", help="Also divide the train, val and test patients into K cross-validation folds."),
     ] = None,
     reshuffle: Annotated[
-        bool, typer.Option("--reshuffle", help="Assign everyone afresh, and name the runs that this invalidates.")
+        bool,
+        typer.Option(
+            "--reshuffle", help="Assign every patient afresh, and name the runs that must then be trained again."
+        ),
     ] = False,
     move_to_train: Annotated[
-        bool, typer.Option("--move-to-train", help="Move linked patients who lie on two sides to the training side.")
+        bool,
+        typer.Option(
+            "--move-to-train",
+            help="Mend a leak by moving linked patients who lie on two sides of the split into train.",
+        ),
     ] = False,
     dismiss: Annotated[
-        list[str] | None, typer.Option(metavar="CLIP:CLIP", help="These look-alikes are two recordings. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="CLIP:CLIP",
+            help="Say that two clips which look alike are different recordings, so that their patients need not stay "
+            "together. It can be repeated.",
+        ),
     ] = None,
-    undismiss: Annotated[list[str] | None, typer.Option(metavar="CLIP:CLIP", help="Take a dismissal back.")] = None,
+    undismiss: Annotated[
+        list[str] | None, typer.Option(metavar="CLIP:CLIP", help="Take an earlier --dismiss back.")
+    ] = None,
     as_json: JsonOption = False,
     workspace: WorkspaceOption = HERE,
 ) -> None:
-    """Assign patients to pretrain, train, val and test.
+    """Divide the patients into training, validation and test sets.
 
-    Linked patients and duplicate recordings stay on one side. Run again, it adds new patients and moves no one,
-    with the seed and shares that the split was made with.
+    The splits are called pretrain, train, val and test. Linked patients, and patients who share a duplicate recording,
+    stay on one side. When you run it again it adds the new patients and moves nobody, with the seed and shares that the
+    split was made with.
     """
     from lusdata.curation.splits import split_by_patient
 
@@ -94,7 +128,7 @@ def _print(result: "SplitResult", *, reshuffled: bool) -> None:
     for warning in result.warnings:
         typer.echo(f"Warning: {worded(warning)}", err=True)
     if any(size.labelled_frames for size in result.splits.values()):
-        next_step("{} to check the workspace, then {}.", Command.AUDIT, Command.PRETRAIN)
+        next_step("{} checks the workspace, and {} trains a detector.", Command.AUDIT, Command.FINETUNE)
     else:
-        steps = Command.LABELS_SELECT, Command.LABELS_IMPORT(Placeholder("PATH")), Command.PRETRAIN
-        next_step("{} to choose frames to label, {}, or {}.", *steps)
+        steps = Command.LABELS_SELECT, Command.REVIEW, Command.LABELS_IMPORT(Placeholder("PATH"))
+        next_step("{} writes out frames to label, or you can label them in {}. If you have labels, run {}.", *steps)

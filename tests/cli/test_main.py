@@ -6,10 +6,11 @@ from importlib.metadata import version
 
 import pandas as pd
 import pytest
+import typer
 
 import lusdata
 from luscli.demo import _fix_key
-from luscli.main import PIPELINE
+from luscli.main import JOBS, app
 from lusdata.simulate import cohort, dialysis
 from lusdata.simulate.cohort import simulate_cohort
 from lusdata.simulate.dialysis import simulate_dialysis
@@ -34,10 +35,20 @@ def test_the_data_library_does_without_torch():
     assert "torch" not in modules
 
 
-def test_help_follows_the_pipeline(lus):
-    lines = lus("--help").out.partition("Commands:\n")[2].partition("\n\n")[0].splitlines()
-    assert [line.split()[0] for line in lines] == PIPELINE
-    assert not [line for line in lines if line.endswith("...")]
+def test_help_groups_every_command_by_its_job(lus):
+    listed = [name for names in JOBS.values() for name in names]
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+    out = lus("--help").out
+    assert "Measure a study:\n  predict   Count the B-lines" in out
+    assert [line.split()[0] for line in out.splitlines() if line[2:10].strip() in listed] == listed
+
+
+def test_no_summary_is_cut_short_and_every_option_has_help(lus):
+    commands = list(typer.main.get_command(app).commands.values())
+    for group in [command for command in commands if hasattr(command, "commands")]:
+        assert "...\n" not in lus(group.name, "--help").out.partition("Commands:")[2]
+        commands += group.commands.values()
+    assert [(one.name, option.name) for one in commands for option in one.params if not option.help] == []
 
 
 def test_the_version(lus):
