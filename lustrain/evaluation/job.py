@@ -156,7 +156,7 @@ def _patients_to_leave_out(
     alike = lookalike_patients(workspace, data, patients - seen)
     if seen | alike == patients:
         raise LusError(
-            f"{who} has seen all the patients to be scored, or clips that look like copies of theirs.",
+            f"{who} has seen all the patients to be tested, or clips that look like copies of theirs.",
             "Label or rate other patients.",
         )
     if alike:

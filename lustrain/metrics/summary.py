@@ -46,26 +46,24 @@ Table = tuple[list[str], list[list[str]]]
 
 @dataclass(frozen=True)
 class GroupMetrics(Metrics):
-    """The figures for a group of labelled frames and rated clips. A figure is None where nothing measures it."""
+    """The figures for a group of labelled frames and rated clips.
+
+    It has the attributes that `Evaluation` lists from `tp` to `intervals`.
+    """
 
     f1_75: float | None
     count_error: float | None
-    """The mean absolute difference between a frame's numbers of detections and of lines."""
     count_bias: float | None
-    """The mean signed difference: above 0, the detector counts too many."""
     frames: int
     patients: int
-    """Those with labelled frames."""
     clip_auc: float | None
     clip_count_error: float | None
     clip_count_bias: float | None
     rated_clips: int
     positive_clips: int
     counted_clips: int
-    """Rated clips whose rating gives a count."""
     rated_patients: int
     intervals: dict[str, Interval]
-    """95%, by the figure's name. A figure has none where the patients are too few or too alike."""
     _: KW_ONLY
     clip_icc: float | None = None
     clip_weighted_kappa: float | None = None
@@ -83,7 +81,44 @@ class GroupMetrics(Metrics):
 
 @dataclass(frozen=True)
 class Evaluation(GroupMetrics, Displayed):
-    """A detector's figures, and what they were measured on."""
+    """A detector's figures, and what they were measured on. All but `folder` are the keys of metrics.json.
+
+    A figure is None where nothing measures it. On frames, detections from the threshold up are matched one to one with
+    labelled B-lines, by falling confidence. On clips, the probability and the count are those of `predict`.
+
+    Attributes:
+        tp, fp, fn: Hits, false alarms and missed B-lines.
+        precision, recall: TP / (TP + FP), and TP / (TP + FN).
+        accuracy: The paper's: TP / (TP + FP + FN).
+        f1, f1_75: 2 TP / (2 TP + FP + FN), and the same when boxes must overlap by an IoU of 0.75.
+        ap, ap50, ap75: COCO's average precision of boxes: over IoU 0.5 to 0.95, at 0.5 and at 0.75.
+        count_error: The mean absolute difference between a frame's numbers of detections and of B-lines.
+        count_bias: The mean signed difference. Above 0, the detector counts too many.
+        frames, patients: The labelled frames, and the patients who have them.
+        clip_auc: The chance that a clip rated as having B-lines gets a higher probability than one rated as having
+            none.
+        clip_count_error, clip_count_bias: As for frames, against the raters' mean count. Clips that cannot be assessed
+            are left out.
+        clip_icc, clip_weighted_kappa: ICC(2,1) and weighted kappa between those counts.
+        clip_lower_limit, clip_upper_limit: Their Bland-Altman limits of agreement.
+        clip_sensitivity, clip_specificity: For a count of 3 or more, with the raters as the reference.
+        rated_clips, rated_patients: The rated clips, and the patients who have them.
+        positive_clips, counted_clips: Those rated as having B-lines, and those whose rating gives a count.
+        intervals: Each figure's 95% interval, by its name. There is none where the patients are too few or too alike.
+        by_source, by_scanner: All of the above, for each source and for each scanner.
+        run, split, fold: The detector's name, and the patients that it was tested on.
+        threshold, iou: The least confidence of a detection, and the least overlap of a hit.
+        labels, ratings: How many frames and clips each kind of labeller gave: `human`, `model` or `unknown`.
+        raters: The names of those who rated the clips.
+        independent_patients: All patients who were tested, with linked ones counted as one.
+        unidentified_patients: Files or studies with no known patient, which only the split `all` takes.
+        seen_patients_left_out: Patients who were left out because the detector has seen them.
+        lookalike_patients_left_out: Patients with a clip that looks like a copy of one that the detector has seen.
+        backbone_unchecked: Whether the backbone came with no record of its training data.
+        data_sha256, weights_sha256: The hashes of the labelled frames and of the detector's weights.
+        network_dtype: The numbers in which the network ran: `float32` or `int8`.
+        folder: Holds metrics.json, the precision-recall curve, pictures/ and clips/.
+    """
 
     run: str
     split: str
@@ -91,27 +126,19 @@ class Evaluation(GroupMetrics, Displayed):
     threshold: float
     iou: float
     labels: dict[str, int]
-    """Frames by who labelled them: `human`, `model` or `unknown`."""
     ratings: dict[str, int]
-    """Clips by who rated them, likewise."""
     raters: list[str]
     independent_patients: int
-    """All who were scored, with linked ones as one."""
     unidentified_patients: int
-    """Files or studies with no known patient, which only the split `all` takes."""
     backbone_unchecked: bool
-    """Whether the backbone came with no record of its training data."""
     data_sha256: str
     weights_sha256: str
     by_source: dict[str, GroupMetrics]
     by_scanner: dict[str, GroupMetrics]
     folder: Path
-    """Holds metrics.json, the precision-recall curve, pictures/ and clips/."""
     network_dtype: str = "float32"
-    """The numbers in which the network ran: `float32` or `int8`."""
     seen_patients_left_out: int = 0
     lookalike_patients_left_out: int = 0
-    """Those with a clip that looks like a copy of one that the model has seen."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -136,8 +163,8 @@ class Evaluation(GroupMetrics, Displayed):
         sentences = []
         if self.frames:
             sentences.append(
-                f"{count(self.frames, 'frame')} of {count(self.patients, patient)}, at score {self.threshold:g} and "
-                f"IoU {self.iou:g}: TP {self.tp}  FP {self.fp}  FN {self.fn}"
+                f"{count(self.frames, 'frame')} of {count(self.patients, patient)}, at confidence {self.threshold:g} "
+                f"and IoU {self.iou:g}: TP {self.tp}  FP {self.fp}  FN {self.fn}"
             )
         if self.rated_clips:
             kinds = ", ".join(f"{clips:,} {_RATED_BY[kind]}" for kind, clips in self.ratings.items())
@@ -156,7 +183,7 @@ class Evaluation(GroupMetrics, Displayed):
         if clips := self.ratings.get(LabellerKind.MODEL):
             cautions.append(f"{clips} of these clips are model-rated: this is not clinical evidence.")
         if self.split in (Split.TRAIN, Split.VAL):
-            cautions.append("These patients shaped the model, so the scores are optimistic.")
+            cautions.append("These patients shaped the model, so the figures are optimistic.")
         if self.backbone_unchecked:
             cautions.append("The backbone has no record of its training data, so it may have seen these patients.")
         if left_out := self.seen_patients_left_out:

@@ -68,7 +68,7 @@ class ClipResult:
         return self.moments[number] if number >= 0 else None
 
     def marked_lines(self, frame_index: int) -> list[Line]:
-        """What the count is made of in this frame, and the flickers that it leaves out. The most confident first."""
+        """The lines of this frame, the most confident first. Those that are not persistent are not counted."""
         if not (self.source and (moment := self.moment_of(frame_index))):
             return []
         marks = sorted(moment.marks, key=lambda mark: -mark.confidence)

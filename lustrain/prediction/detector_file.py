@@ -1,5 +1,10 @@
 """A detector as one file, to hand to another hospital: a zip archive of four members, none of which is a pickle.
 
+    detector.json   The `Description`, and the format's version
+    network.onnx    The network
+    MODEL_CARD.md   The model card
+    seen.csv        Salted hashes, by which `evaluate` recognises the patients whom the detector has seen
+
 The file comes from elsewhere, so all of it is checked before it is used. Worker processes only call `read_part`, and
 so the slow imports are inside the other functions.
 """

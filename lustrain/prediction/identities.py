@@ -1,20 +1,15 @@
 """The workspace that knows a folder's patients, so that the folder itself can be handed on whole."""
 
-import json
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
-import pyarrow as pa
-from pydantic import TypeAdapter
-
 from lusdata.advice import Option
-from lusdata.disk import StrPath, remove
+from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.identity.key import KEY_FILE, Key, open_key, read_key
 from lusdata.identity.patients import Roster
@@ -22,17 +17,16 @@ from lusdata.identity.pseudonyms import Pseudonyms, read_subjects
 from lusdata.ingestion.index import FileIndex
 from lusdata.ingestion.inputs import Input, is_workspace, stored_path
 from lusdata.ingestion.intake import subject_of
-from lusdata.ingestion.request import PROVENANCE_JSON, FileProvenance
 from lusdata.ingestion.tasks import FileResult
-from lusdata.manifests.predictions import LOOK_UP_TABLES, SCORED_FILES
+from lusdata.manifests.predictions import LOOK_UP_TABLES
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, PATIENTS, SUBJECTS, FileStatus, Identity
-from lusdata.manifests.table import Column, Manifest, Record
-from lusdata.sources.clip import Subject
+from lusdata.manifests.table import Record
 from lusdata.spreadsheets import write_rows
 from lusdata.study.workspaces import workspace_beside, workspace_of
 from lusdata.wording import count
 from lusdata.workspace.exports import read_exports, record_export
 from lusdata.workspace.workspace import Change, Workspace
+from lustrain.prediction import version_1
 from lustrain.prediction.folder import START_AFRESH, PredictionFolder
 
 _LOOK_UP_COLUMNS = (
@@ -47,17 +41,6 @@ _LOOK_UP_COLUMNS = (
     "b_line_score",
     "b_line_percent",
     "reason",
-)
-
-# Format version 1 kept these inside the folder.
-_V1_NAMING = "private/naming.json"
-_SUBJECT = TypeAdapter(Subject)
-_V1_INPUTS = Manifest(
-    "inputs",
-    "input file seen",
-    ("number",),
-    (*SCORED_FILES.columns, *(Column(name, pa.string(), "") for name in ("path", "member", "options", "subject"))),
-    private=True,
 )
 
 
@@ -82,7 +65,7 @@ def open_workspace(
 
     A shared copy has no key, and so can only score its own clips.
     """
-    naming = _v1_naming(folder.root)
+    naming = version_1.naming(folder.root)
     earlier_key = (folder.marker.key or naming.get("key")) if folder.adding else None
     beside = workspace_beside(folder.root)
     earlier = workspace_of(folder.root) or stored_path(naming.get("workspace") or str(beside))
@@ -211,29 +194,3 @@ def record_folder(workspace: Workspace, folder: Path, name: str, rows: Mapping[s
     named = (row | {"real_id": subjects[clip_id].real_id} for clip_id, row in rows.items())
     write_rows(path, _LOOK_UP_COLUMNS, sorted([row[column] for column in _LOOK_UP_COLUMNS] for row in named))
     return path
-
-
-def version_1_files(folder: Path) -> list[tuple[Input, FileProvenance, FileResult]]:
-    """The files and patients in the private/ of a folder of format version 1, for its workspace to take over."""
-    path, files = folder / _V1_INPUTS.path, []
-    for row in _V1_INPUTS.records(_V1_INPUTS.read(path)) if path.exists() else ():
-        # A held file's picture was not kept, so that file is left to be read again.
-        if row["status"] != FileStatus.HELD:
-            status = FileStatus.PREDICTED if row["status"] in ("scored", "duplicate") else FileStatus(row["status"])
-            result = FileResult(
-                status, row["source_sha256"], row["reason"], subject=_SUBJECT.validate_json(row["subject"])
-            )
-            item = Input(stored_path(row["path"]), row["member"], "", 0, row["file_id"])
-            files.append((item, PROVENANCE_JSON.validate_json(row["options"]), result))
-    return files
-
-
-def discard_version_1(folder: Path) -> None:
-    if (folder / _V1_NAMING).exists():
-        remove(folder / "private")
-
-
-def _v1_naming(folder: Path) -> Mapping[str, str | None]:
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads((folder / _V1_NAMING).read_bytes()))
-    return {}

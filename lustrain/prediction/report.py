@@ -31,6 +31,7 @@ class PredictedClip:
     """From 0 to 10, or None if the clip cannot be assessed."""
     b_line_percent: float | None
     b_line_score: float
+    """The probability that the clip has any B-lines."""
     confluent: bool
     assessable: bool
     reason: str | None
@@ -40,7 +41,7 @@ class PredictedClip:
 
 @dataclass(frozen=True)
 class Predictions(Displayed):
-    """It can be passed wherever its folder can."""
+    """The result of `predict`. It can be passed wherever its folder can."""
 
     folder: Path
     clips: tuple[PredictedClip, ...]
@@ -49,7 +50,7 @@ class Predictions(Displayed):
     """This run's inputs by status."""
     refusals: tuple[Refusal, ...]
     reused: int
-    """How many of `clips` an earlier run had scored."""
+    """How many of `clips` an earlier run had counted."""
     total_clips: int
     """In the folder, from all runs."""
     model: str
@@ -77,13 +78,13 @@ class Predictions(Displayed):
             name = (clip.file if paths else clip.clip_id) + (f" ({note.replace('_', ' ')})" if note else "")
             measured = [clip.b_line_count, f"{clip.b_line_percent:.0f}%"] if clip.assessable else ["-", "-"]
             rows.append([clip.patient_id, clip.site or "-", clip.n_frames, *measured, f"{clip.b_line_score:.2f}", name])
-        headings = ["Patient", "Zone", "Frames", "Count", "Pleura", "Score", "File" if paths else "Clip"]
+        headings = ["Patient", "Zone", "Frames", "Count", "Covered", "Probability", "File" if paths else "Clip"]
         lines = text_table(headings, rows, "<<>>>><").splitlines()
         if len(self.clips) > _MOST_ROWS:
             lines.append(f"... and {len(self.clips) - _MOST_ROWS:,} more, in {self.look_up_table or self.folder}")
         lines += [
-            "Count runs from 0 to 10, a white rib space. Pleura is how much of it B-lines cover.",
-            "Score, from 0 to 1, is the evidence for any B-lines at all.",
+            "The count runs from 0 to 10, which is a white rib space. Covered is the share of the pleura with B-lines.",
+            "The probability, from 0 to 1, is that the clip has any B-lines at all.",
         ]
         if unassessed := sum(not clip.assessable for clip in self.clips):
             lines.append(f"{count(unassessed, 'clip')} cannot be assessed. Such a zone is missing, not dry.")
@@ -92,7 +93,7 @@ class Predictions(Displayed):
 
     def totals(self) -> list[str]:
         """What became of the files, as lines of text."""
-        reused = f" {count(self.reused, 'clip')} had been scored before." if self.reused else ""
+        reused = f" {count(self.reused, 'clip')} had been counted before." if self.reused else ""
         lines = [
             f"Files: {', '.join(f'{number:,} {status}' for status, number in self.files.items()) or 'none'}.",
             f"{self.folder} holds the predictions for {count(self.total_clips, 'clip')}.{reused}",

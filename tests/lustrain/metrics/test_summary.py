@@ -25,7 +25,7 @@ def test_a_released_evaluation_opens_whole(tmp_path):
     assert evaluation.to_json() == STORED | added | unknown | groups
     assert evaluation.by_source["simulated"].intervals["f1"] == tuple(STORED["intervals"]["f1"])
     for text in (str(evaluation), evaluation.markdown()):
-        assert "84 frames of 6 test patients, at score 0.45 and IoU 0.5" in text
+        assert "84 frames of 6 test patients, at confidence 0.45 and IoU 0.5" in text
         assert "0.730 (0.69 to 0.77)" in text
         assert all(caution in text for caution in STORED["cautions"])
 
