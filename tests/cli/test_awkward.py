@@ -9,6 +9,7 @@ import shutil
 import tempfile
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import typer
@@ -19,6 +20,7 @@ from lusdata.ingestion import dispatch
 from lusdata.manifests import schemas
 from lusdata.spreadsheets import read_rows
 from lusdata.workspace.workspace import Workspace
+from lustrain.models.faster_rcnn.tracing import trace
 from tests.exports import all_text, scan, table
 from tests.lusdata.audit.cohorts import update
 from tests.lustrain import stripes
@@ -121,7 +123,16 @@ def top():
     """Unlike pytest's own folders, one that another user can enter."""
     folder = Path(tempfile.mkdtemp(suffix=" l'étude"))
     folder.chmod(0o755)
+    graphs = []
+
+    def trace_once(model):
+        """The runs here have one shape, and what they detect does not matter."""
+        graphs.append(graphs[0] if graphs else trace(model))
+        return graphs[0]
+
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lustrain.prediction.conversion.trace", trace_once)
+        patch.setattr("lustrain.evaluation.output.Figure", MagicMock())
         patch.setattr(dispatch, "run_locally", lambda work, tasks, count: ((task, work(task)) for task in tasks))
         patch.setattr("lustrain.training.metrics.MetricsLog.draw", lambda self: None)
         patch.setattr("lusdata.report.page._svg", lambda plot: b"<svg/>")

@@ -65,11 +65,12 @@ def test_a_printed_command_names_the_workspace_only_where_it_must(lus, tmp_path,
 
 
 def test_the_demo_runs_every_stage_and_leaks_no_identity(lus, tmp_path, in_process, monkeypatch):
-    short_clips = {"frames": 3, "labelled_frames": 2}
+    short_clips = {"sites": 2, "frames": 2, "labelled_frames": 2}
     monkeypatch.setattr(cohort, "simulate_cohort", lambda out, **options: simulate_cohort(out, **options | short_clips))
     monkeypatch.setattr(
         dialysis, "simulate_dialysis", lambda out, **_: simulate_dialysis(out, patients=1, sites=2, frames=1)
     )
+    monkeypatch.setattr("lusdata.report.page._svg", lambda plot: b"<svg/>")  # The report's own tests draw them.
     workspace = tmp_path / "démo 肺"
     if sys.platform == "linux":
         impose_file_rules(monkeypatch, workspace)

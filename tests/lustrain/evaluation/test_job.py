@@ -34,6 +34,13 @@ def no_charts(request, monkeypatch):
         monkeypatch.setattr("lustrain.evaluation.output.Figure", MagicMock())
 
 
+@pytest.fixture(autouse=True)
+def no_tracing(trained, monkeypatch):
+    """What a run of one step detects does not matter here, so it gets the trained run's network."""
+    graph = (trained.runs / "finetune/network.onnx").read_bytes()
+    monkeypatch.setattr("lustrain.prediction.conversion.trace", lambda model: graph)
+
+
 def add_rated(path, patients, **columns):
     """For each patient a clip with stripes and one without, which no run has seen, and ratings that say so."""
     clips = [

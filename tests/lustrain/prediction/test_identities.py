@@ -20,11 +20,30 @@ from tests.workspaces import signed
 IDENTITY = ["clip_id", "patient_id", "visit", "visit_order", "site", "n_frames", "scale", "offset_x", "offset_y"]
 
 
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("identities")
+
+
 @pytest.fixture
-def ws(tmp_path, detector):
-    cine(tmp_path / "old/a", patient="H1", StudyDate="20200101")
-    cine(tmp_path / "old/b", patient="H2", StudyDate="20200105")
-    lusdata.ingest(tmp_path / "old", workspace=tmp_path / "ws")
+def tmp_path(home, monkeypatch):
+    """The same path for each test, since a workspace remembers where its files are, and `ws` is ingested only once."""
+    (folder := home / "test").mkdir()
+    yield folder
+    monkeypatch.undo()  # It leaves the folder, which Windows could not otherwise delete.
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def ws(home, tmp_path, detector):
+    if (home / "ingested").exists():
+        shutil.copytree(home / "ingested", tmp_path, dirs_exist_ok=True)
+    else:
+        cine(tmp_path / "old/a", patient="H1", StudyDate="20200101")
+        cine(tmp_path / "old/b", patient="H2", StudyDate="20200105")
+        lusdata.ingest(tmp_path / "old", workspace=tmp_path / "ws")
+        for name in ("old", "ws"):
+            shutil.copytree(tmp_path / name, home / "ingested" / name)
     return tmp_path / "ws"
 
 

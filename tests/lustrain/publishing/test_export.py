@@ -28,9 +28,11 @@ def run_of(backbone, architecture, source, folder, prefix=""):
     ("architecture", "stage", "prefix"), [("resnet18", "finetune", "backbone."), ("resnet50", "pretrain", "")]
 )
 @torch.no_grad()
-def test_stock_networks_give_our_features(trained, tmp_path, lus, architecture, stage, prefix):
+def test_stock_networks_give_our_features(trained, tmp_path, lus, monkeypatch, architecture, stage, prefix):
     torch.manual_seed(0)
     ours = Backbone(architecture)
+    for name in ("kaiming_normal_", "kaiming_uniform_"):  # The other networks must get every weight from this one.
+        monkeypatch.setattr(torch.nn.init, name, lambda tensor, **_: tensor.detach().fill_(torch.nan))
     grey = torch.from_numpy(stripes.striped([0, 0])[0][::8, ::8] / 255).float()[None, None]
     ours(torch.rand(2, 1, 64, 64))
     wanted = ours.eval()(grey)[-1].mean((2, 3))
