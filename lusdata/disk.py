@@ -20,6 +20,9 @@ from lusdata.errors import LusError
 
 StrPath = str | os.PathLike[str]
 
+THREADS = min(8, os.cpu_count() or 1)
+"""For reading, hashing and decoding many files, all of which release Python's global lock."""
+
 UNFINISHED = ".lus-unfinished"
 """The hidden folder in which `staged_folder` gathers its files."""
 _MOVING = ".moving.json"

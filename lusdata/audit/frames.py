@@ -13,12 +13,11 @@ from pathlib import Path
 from lusdata.advice import Advice, Command, Placeholder
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.audit.manifests import RESTORE, Snapshot
+from lusdata.disk import THREADS
 from lusdata.display import progress
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH
 from lusdata.manifests.frames import frame_path, frames_sha256
 from lusdata.manifests.schemas import CLIPS, FRAMES
-
-THREADS = min(8, os.cpu_count() or 1)
 
 FROZEN_FRAMES = 10
 """A video made for a higher frame rate repeats each picture a few times; a frozen screen goes on repeating it."""
@@ -79,19 +78,24 @@ def walk(root: Path, folder: str) -> Iterator[tuple[str, bool]]:
             yield f"{folder}/{entry.name}", entry.is_file(follow_symlinks=False)
 
 
-def read_frame_files(snapshot: Snapshot) -> FrameFiles:
-    """List frames/, and hash every frame that the manifest names."""
+def read_frame_files(snapshot: Snapshot, *, open_frames: bool = True) -> FrameFiles:
+    """List frames/, and hash every frame that the manifest names.
+
+    Without `open_frames`, each frame that is there counts as intact. The caller must then `check_frame` each itself.
+    """
     is_regular = dict(walk(snapshot.root, "frames"))
     frames = snapshot.read_or_empty(FRAMES).sort_values(list(FRAMES.key))
     by_clip: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
-    for clip_id, index, path, sha256 in frames[["clip_id", "frame_index", "path", "sha256"]].to_numpy():
+    for clip_id, index, path, sha256 in frames[["clip_id", "frame_index", "path", "sha256"]].to_numpy().tolist():
         by_clip[clip_id].append((index, path, sha256))
 
     def faults_in(clip_id: str) -> Iterator[tuple[FrameFault, str]]:
         for index, path, sha256 in by_clip[clip_id]:
             if path != frame_path(clip_id, index) or not is_regular.get(path, True):
                 yield FrameFault.PATH, path
-            elif fault := _file_fault(snapshot.root / path, sha256) if path in is_regular else FrameFault.MISSING:
+            elif path not in is_regular:
+                yield FrameFault.MISSING, path
+            elif open_frames and isinstance(fault := check_frame(snapshot.root, path, sha256), FrameFault):
                 yield fault, path
 
     faults: dict[FrameFault, list[str]] = {fault: [] for fault in FrameFault}
@@ -114,9 +118,12 @@ def read_frame_files(snapshot: Snapshot) -> FrameFiles:
     return FrameFiles(is_regular, faults, strays, miscounted, frozenset(intact.difference(miscounted)))
 
 
-def _file_fault(path: Path, sha256: str) -> FrameFault | None:
+def check_frame(root: Path, path: str, sha256: str) -> bytes | FrameFault:
+    """The bytes of an intact frame, or else what is wrong with it. `path` is from `root`."""
     try:
-        data = path.read_bytes() if path.stat().st_size <= _MAX_FRAME_BYTES else b""
+        # A Path for each frame would hold up the other threads.
+        with open(f"{root}{os.sep}{path}", "rb", buffering=0) as file:  # noqa: PTH123
+            data = file.readall() if os.fstat(file.fileno()).st_size <= _MAX_FRAME_BYTES else b""
     except OSError:
         return FrameFault.MISSING
     if hashlib.sha256(data).hexdigest() != sha256:
@@ -126,7 +133,7 @@ def _file_fault(path: Path, sha256: str) -> FrameFault | None:
     while data[position + 4 : position + 8] == b"IDAT":
         position += int.from_bytes(data[position : position + 4]) + 12
     bare = data.startswith(_PNG_START) and position > _PNG_HEADER_BYTES and data[position:] == _PNG_END
-    return None if bare else FrameFault.FORMAT
+    return data if bare else FrameFault.FORMAT
 
 
 def check_frame_files(snapshot: Snapshot, files: FrameFiles) -> Iterator[Finding]:

@@ -52,31 +52,41 @@ def audit_workspace(*, workspace: StrPath = ".", html: StrPath | None = None) ->
     return inspection.audit
 
 
-def inspect(workspace: Workspace, *, identifiers: Identifiers | None = None, also: Sequence[str] = ()) -> Inspection:
-    """Run every check, on one version of the workspace.
-
-    Args:
-        identifiers: What to search for, in a copy that has no private/ to say so.
-        also: More files to search, relative to the workspace.
-    """
-    return workspace.at_one_version(lambda: _inspect(workspace, take_snapshot(workspace), identifiers, also))
+def inspect(workspace: Workspace, *, open_frames: bool = True) -> Inspection:
+    """Run every check, on one version of the workspace. `open_frames` is as for `read_frame_files`."""
+    return workspace.at_one_version(lambda: _inspect(workspace, take_snapshot(workspace), open_frames=open_frames))
 
 
 def inspect_beside_saves(workspace: Workspace) -> Inspection:
     """As `inspect`, but it neither starts again nor holds others up. Frames that change meanwhile look damaged."""
-    return _inspect(workspace, workspace.at_one_version(lambda: take_snapshot(workspace)), None, ())
+    return _inspect(workspace, workspace.at_one_version(lambda: take_snapshot(workspace)))
+
+
+def audit_copy(copy: Workspace, original: Inspection, documents: Sequence[str]) -> Audit:
+    """Audit a new copy whose frames were checked as they were written.
+
+    It is searched for the original's identifiers, and so are its `documents`.
+    """
+    return _inspect(copy, take_snapshot(copy), open_frames=False, original=original, also=documents).audit
 
 
 def _inspect(
-    workspace: Workspace, taken: tuple[Snapshot, list[Finding]], identifiers: Identifiers | None, also: Sequence[str]
+    workspace: Workspace,
+    taken: tuple[Snapshot, list[Finding]],
+    *,
+    open_frames: bool = True,
+    original: Inspection | None = None,
+    also: Sequence[str] = (),
 ) -> Inspection:
     snapshot, schema_findings = taken
-    not_checked = [] if identifiers else _unknown_identifiers(snapshot)
-    identifiers = identifiers or Identifiers(snapshot)
-    files = frames.read_frame_files(snapshot)
+    not_checked = [] if original else _unknown_identifiers(snapshot)
+    identifiers = original.identifiers if original else Identifiers(snapshot)
+    files = frames.read_frame_files(snapshot, open_frames=open_frames)
     duplicates = LINKS.rows()
     try:
-        duplicates = find_duplicates(snapshot)
+        # In the same clips, a second search would find the same.
+        is_whole_copy = original is not None and _clips_in_use(snapshot) == _clips_in_use(original.snapshot)
+        duplicates = original.duplicates if original and is_whole_copy else find_duplicates(snapshot)
     except UnusableManifestError as error:
         not_checked.append(NotChecked("leaks", f"No search for duplicates: {error}."))
 
@@ -117,6 +127,11 @@ def _inspect(
     reviewed = bool(files.verified_clips) and CLIPS in snapshot.tables and not steward.unreviewed(snapshot, files)
     audit = Audit(tuple(findings), tuple(dict.fromkeys(not_checked)), reviewed)
     return Inspection(audit, snapshot, files, duplicates, identifiers)
+
+
+def _clips_in_use(snapshot: Snapshot) -> set[str]:
+    clips = snapshot.read(CLIPS, ["clip_id", "excluded"])
+    return set(clips.loc[~clips["excluded"], "clip_id"])
 
 
 def _unknown_identifiers(snapshot: Snapshot) -> list[NotChecked]:

@@ -19,7 +19,7 @@ from lusdata.audit.frames import FrameFiles
 from lusdata.audit.identifiers import Identifiers
 from lusdata.audit.labels import shape_fault
 from lusdata.audit.manifests import Snapshot
-from lusdata.audit.pictures import as_jpegs, clip_overviews, frame_picture
+from lusdata.audit.pictures import OverviewFile, clip_overviews, frame_picture
 from lusdata.audit.readiness import is_settled, readiness
 from lusdata.audit.steward import unreviewed
 from lusdata.disk import write_durably
@@ -119,7 +119,8 @@ def _withheld(value: object, withhold: Callable[[str], str]) -> object:
 
 def _clip_cards(snapshot: Snapshot, files: FrameFiles, clips: pd.DataFrame) -> dict[str, Record]:
     """Each clip's row, with its pictures and the stewards whose sign-offs hold."""
-    overviews, unsigned = clip_overviews(snapshot, files, clips, as_jpegs), set(unreviewed(snapshot, files))
+    overviews = clip_overviews(snapshot, files, clips, OverviewFile.as_jpegs)
+    unsigned = set(unreviewed(snapshot, files))
     stewards = defaultdict(list)
     for signoff in SIGNOFFS.records(snapshot.read_or_empty(SIGNOFFS)):
         stewards[signoff["clip_id"], signoff["frames_sha256"]].append(signoff["steward"])

@@ -1,5 +1,6 @@
 """Checks of who the patients are, that nobody is both learnt from and tested on, and that no split is empty."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -100,7 +101,10 @@ def _clips_sharing_a_frame(snapshot: Snapshot, groups: dict[str, str]) -> list[s
     frames = snapshot.read(FRAMES, ["clip_id", "sha256", "blank"]).merge(clips)
     frames = frames[~frames["blank"] & frames["sha256"].duplicated(keep=False)].drop_duplicates(["sha256", "clip_id"])
     shared = frames[frames.groupby("sha256")["group"].transform("nunique") > 1]
-    return sorted(set(shared.groupby("sha256")["clip_id"].agg(" and ".join)))
+    clips_with = defaultdict(list)
+    for sha256, clip_id in shared[["sha256", "clip_id"]].to_numpy():
+        clips_with[sha256].append(clip_id)
+    return sorted(set(map(" and ".join, clips_with.values())))
 
 
 def _describe_places(splits: pd.DataFrame) -> str:

@@ -58,11 +58,10 @@ def overview(call: Call) -> object:
 @routes.get("scenes/{clip_id}/{frames_sha256}")
 def scenes(call: Call) -> Response:
     """The clip's overview: its sharpest parts, with one scene below the other."""
-    from lusdata.audit.pictures import overview_png
+    from lusdata.audit.pictures import read_overview
 
-    return Response(
-        overview_png(call.workspace, call.clip["clip_id"], call.clip["frames_sha256"]), media_type="image/png"
-    )
+    found = read_overview(call.workspace, call.clip["clip_id"], call.clip["frames_sha256"])
+    return Response(found.png, media_type="image/png")
 
 
 @routes.get("masks/{clip_id}")

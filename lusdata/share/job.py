@@ -1,7 +1,7 @@
 """Making a share: choosing the clips that may leave, copying them with their rows, and auditing the copy."""
 
-import shutil
-from collections import Counter
+import errno
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -11,11 +11,11 @@ import pandas as pd
 
 from lusdata.advice import Command, Option
 from lusdata.audit.findings import Audit, Finding
-from lusdata.audit.frames import THREADS
-from lusdata.audit.job import Inspection, inspect
+from lusdata.audit.frames import FrameFault, check_frame
+from lusdata.audit.job import Inspection, audit_copy, inspect
 from lusdata.audit.pictures import clip_overviews
 from lusdata.curation.duplicates.dismissals import pruned_dismissals
-from lusdata.disk import StrPath, is_occupied, staged_folder
+from lusdata.disk import THREADS, StrPath, is_occupied, staged_folder
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.identity.study_protocol import remember_protocol, stated_protocol
@@ -90,9 +90,10 @@ def share_workspace(out: StrPath, *, workspace: StrPath = ".", name: str = "Lung
 
 
 def _share(workspace: Workspace, target: Path, name: str) -> Share:
-    source = inspect(workspace)
-    if blocking := tuple(finding for finding in source.audit.errors if not finding.stays_behind):
-        raise AuditFailedError("workspace", blocking)
+    # Each frame is read and hashed once, just before it is copied.
+    source = inspect(workspace, open_frames=False)
+    if _blocking(source):
+        raise _refusal(workspace)
     if kinds := {identifier.kind for identifier in source.identifiers.find(name, free_text=True)}:
         raise LusError(f"The data set's name holds {min(kinds)}.", "Give another with {}.", Option("name"))
     source.snapshot.require_clips()
@@ -105,10 +106,12 @@ def _share(workspace: Workspace, target: Path, name: str) -> Share:
             recorded(workspace, kind="share", path=target, clip_ids=shared),
             staged_folder(target, last="data_manifests") as staging,
         ):
-            _copy_pictures(source, staging, tables)
+            if not _copy_frames(source.snapshot, staging, shared):
+                raise _refusal(workspace)
+            _write_overviews(source, staging, tables[CLIPS])
             _write_manifests(staging, tables, name, left_out)
             remember_protocol(Workspace(staging), stated_protocol(workspace))
-            audit = inspect(Workspace(staging), identifiers=source.identifiers, also=(DATASHEET, CROISSANT)).audit
+            audit = audit_copy(Workspace(staging), source, (DATASHEET, CROISSANT))
             if not audit.ok:
                 raise AuditFailedError("copy", audit.errors)
     except OSError as error:
@@ -116,6 +119,17 @@ def _share(workspace: Workspace, target: Path, name: str) -> Share:
         raise LusError(problem, "Name a writable folder with enough room.") from error
     audit = replace(audit, not_checked=source.audit.not_checked)
     return Share(target, len(tables[PATIENTS]), len(shared), len(tables[FRAMES]), licences, left_out, audit)
+
+
+def _blocking(inspection: Inspection) -> tuple[Finding, ...]:
+    return tuple(finding for finding in inspection.audit.errors if not finding.stays_behind)
+
+
+def _refusal(workspace: Workspace) -> LusError:
+    """Once an error is known, a full audit lists them all."""
+    if blocking := _blocking(inspect(workspace)):
+        return AuditFailedError("workspace", blocking)
+    return LusError("Nothing was shared: the workspace changed, or could not be read for a moment.", "Try again.")
 
 
 def _check_target(target: Path, workspace: Workspace) -> None:
@@ -164,22 +178,41 @@ def _select_rows(workspace: Workspace, clip_ids: Collection[str]) -> dict[Manife
     return tables
 
 
-def _copy_pictures(source: Inspection, staging: Path, tables: Mapping[Manifest, pd.DataFrame]) -> None:
-    """Copy the frames, and write each clip's overview so that the copy's audit page need not decode them all."""
+def _copy_frames(source: Workspace, staging: Path, shared: Collection[str]) -> bool:
+    """Check every frame, and write those of the `shared` clips. False if one is damaged, which is never written."""
 
-    def copy(paths: list[str]) -> int:
-        for path in paths:
-            (staging / path).parent.mkdir(parents=True, exist_ok=True)
-            # A link would change with the original, and the file's times would tell when it was made.
-            shutil.copyfile(source.snapshot.root / path, staging / path)
-        return len(paths)
+    def copy(clip_id: str) -> bool:
+        if clip_id in shared:
+            (staging / by_clip[clip_id][0][0]).parent.mkdir(parents=True)
+        for path, sha256 in by_clip[clip_id]:
+            if isinstance(data := check_frame(source.root, path, sha256), FrameFault):
+                return False
+            if clip_id in shared:
+                _write_verified(staging / path, data)
+        return True
 
-    frames, clips = tables[FRAMES], tables[CLIPS]
+    frames, by_clip = source.read(FRAMES, ["clip_id", "path", "sha256"]), defaultdict(list)
+    for clip_id, path, sha256 in frames.to_numpy().tolist():
+        by_clip[clip_id].append((path, sha256))
+    # Leaving the loop, for an error too, cancels the clips that are still waiting.
     with ThreadPoolExecutor(THREADS) as pool, progress("Copying frames", len(frames)) as advance:
-        for done in pool.map(copy, (paths.tolist() for _, paths in frames.groupby("clip_id")["path"])):
-            advance(done)
+        for rows, is_intact in zip(by_clip.values(), pool.map(copy, by_clip), strict=True):
+            if not is_intact:
+                return False
+            advance(len(rows))
+    return True
+
+
+def _write_verified(path: Path, data: bytes) -> None:
+    path.write_bytes(data)
+    if path.read_bytes() != data:
+        raise OSError(errno.EIO, "a frame does not read back as it was written")
+
+
+def _write_overviews(source: Inspection, staging: Path, clips: pd.DataFrame) -> None:
+    """With each clip's overview, the copy's audit page need not decode all the frames."""
     # A still is its own overview.
-    overviews = clip_overviews(source.snapshot, source.files, clips[clips["n_frames"] > 1], bytes)
+    overviews = clip_overviews(source.snapshot, source.files, clips[clips["n_frames"] > 1], lambda found: found.png)
     (staging / SHARED_OVERVIEWS).mkdir()
     for clip_id, sha256 in clips.loc[clips["clip_id"].isin(overviews), ["clip_id", "frames_sha256"]].to_numpy():
         (staging / shared_overview_path(clip_id, sha256)).write_bytes(overviews[clip_id])

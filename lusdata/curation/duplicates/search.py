@@ -15,14 +15,14 @@ from lusdata.curation.duplicates.clips import (
     SearchedClip,
     ThumbnailReader,
     distorted_pairs,
-    in_shapes,
     searchable_clips,
     thumbnail_reader,
 )
 from lusdata.curation.duplicates.compare import SAME_RECORDING, Alignment, align, search_frames, similarity
 from lusdata.curation.duplicates.dismissals import dismissed_pairs
 from lusdata.curation.duplicates.propose import Ints, Pair, obvious_pairs, propose
-from lusdata.curation.duplicates.views import Shape, View
+from lusdata.curation.duplicates.reshaping import reshaped_clips
+from lusdata.curation.duplicates.views import View
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.geometry import Grey
@@ -49,7 +49,7 @@ class _Candidate:
 
 
 def find_duplicates(workspace: Workspace, patient_ids: Collection[str] | None = None) -> pd.DataFrame:
-    """The pairs of clips that show one recording under two patients. Nothing is written, and private/ is not read.
+    """The pairs of clips that show one recording under two patients. It writes only a cache, and reads no identifier.
 
     Columns: `clip_id`, `other_clip_id`, their `patient_id` (the lesser) and `other_patient_id`, and `similarity`,
     from 0.5 to 1. Blank frames, excluded clips and dismissed pairs are left out. Beyond 200 pairs, the list may
@@ -77,8 +77,7 @@ def find_duplicates(workspace: Workspace, patient_ids: Collection[str] | None = 
         search.offer((clips[one], clips[other]) for one, other in sorted(known))
         search.compare_weak_candidates()
         advance(1)
-        # Either clip of a pair may be the one that is squashed, so none needs to be narrowed.
-        views = [in_shapes(clip, (Shape.SQUASHED, Shape.ON_ITS_SIDE), read, frames=1) for clip in clips]
+        views = reshaped_clips(workspace, clips, read, update_cache=patient_ids is None)
         search.offer(distorted_pairs(views, search.owners, sorted(known.keys() - search.found.keys())))
         search.compare_weak_candidates()
 

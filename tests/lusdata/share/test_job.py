@@ -1,11 +1,12 @@
 import errno
 import re
-import shutil
 import threading
+from pathlib import Path
 
 import pytest
 
 from lusdata import forget_patients, mask_clips, split_by_patient
+from lusdata.audit import job as audit_job
 from lusdata.audit import pictures
 from lusdata.audit.job import audit_workspace
 from lusdata.disk import UNFINISHED
@@ -78,6 +79,34 @@ def test_an_error_in_what_would_be_shared_stops_it(sound, tmp_path, lus):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("licence", ["CC BY 4.0", "none"])
+def test_a_changed_frame_stops_it_and_is_never_written(sound, tmp_path, monkeypatch, licence):
+    update(sound, schemas.CLIPS, {"patient_id": B}, licence=licence)
+    changed, written, write = frame_of(sound, B, 1), [], job._write_verified
+    changed.write_bytes(changed.read_bytes() + b"Vukotic")
+    monkeypatch.setattr(job, "_write_verified", lambda path, data: written.append(path.name) or write(path, data))
+    with pytest.raises(AuditFailedError, match=r"workspace.*frame_changed"):
+        share_workspace(tmp_path / "out", workspace=sound)
+    assert (changed.name in written, (tmp_path / "out").exists(), read_exports(sound)) == (False, False, [])
+
+
+def test_a_frame_that_the_disk_garbles_stops_it(sound, tmp_path, monkeypatch):
+    write = Path.write_bytes
+    monkeypatch.setattr(Path, "write_bytes", lambda path, data: write(path, data[:-1]))
+    with pytest.raises(LusError, match="does not read back"):
+        share_workspace(tmp_path / "out", workspace=sound)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("licence", "searches"), [("CC BY 4.0", 1), ("none", 2)])
+def test_the_copy_is_searched_for_duplicates_unless_it_has_every_clip(sound, tmp_path, monkeypatch, licence, searches):
+    update(sound, schemas.CLIPS, {"patient_id": B}, licence=licence)
+    searched, search = [], audit_job.find_duplicates
+    monkeypatch.setattr(audit_job, "find_duplicates", lambda where: searched.append(where) or search(where))
+    share_workspace(tmp_path / "out", workspace=sound)
+    assert len(searched) == searches
+
+
 def test_a_copy_that_fails_its_audit_is_removed(sound, tmp_path, monkeypatch):
     monkeypatch.setattr(job, "datasheet", lambda *_, **__: "From Zoe Vukotic")
     (tmp_path / "out").mkdir()
@@ -93,7 +122,7 @@ def test_a_full_disk_leaves_nothing_and_neither_does_a_killed_run(sound, tmp_pat
 
     out = tmp_path / "out"
     with monkeypatch.context() as patch:
-        patch.setattr(shutil, "copyfile", full)
+        patch.setattr(job, "_write_verified", full)
         with pytest.raises(LusError, match="No space"):
             share_workspace(out, workspace=sound)
     assert not out.exists()
@@ -154,17 +183,17 @@ def test_a_copys_audit_advises_nothing_that_needs_private(sound, tmp_path):
 
 
 def test_a_share_is_on_record_before_its_first_file_and_forgetting_waits_for_it(sound, tmp_path, monkeypatch):
-    def copy_pictures(*arguments):
+    def copy_frames(*arguments):
         assert [export.kind for export in read_exports(sound)] == ["share"]
         forgetting.start()
         forgetting.join(0.5)
-        copy(*arguments)
         assert clip_of(sound, B)
+        return copy(*arguments)
 
-    results, copy = [], job._copy_pictures
+    results, copy = [], job._copy_frames
     forgetting = threading.Thread(target=lambda: results.append(forget_patients([B], workspace=sound)))
     sound.private.joinpath("subjects.parquet").unlink()  # These rows were made with no key.
-    monkeypatch.setattr(job, "_copy_pictures", copy_pictures)
+    monkeypatch.setattr(job, "_copy_frames", copy_frames)
     share_workspace(tmp_path / "out", workspace=sound)
     forgetting.join()
     assert [export.path for export in results[0].affected.exports] == [str(tmp_path / "out")]

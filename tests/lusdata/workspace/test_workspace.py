@@ -78,10 +78,10 @@ def test_git_sees_nothing_of_a_workspace(tmp_path):
 def test_an_audit_that_a_commit_cuts_through_sees_one_version(sound, monkeypatch, commits):
     read_frame_files, left = frames.read_frame_files, list(range(commits))
 
-    def after_a_commit(snapshot):
+    def after_a_commit(snapshot, **options):
         if left:
             add_clips(sound.root, [{"patient_id": f"P{left.pop()}"}])
-        return read_frame_files(snapshot)
+        return read_frame_files(snapshot, **options)
 
     monkeypatch.setattr(frames, "read_frame_files", after_a_commit)
     audit = audit_workspace(workspace=sound)
