@@ -2,7 +2,7 @@
 
     python benchmarks/replica.py WORKSPACE OUT [--copies 12] [--kind identical|altered|distinct] [--source NAME]
 
-Each copy has patients and clip ids of its own, and each cine also gets a still of its first frame.
+Each copy has its own patients and clip ids, and the labels of its frames. Each cine gets a still of its first frame.
 
     identical  every recording lies under one patient of each copy, frame for frame
     altered    the same, but each copy lacks other last frames and has noisy fingerprints, as after re-encoding
@@ -20,7 +20,17 @@ import numpy as np
 
 from lusdata.identity.key import open_key
 from lusdata.manifests import frames as names
-from lusdata.manifests.schemas import CLIPS, FILES, FINGERPRINTS, FRAMES, ORIGINS, PATIENTS, SUBJECTS
+from lusdata.manifests.schemas import (
+    ANNOTATIONS,
+    CLIPS,
+    FILES,
+    FINGERPRINTS,
+    FRAMES,
+    ORIGINS,
+    PATIENTS,
+    REVIEWS,
+    SUBJECTS,
+)
 from lusdata.preprocess.fingerprint import Fingerprinter, decode_fingerprint
 from lusdata.workspace.workspace import Workspace
 
@@ -48,11 +58,11 @@ def changed_fingerprint(fingerprint: bytes, kind: str, copy: int, n_frames: int)
 
 
 def replicate(small: Workspace, out: Workspace, copies: int, kind: str, source: str | None) -> None:
-    frames = {clip_id: FRAMES.records(own) for clip_id, own in small.read(FRAMES).groupby("clip_id")}
+    frames = {clip_id: FRAMES.records(kept) for clip_id, kept in small.read(FRAMES).groupby("clip_id")}
     subjects = {row["clip_id"]: row for row in SUBJECTS.records(small.read(SUBJECTS))}
     fingerprints = dict(small.read(FINGERPRINTS, ["clip_id", "fingerprint"]).to_numpy().tolist())
     rows, patients, overviews = defaultdict(list), {}, out.folder(names.OVERVIEWS)
-    key = open_key(out)
+    key, copies_of = open_key(out), defaultdict(list)
     for clip in CLIPS.records(small.read(CLIPS)):
         if source not in (None, clip["source"]):
             continue
@@ -64,23 +74,31 @@ def replicate(small: Workspace, out: Workspace, copies: int, kind: str, source: 
             patient_id = f"P{digest(clip['patient_id'], copy)[:12]}"
             patients[patient_id] = {"patient_id": patient_id, "source": clip["source"], "identity": "header"}
             for whole, fingerprint in recordings:
-                own = whole if kind == "identical" else whole[: max(1, len(whole) - copy)]
+                kept = whole if kind == "identical" else whole[: max(1, len(whole) - copy)]
                 sha256 = digest(clip["clip_id"], copy, len(whole))
-                clip_id, frames_sha256 = names.clip_id_of(sha256), names.frames_sha256(row["sha256"] for row in own)
+                clip_id, frames_sha256 = names.clip_id_of(sha256), names.frames_sha256(row["sha256"] for row in kept)
                 ids = {"clip_id": clip_id, "patient_id": patient_id, "source_sha256": sha256}
                 ids["file_id"] = key.file_id(sha256, 0)
                 out.folder(f"frames/{clip_id}")
-                for index, frame in enumerate(own):
+                for index, frame in enumerate(kept):
                     place = {"frame_id": names.frame_id_of(clip_id, index), "path": names.frame_path(clip_id, index)}
                     (out.root / place["path"]).hardlink_to(small.root / frame["path"])
                     rows[FRAMES].append(frame | ids | place)
-                if len(own) > 1 and not (overviews / f"{frames_sha256}.png").exists():
+                    if whole is cine:
+                        copies_of[frame["frame_id"]].append(place["frame_id"])
+                if len(kept) > 1 and not (overviews / f"{frames_sha256}.png").exists():
                     (overviews / f"{frames_sha256}.png").hardlink_to(overview)
-                rows[CLIPS].append(clip | ids | {"n_frames": len(own), "frames_sha256": frames_sha256})
+                rows[CLIPS].append(clip | ids | {"n_frames": len(kept), "frames_sha256": frames_sha256})
                 rows[FILES].append(ids | {"size_bytes": 1, "status": "ingested"})
                 rows[ORIGINS].append(ids | {"path": f"/export/{sha256}", "member": "", "stamp": "", "options": "{}"})
                 rows[SUBJECTS].append(subjects[clip["clip_id"]] | ids | {"real_id": f"H{patient_id}", "case": ""})
-                rows[FINGERPRINTS].append(ids | {"fingerprint": changed_fingerprint(fingerprint, kind, copy, len(own))})
+                rows[FINGERPRINTS].append(
+                    ids | {"fingerprint": changed_fingerprint(fingerprint, kind, copy, len(kept))}
+                )
+    for manifest, column in ((REVIEWS, "frame_id"), (ANNOTATIONS, "image_id")):
+        labels = manifest.records(small.read(manifest))
+        copied = (row | {column: frame_id} for row in labels for frame_id in copies_of[row[column]])
+        rows[manifest] = [row | {"id": number} for number, row in enumerate(copied, 1)]
     with out.change() as change:
         for manifest, records in (*rows.items(), (PATIENTS, patients.values())):
             change.put(manifest, records)
