@@ -91,7 +91,7 @@ def clips_with_disputed_frames(workspace: Workspace) -> set[str]:
 
 
 def clips_with_disputed_counts(workspace: Workspace) -> set[str]:
-    """Likewise."""
+    """Those whose count raters disagree on, and which nobody has settled."""
     counts = _counts(workspace)
     return count_disputes(counts).keys() - set(settled(counts, "clip_id")["clip_id"])
 
@@ -101,13 +101,16 @@ def _counts(workspace: Workspace) -> pd.DataFrame:
 
 
 def _usable_clips(workspace: Workspace) -> pd.DataFrame:
-    """A visit's clips are in the order in which they were recorded, which tells their zones."""
-    columns = ["clip_id", "patient_id", "visit_order", "visit", "site", "n_frames", "mode", "excluded"]
+    """A visit's clips are in the order in which they were recorded, which tells their zones.
+
+    A patient's visits are in the order of their keyed ids, which does not tell a rater which was first.
+    """
+    columns = ["clip_id", "patient_id", "visit", "site", "n_frames", "mode", "excluded"]
     clips = workspace.read(CLIPS, columns)
     clips = clips.assign(still=clips["n_frames"] == 1)[is_usable(clips)]
     times = workspace.read(SUBJECTS, ["clip_id", "scan_time_s"]) if workspace.has_private else SUBJECTS.rows()
     clips = clips.merge(times[["clip_id", "scan_time_s"]], how="left", on="clip_id")
-    return clips.sort_values(["still", "patient_id", "visit_order", "visit", "scan_time_s", "site", "clip_id"])
+    return clips.sort_values(["still", "patient_id", "visit", "scan_time_s", "site", "clip_id"])
 
 
 def _frames(workspace: Workspace, frame_ids: Iterable[object]) -> pd.DataFrame:

@@ -10,9 +10,9 @@ import { Player } from "./player.js";
 
 /**
  * `queue()` gives the ids that Up and Down walk through. `show(clip)` is called for each new clip, and again after
- * every change to the workspace. `empty()` gives what to show when there is no clip.
+ * every change to the workspace. `empty()` gives what to show when there is no clip. `showsVisit()` is false for a blind rater.
  */
-export function clipScreen(root, signal, { queue, show, empty = () => "No clip is waiting here." }) {
+export function clipScreen(root, signal, { queue, show, showsVisit = () => true, empty = () => "No clip is waiting here." }) {
   const player = new Player(signal);
   const heading = h(".heading");
   const panel = h(".panel-body");
@@ -58,6 +58,7 @@ export function clipScreen(root, signal, { queue, show, empty = () => "No clip i
 
   const frameAsked = () => (/^\d+$/.test(place.params.frame ?? "") ? Number(place.params.frame) : null);
 
+  let visitShown = null;
   function update({ changed }) {
     if (signal.aborted || place.screen !== screen) return;
     if (!clips.has(place.params.clip)) {
@@ -84,11 +85,12 @@ export function clipScreen(root, signal, { queue, show, empty = () => "No clip i
       else player.seek(frameAsked());
     }
     if (!changed || isNew) written = frameAsked();
-    if (!isNew && !changed) return;
+    if (!isNew && !changed && visitShown === showsVisit()) return;
+    visitShown = showsVisit();
     waiting();
     const number = walk.indexOf(clip.clip_id) + 1;
     fill(heading,
-      h("div", h("h1", clip.patient_id), h(".quiet", visitAndZone(clip) || "No visit or zone")),
+      h("div", h("h1", clip.patient_id), h(".quiet", showsVisit() ? visitAndZone(clip) || "No visit or zone" : clip.zone ?? "No zone")),
       h(".stepper",
         h("button.key", { onclick: up, "aria-label": "Previous clip" }, kbd("ArrowUp")),
         h("output", number ? `${number.toLocaleString("en")} of ${walk.length.toLocaleString("en")}` : ""),

@@ -1,6 +1,6 @@
 // The chest diagram, on which a clip's zone is set, and the choice of its visit.
 
-import { session } from "./api.js";
+import { say, session } from "./api.js";
 import { counted, fill, h, showDialog, svg } from "./dom.js";
 import { button } from "./keys.js";
 import { go } from "./place.js";
@@ -10,6 +10,7 @@ const LINES = { PS: "parasternal", MC: "midclavicular", AA: "anterior axillary",
 const REGIONS = { A: "anterior", L: "lateral", P: "posterior" };
 const LEVELS = { S: "superior", I: "inferior" };
 const PROTOCOLS = [4, 6, 8, 12, 28];
+const VISIT_HIDDEN = "The visit is hidden, so that it cannot sway you. To set it, choose the queue “Clips from the list”.";
 
 /** Where a zone lies, as its distance from the breastbone, its top, width and height, and what it is called. */
 function placeOf(code) {
@@ -44,15 +45,15 @@ function diagram(zones, choose, aimed) {
 }
 
 export function chestSection(screen) {
-  const { clip, sheet } = screen;
+  const { clip, sheet, queue: { showsVisit } } = screen;
   const here = sheet.zones.find((one) => one.here);
   const disabled = !session.writable;
   return [
     diagram(sheet.zones, (one) => setZone(screen, one)),
     h(".stack",
       button({ key: "z", label: here?.zone ?? "Zone", run: () => chooseZone(screen), disabled }),
-      button({ key: "v", label: sheet.phase ?? "Visit", run: () => chooseVisit(screen), disabled: disabled || !session.private,
-        title: session.private ? clip.visit : "Visits are set in the original workspace" }),
+      button({ key: "v", label: (showsVisit && sheet.phase) || "Visit", run: () => chooseVisit(screen), disabled: disabled || !session.private,
+        title: session.private ? (showsVisit ? clip.visit : VISIT_HIDDEN) : "Visits are set in the original workspace" }),
       h("p.quiet", here ? nameOf(here) : clip.zone ? `${clip.zone} is not on this diagram` : "No zone yet")),
   ];
 }
@@ -118,6 +119,7 @@ export function chooseZone(screen) {
 }
 
 export async function chooseVisit(screen) {
+  if (!screen.queue.showsVisit) return say(VISIT_HIDDEN);
   const choice = (key, label, body, pressed) => button({ key, label, pressed, run() {
     dialog.close();
     screen.inTurn(() => void screen.save("describe", body));

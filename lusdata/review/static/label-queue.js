@@ -19,7 +19,7 @@ const QUEUES = {
     empty: "No other rater has marked a frame or counted a clip yet." },
   settle: { title: "Settle disagreements", about: "Decide between raters who differ.",
     empty: "There is no disagreement for you to settle. One who is among the raters cannot." },
-  list: { title: "Clips from the list", about: "Those that the list's filters keep.", model: "1",
+  list: { title: "Clips from the list", about: "Those that the list's filters keep. Shows and sets visits.", model: "1",
     empty: "The list's filters keep no clip." },
 };
 
@@ -44,6 +44,11 @@ export class Queue {
 
   get mayShowModel() {
     return Boolean(this.usualModel);
+  }
+
+  /** One who knows whether a clip is pre or post expects more or fewer lines, so only the list's queue shows that. */
+  get showsVisit() {
+    return this.name === "list";
   }
 
   get usualModel() {

@@ -48,6 +48,7 @@ class Labelling {
     this.view = clipScreen(root, signal, {
       queue: () => queue.clipIds(),
       show: () => this.#load(),
+      showsVisit: () => queue.showsVisit,
       empty: () => {
         this.sheet = this.#asked = null;
         return [h("p", withCode(queue.whyEmpty())), button({ key: "q", label: "Choose a queue", run: () => queue.choose(), primary: true })];

@@ -1,5 +1,7 @@
 """What a clinician does, in a browser."""
 
+import re
+
 import pytest
 
 from lusdata.ingestion.job import ingest
@@ -103,7 +105,7 @@ def test_a_visit_is_named_and_a_refused_count_leaves_the_screen(tmp_path, in_pro
     scan(tmp_path / "export/one", StudyDate="20200101")
     ingest(tmp_path / "export", workspace=tmp_path / "workspace")
     (clip_id,) = (served := serve(tmp_path / "workspace")).clips()
-    page = visit(served, "#label")
+    page = visit(served, "#label?queue=list")
     shows(page, clip_id)
     # The count is given before the page has heard what the visit did to the clip's row.
     held = []
@@ -120,6 +122,11 @@ def test_a_visit_is_named_and_a_refused_count_leaves_the_screen(tmp_path, in_pro
     press(page, "2")
     page.wait_for_selector("#problem >> text=has changed")
     page.wait_for_selector(".counts [aria-pressed=true] >> text=5")
+    press(page, "q 2")
+    page.wait_for_selector(".queue >> text=1 of 1 done")
+    press(page, "v")
+    page.wait_for_selector(".status >> text=The visit is hidden")
+    assert not re.search(r"\bpost\b|Visit 1", page.inner_html(".panel"))
 
 
 def test_a_third_person_settles(lab, serve, visit, saved):
