@@ -111,8 +111,10 @@ class Call:
             words += ["-w", _shell_word(workspace)]
         return " ".join(words)
 
-    def for_python(self) -> str:
+    def for_python(self, workspace: object = None) -> str:
         arguments = [*map(_python_value, self.arguments), *map(Option.for_python, self.options)]
+        if workspace is not None and all(option.keyword != "workspace" for option in self.options):
+            arguments.append(Option("workspace", workspace).for_python())
         return f"{self.command.function}({', '.join(arguments)})"
 
 
@@ -163,8 +165,20 @@ class Advice:
 
         return self._filled(map(word, self.parts))
 
+    def for_python(self, workspace: object = None) -> str:
+        """With calls that can be pasted. `workspace` is added to each of them."""
+
+        def word(part: object) -> str:
+            if isinstance(part, Advice):
+                return part.for_python(workspace)
+            if isinstance(part, Call):
+                return f"`{part.for_python(workspace)}`"
+            return f"`{part.for_python()}`" if isinstance(part, Option) else str(part)
+
+        return self._filled(map(word, self.parts))
+
     def __str__(self) -> str:
-        return self._filled(f"`{p.for_python()}`" if isinstance(p, Call | Option) else str(p) for p in self.parts)
+        return self.for_python()
 
     def __repr__(self) -> str:
         return repr(str(self))

@@ -1,6 +1,8 @@
 """The errors that lus raises on purpose."""
 
+import os
 import sys
+import traceback
 
 from lusdata.advice import Advice
 
@@ -41,7 +43,22 @@ class LusError(Exception):
         return Advice.joined([self.problem, self.remedy])
 
     def __str__(self) -> str:
-        return str(self.message)
+        return self.message.for_python(self._workspace_of_call())
+
+    def _workspace_of_call(self) -> str | None:
+        """The `workspace=` of the outermost call of lus that this error has come through, unless it is the default.
+
+        It is read from the traceback, so that the places that raise need not each pass it on.
+        """
+        for frame, _ in traceback.walk_tb(self.__traceback__):
+            code, module = frame.f_code, frame.f_globals.get("__name__", "")
+            keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+            if module.startswith(("lusdata.", "lustrain.")) and "workspace" in keywords:
+                given = frame.f_locals.get("workspace")
+                if isinstance(given, str | os.PathLike) and os.fspath(given) != ".":
+                    return str(os.fspath(given))
+                break
+        return None
 
 
 class WorkerSetupError(LusError):
