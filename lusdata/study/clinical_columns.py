@@ -126,8 +126,9 @@ def read_column(
     filled = {row: cell for row, cell in enumerate(cells) if not _MISSING.fullmatch(cell)}
     if not filled:
         return Reason.EMPTY
-    sample = list(dict.fromkeys((cell, patients[row]) for row, cell in filled.items()))[:_SAMPLE]
-    if 2 * sum(is_id_of(*pair) for pair in sample) > len(sample) and len({cell for cell, _ in sample}) > 1:
+    pairs_in_column = list(dict.fromkeys((cell, patients[row]) for row, cell in filled.items()))
+    sample = pairs_in_column[:: 1 + len(pairs_in_column) // _SAMPLE]
+    if _holds_ids(sample, is_id_of):
         return Reason.ID
     if 3 * sum(is_date(cell) for cell, _ in sample) > len(sample):
         return Reason.DATE
@@ -155,6 +156,13 @@ def read_column(
         numbers = {row: min(number, float(OLDEST_AGE)) for row, number in numbers.items()}
         note = f"In `{heading}`, {OLDEST_AGE} stands for {OLDEST_AGE} and over."
     return Carried({"": _by_row(numbers, cells)}, True, unread, note)
+
+
+def _holds_ids(sample: Sequence[tuple[str, str]], is_id_of: Callable[[str, str], bool]) -> bool:
+    """Whether more cells are their own patient's id than chance explains. Patient 1 may well have a grade of 1."""
+    ids = [cell for cell, patient in sample if is_id_of(cell, patient)]
+    is_telling = len(set(ids)) > 1 or (len(ids) == len(sample) and len(ids[0]) > 1)
+    return is_telling and 4 * len(ids) > len(sample)
 
 
 def _by_row(values: dict[int, float] | dict[int, str], cells: Sequence[str]) -> list[Value]:
@@ -212,14 +220,18 @@ def _may_be_codes(title: str, numbers: dict[int, float], cells: Sequence[str], p
         return True
     if _EXCEL_DAYS[0] <= lowest and highest <= _EXCEL_DAYS[1] and any(value % 100 for value in values):
         return True
-    large = _IN_THOUSANDS if typical < 10 * _SHORTEST_CODE else _IN_TENS_OF_THOUSANDS
-    if (_MEASURED if typical < _SHORTEST_CODE else large).search(title):
-        return False
     of_patient = defaultdict(set)
     for row, number in numbers.items():
         of_patient[patients[row]].add(number)
-    varies, different = any(len(own) > 1 for own in of_patient.values()), len(set(values))
+    varies, different = any(len(theirs) > 1 for theirs in of_patient.values()), len(set(values))
     counts_up = whole and different > 3 and highest - lowest < 2 * different
+    numbers_patients = counts_up and not varies and different == len(of_patient)
+    numbers_rows = counts_up and values == sorted(values) and different == len(values) == highest - lowest + 1
+    if numbers_patients or numbers_rows:
+        return True
+    large = _IN_THOUSANDS if typical < 10 * _SHORTEST_CODE else _IN_TENS_OF_THOUSANDS
+    if (_MEASURED if typical < _SHORTEST_CODE else large).search(title):
+        return False
     if typical >= _SHORTEST_CODE:
         return highest >= 10 * _SHORTEST_CODE or (whole and (not varies or counts_up))
     if varies:

@@ -26,10 +26,11 @@ IDENTIFYING = {
     "postcodes": "8001|8048|8400|8001",
     "long postcodes": "10115|10437|12043|10115",
     "births since 1900": "18324|22492|16072|14591",
+    "study numbers": "71|72|74|75",
+    "row numbers": "1|2|3|4|5|6|7|8",
 }
 UNLESS_MEASURED = {
-    "study numbers": "1|2|3|4",
-    "row numbers": "1|2|3|4|5|6|7|8",
+    "short numbers": "417|902|133|655",
     "latitudes": "53.80076|53.95996|53.79938|53.72097",
 }
 
@@ -77,6 +78,20 @@ def test_a_number_that_reads_two_ways_follows_the_table_or_is_not_guessed():
 def test_short_numbers_that_tell_patients_apart_stay_behind_in_a_table_of_patients():
     assert read("Ref", "417|902|133|655", "ABCD") is Reason.CODE
     assert read("Charlson", "4|9|2|12", "ABCD") == [4, 9, 2, 12]
+
+
+@pytest.mark.parametrize(
+    ("ids", "cells", "are_ids"),
+    [
+        ("74 74", "74 74", True),
+        ("74 52 88 61 99", "74 52 70.5 81.5 66", True),
+        ("74 52 88 61 99", "74 58 70.5 81.5 66", False),
+        ("1 1", "1 1", False),
+    ],
+)
+def test_patients_own_small_ids_stay_behind_under_any_heading(ids, cells, are_ids):
+    column = read_column("Weight", cells.split(), ids.split(), is_id_of=str.__eq__, usual_mark=None, keep=True)
+    assert (column is Reason.ID) == are_ids
 
 
 def test_a_stray_cell_among_measurements_is_left_empty():
