@@ -10,6 +10,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def joined(items: Iterable[str]) -> str:
+    """One or more items, as in `a, b and c`."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def listed(names: str | Iterable[str]) -> list[str]:
     """Names as a list. A lone string is one name: taken letter by letter, `"11"` would mean patient 1."""
     return [names] if isinstance(names, str) else list(names)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Literal
 
 import pandas as pd
@@ -20,19 +21,27 @@ Tone = Literal["good", "warn", "bad", "plain"]
 
 @dataclass(frozen=True)
 class Portion:
-    """Clips that stand alike."""
+    """A number of clips in the same state, such as signed or excluded."""
 
     clips: int
     text: str
     tone: Tone
 
 
+class Chore(Enum):
+    """Work for a steward that is done in `lus review`."""
+
+    SIGN = auto()
+    RULE_ON_DUPLICATES = auto()
+    RELEASE = auto()
+    WATCH = auto()
+
+
 @dataclass(frozen=True)
 class Step:
     title: str
     advice: Advice
-    place: str = ""
-    """Where it is done in `lus review`."""
+    chore: Chore | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ def readiness(
     open_duplicates: int,
     findings: Sequence[Finding] | None,
 ) -> Readiness:
-    """It says what `lus share` would do. `findings` is None while the audit has not finished."""
+    """What `lus share` would do now. `findings` is None while the audit has not finished."""
     by_terms, total = clips_by_terms(clips), len(clips)
     allowed = clips[clips["clip_id"].isin([c for terms, some in by_terms.items() if not terms.refusal for c in some])]
     unsigned = allowed[allowed["clip_id"].isin(unreviewed)]
@@ -81,14 +90,14 @@ def readiness(
         detail = f"A steward has yet to sign off {count(waiting, 'clip')}. Once that is done, {share} may go."
         verdict = "Not ready to share", detail, "bad"
     else:
-        doubts = [f"Licences keep {count(forbidden.total(), 'clip')} back."] if forbidden else []
-        doubts += [f"Nobody has looked at {unwatched:,} of those that may go."] if unwatched else []
-        doubts += [f"The audit found {count(len(errors), 'error')} in what stays behind."] if errors else []
+        caveats = [f"Licences keep {count(forbidden.total(), 'clip')} back."] if forbidden else []
+        caveats += [f"Nobody has looked at {unwatched:,} of those that may go."] if unwatched else []
+        caveats += [f"The audit found {count(len(errors), 'error')} in what stays behind."] if errors else []
         headline = f"{share} may be shared".capitalize()
         if findings is None:
-            verdict = f"{headline}, if the audit finds no error", " ".join(doubts), "plain"
-        elif doubts:
-            verdict = headline, " ".join(doubts), "warn"
+            verdict = f"{headline}, if the audit finds no error", " ".join(caveats), "plain"
+        elif caveats:
+            verdict = headline, " ".join(caveats), "warn"
         else:
             verdict = headline, "Each is signed off, and the audit found no error.", "good"
     held = int((files["status"] == FileStatus.HELD).sum())
@@ -121,13 +130,13 @@ def _put_right(error: Finding) -> Step:
 def _reviews(waiting: int, unwatched: int, duplicates: int, held: int) -> Iterator[Step]:
     if waiting:
         why = Advice("Automatic removal can miss a name in a few frames.")
-        yield Step(f"Watch and sign {count(waiting, 'clip')}", why, "#sign?show=waiting")
+        yield Step(f"Watch and sign {count(waiting, 'clip')}", why, Chore.SIGN)
     if duplicates:
         why = Advice("One recording could be both learnt from and tested on.")
-        yield Step(f"Rule on {count(duplicates, 'suspected duplicate')}", why, "#duplicates")
+        yield Step(f"Rule on {count(duplicates, 'suspected duplicate')}", why, Chore.RULE_ON_DUPLICATES)
     if held:
         why = Advice("They stay out until you show where the scan is.")
-        yield Step(f"Release {count(held, 'held file')}", why, "#held")
+        yield Step(f"Release {count(held, 'held file')}", why, Chore.RELEASE)
     if unwatched:
         why = Advice("They need no sign-off, but could still show a name.")
-        yield Step(f"Watch {count(unwatched, 'unreviewed clip')}", why, "#sign?show=unwatched")
+        yield Step(f"Watch {count(unwatched, 'unreviewed clip')}", why, Chore.WATCH)

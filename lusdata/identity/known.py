@@ -5,12 +5,13 @@ The public manifests leave out what was only predicted, so that is worked out fr
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import pandas as pd
 
 from lusdata.identity.key import Key, open_key
 from lusdata.identity.patients import Roster, read_aliases
-from lusdata.identity.pseudonyms import DAY_S, LONGEST_LEAD_S, subjects_in
+from lusdata.identity.pseudonyms import DAY_S, past_midnight, subjects_in
 from lusdata.identity.visit_names import phase_of
 from lusdata.identity.visits import LONGEST_PAUSE_S
 from lusdata.manifests.schemas import CLIPS, LINKS, PATIENTS, SUBJECTS
@@ -19,7 +20,24 @@ from lusdata.workspace.workspace import Workspace
 _VISIT = ["visit", "visit_order", "phase", "shifted_date"]
 _OF_THE_PATIENT = ["patient_id", "source", "identity", "real_id", "name", "birth_date", "case"]
 _OF_THE_STUDY = ["patient_id", "study_uid", "study_date", "study_time_s", "visit_name", "phase"]
-_TIMES = ["scan_time_s", "study_time_s"]
+
+
+class Known(NamedTuple):
+    """Everything that a study's figures need to know of its clips and patients."""
+
+    workspace: Workspace
+    clips: pd.DataFrame
+    """As from `known_clips`."""
+    patients: pd.DataFrame
+    """`patient_id`, `identity` and `doubt`."""
+    links: pd.DataFrame
+    """The pairs of patients who may be one person."""
+
+
+def read_known(workspace: Workspace) -> Known:
+    """This takes a second in a large study, so a caller who needs it several times should pass it on."""
+    clips = known_clips(workspace)
+    return Known(workspace, clips, *_patients_and_links(workspace, clips))
 
 
 def known_clips(workspace: Workspace) -> pd.DataFrame:
@@ -31,11 +49,11 @@ def known_clips(workspace: Workspace) -> pd.DataFrame:
     clips = workspace.read(CLIPS, ["clip_id", "patient_id", *_VISIT, "site", "n_frames", "excluded"])
     subjects = workspace.read(SUBJECTS) if workspace.has_private else SUBJECTS.rows()
     if len(subjects) > len(clips):
-        own = subjects[["clip_id", "site"]].merge(clips, on="clip_id", how="left", suffixes=("_predicted", ""))
+        stored = subjects[["clip_id", "site"]].merge(clips, on="clip_id", how="left", suffixes=("_predicted", ""))
         clips = clip_visits(subjects, read_aliases(workspace), open_key(workspace)).assign(
-            site=own["site"].where(own["n_frames"].notna(), own["site_predicted"]),
-            n_frames=own["n_frames"],
-            excluded=own["excluded"].eq(True),
+            site=stored["site"].where(stored["n_frames"].notna(), stored["site_predicted"]),
+            n_frames=stored["n_frames"],
+            excluded=stored["excluded"].eq(True),
         )
     time_s = subjects["scan_time_s"].fillna(subjects["study_time_s"]) % DAY_S
     clips = clips.merge(subjects[["clip_id", "visit_name"]].assign(time_s=time_s), on="clip_id", how="left")
@@ -49,12 +67,12 @@ def known_clips(workspace: Workspace) -> pd.DataFrame:
 def clip_visits(subjects: pd.DataFrame, stands_for: Mapping[str, str], key: Key) -> pd.DataFrame:
     """`clip_id`, `patient_id` and the fields of `Visit` for rows of `subjects`, in their order.
 
-    It is what `Roster.visits` gives, in a fraction of the time. Clips that differ only in their time, within an hour,
-    are of one visit whatever else there is. So only the first and the last of them need to be placed, and only the
-    first if they are a whole study.
+    `Roster.visits` decides, but for speed it is shown only some of the clips. Clips that differ only in their time,
+    within an hour, always share a visit. So the first and the last of them stand for the rest, or only the first if
+    they are a whole study.
     """
     subjects = subjects.reset_index(drop=True)
-    times = own_times_s(subjects)
+    times = past_midnight(subjects["scan_time_s"], subjects["study_time_s"])
     alike = subjects[_OF_THE_STUDY].assign(day=times // DAY_S).groupby([*_OF_THE_STUDY, "day"], dropna=False).ngroup()
     too_long = times.groupby(alike).transform("max") - times.groupby(alike).transform("min") > LONGEST_PAUSE_S
     runs = pd.DataFrame({"run": alike.mask(too_long, -1 - subjects.index.to_series()), "time": times})
@@ -74,14 +92,7 @@ def clip_visits(subjects: pd.DataFrame, stands_for: Mapping[str, str], key: Key)
     return pd.concat([subjects["clip_id"], placed], axis="columns")
 
 
-def own_times_s(subjects: pd.DataFrame) -> "pd.Series[float]":
-    """Each row's `ClipSubject.own_time_s`."""
-    scan, study = subjects["scan_time_s"], subjects["study_time_s"]
-    return scan + DAY_S * ((scan > 0) & (scan < study - LONGEST_LEAD_S))
-
-
-def known_patients(workspace: Workspace, clips: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For the `known_clips`: each `patient_id` with its `identity` and `doubt`, and the pairs who may be one person."""
+def _patients_and_links(workspace: Workspace, clips: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     patients, links = workspace.read(PATIENTS), workspace.read(LINKS)
     if clips["n_frames"].isna().any():
         # For speed, one clip stands for all that say the same of their patient. Only a shared study tells anything.

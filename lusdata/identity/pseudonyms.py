@@ -15,8 +15,15 @@ from lusdata.manifests.schemas import SUBJECTS, Identity
 from lusdata.workspace.workspace import Change, Workspace
 
 DAY_S = 24 * 3600
-LONGEST_LEAD_S = 20 * 3600
-"""A clip whose time of day is further before its study's was recorded after midnight."""
+_LONGEST_LEAD_S = 20 * 3600
+
+
+def past_midnight[T: (float, "pd.Series[float]")](scan_time_s: T, study_time_s: T) -> T:
+    """A clip's time of day, or a column of them, with a day added where it is long before that of its study.
+
+    A header may give a clip a time but no date, and such a clip was recorded after midnight.
+    """
+    return scan_time_s + DAY_S * ((scan_time_s > 0) & (scan_time_s < study_time_s - _LONGEST_LEAD_S))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +52,8 @@ class ClipSubject:
 
     @property
     def own_time_s(self) -> float | None:
-        """`scan_time_s`, also where the header gives the clip a time but no date."""
-        scan = self.scan_time_s
-        return scan + DAY_S if scan and 0 < scan < (self.study_time_s or 0) - LONGEST_LEAD_S else scan
+        """When the clip was recorded, in seconds from the start of its study's day."""
+        return None if self.scan_time_s is None else past_midnight(self.scan_time_s, self.study_time_s or 0.0)
 
     @property
     def recorded_at_s(self) -> float | None:
@@ -121,10 +127,10 @@ class Pseudonyms:
         """A patient who is still here under a forgotten id is someone else, from another hospital."""
         if not stored_tombstones or self._existing(subject):
             return False
-        marks = tombstones(self._key, subject)
+        theirs = tombstones(self._key, subject)
         if not comparable_name(subject.name):  # Nothing shows that `123` is another person than `00123`.
-            marks |= respelt_tombstones(self._key, subject.source, subject.real_id)
-        return not marks.isdisjoint(stored_tombstones)
+            theirs |= respelt_tombstones(self._key, subject.source, subject.real_id)
+        return not theirs.isdisjoint(stored_tombstones)
 
     def _existing(self, subject: ClipSubject) -> str | None:
         for patient_id, earlier in sorted(self._seen[_id_of(subject)].items()):
@@ -148,7 +154,7 @@ def tombstones(key: Key, subject: ClipSubject) -> set[str]:
 
 
 def respelt_tombstones(key: Key, source: str, real_id: str) -> set[str]:
-    """Those of all the ids that a spreadsheet would show as the same number as this one."""
+    """The tombstones of all the ids that a spreadsheet would show as the same number as this one."""
     return {_id_tombstone(key, source, padded) for padded in with_any_zeros(real_id)}
 
 

@@ -60,6 +60,7 @@ _STAGE_OF = {word: place for place, stage in enumerate(_STAGES) for word in stag
 _DIALYSIS = r"(?:i?hdf?|dial|(?:ha?emo)?dialy(?:sis|se|tic))"
 _JOINED_STAGE = re.compile(rf"(?<![a-z])(pre|post|before|after)({_DIALYSIS}|op)(?![a-z])")
 _PHASES = {"pre": Phase.PRE, "before": Phase.PRE, "post": Phase.POST, "after": Phase.POST}
+_PHASE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_PHASES)})", re.IGNORECASE)
 _AROUND_DIALYSIS = re.compile(rf"\b({'|'.join(_PHASES)}) {_DIALYSIS}\b")
 _PLAIN_WORD = re.compile(
     rf"\d+|.{{1,2}}|{_DIALYSIS}|lus|lungs?|ultrasound|scan|exam|study|visit|session|day|week|seconds|patient"
@@ -113,13 +114,22 @@ def date_order(names: Iterable[str]) -> DateOrder | None:
 
 @lru_cache(maxsize=4096)
 def phase_of(name: str) -> Phase | None:
-    """What a person's name for a visit says of it.
+    """Whether a visit's name says pre or post.
 
     >>> [str(phase_of(name)) for name in ("Pre-HD", "2024-03-01 after dialysis", "preliminary", "pre/post")]
     ['pre', 'post', 'None', 'None']
     """
     phases = {_PHASES[part] for part in _parts(name) if part in _PHASES}
     return phases.pop() if len(phases) == 1 else None
+
+
+def without_phase(name: str) -> str:
+    """A visit's name without the words that say pre or post.
+
+    >>> without_phase("Day 2 preHD"), without_phase("After"), without_phase("preliminary")
+    ('Day 2 HD', '', 'preliminary')
+    """
+    return _PHASE_WORD.sub("", name).strip() if phase_of(name) else name
 
 
 def find_phase(texts: Iterable[str]) -> Phase | None:

@@ -1,6 +1,5 @@
 """What a labeller may see of a clip: their own work, and a model's or other raters' only where that biases nothing."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -21,7 +20,7 @@ from lusdata.labels.labellers import UNNAMED_MODEL
 from lusdata.labels.pre_annotations import remembered_drawings
 from lusdata.labels.selecting import PreAnnotator, as_pre_annotations
 from lusdata.labels.shapes import ImpossibleShapeError, Mark
-from lusdata.manifests.predictions import CLIPS_FILE, DETECTIONS_FILE, MARKER
+from lusdata.manifests.predictions import CLIPS_FILE, DETECTIONS_FILE, read_model_record
 from lusdata.manifests.schemas import GUESSES, SPLITS, LabellerKind, Split
 from lusdata.manifests.table import Record
 from lusdata.workspace.cohort import SIDES
@@ -167,7 +166,7 @@ def _rows_of(path: Path, clip: Record) -> list[Record]:
 
 def _model_name(folder: Path) -> str:
     """A folder's name is the user's, and could name a person, so a model is told by its weights."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        weights = json.loads((folder / MARKER).read_bytes())["model"]["weights_sha256"]
+    with suppress(LusError):
+        weights = read_model_record(folder).weights_sha256
         return f"{UNNAMED_MODEL} {weights[:8] if weights else 'built-in'}"
     return UNNAMED_MODEL

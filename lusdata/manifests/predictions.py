@@ -1,11 +1,16 @@
 """The files and tables in a folder of predictions."""
 
+import json
 import re
+from dataclasses import dataclass
 from enum import StrEnum, auto
+from pathlib import Path
 
 import pyarrow as pa
 
+from lusdata.advice import Command
 from lusdata.disk import UNFINISHED
+from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, FILES, PATIENTS
 from lusdata.manifests.table import Column, Manifest
 
@@ -132,3 +137,24 @@ DETECTIONS = Manifest(
         Column("lasting", pa.bool_(), "It is persistent: its track lasts long enough to count."),
     ),
 )
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    """What a folder of predictions says of the model that made it."""
+
+    weights_sha256: str | None
+    """A trained detector's. None where the built-in model counted alone."""
+    built_in_sha256: str | None
+    old_rule: bool
+    """Whether it counted boxes, as lus 0.2 did."""
+
+
+def read_model_record(folder: Path) -> ModelRecord:
+    try:
+        model = json.loads((folder / MARKER).read_bytes())["model"]
+        hashes = model["weights_sha256"], model.get("built_in_sha256")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        problem = f"{folder} holds no predictions, or its {MARKER} cannot be read."
+        raise LusError(problem, "Name a folder that {} wrote.", Command.PREDICT) from error
+    return ModelRecord(*hashes, model.get("scoring_version", OLD_SCORING_VERSION) == OLD_SCORING_VERSION)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import io
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd  # Workers import the schemas, and must start without it.
 
 VERSION_KEY = b"lus_format_version"
+
+_SMALL_FILE_BYTES = 100_000
 
 Record = dict[str, Any]
 """One row, by column name."""
@@ -50,6 +53,9 @@ class Manifest:
     optional: bool = False
     """A workspace from an earlier release has no such file, which then reads as empty."""
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def path(self) -> str:
         """From the workspace."""
@@ -66,20 +72,35 @@ class Manifest:
 
     def rows(self, records: Iterable[Mapping[str, object]] = ()) -> pd.DataFrame:
         """Records as a table with this manifest's types. A column left out of a record is null."""
-        return self._to_pandas(pa.Table.from_pylist(list(records), self.schema))
+        if not (given := list(records)):
+            return self._no_rows.copy()
+        return self._to_pandas(pa.Table.from_pylist(given, self.schema))
+
+    @cached_property
+    def _no_rows(self) -> pd.DataFrame:
+        return self._to_pandas(self.schema.empty_table())
 
     def read(self, path: Path, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        wanted = list(columns or self.schema.names)
+        wanted = tuple(columns or self.schema.names)
         try:
-            with path.open("rb") as stream, pq.ParquetFile(stream) as file:
-                if (version := stored_version(file.schema_arrow)) > self.version:
-                    raise LusError(f"{path} has format version {version}, from a newer lus.", "Upgrade lus to open it.")
-                table = self.upgraded(file.read([name for name in wanted if name in file.schema_arrow.names]))
+            with path.open("rb") as stream:
+                if os.fstat(stream.fileno()).st_size <= _SMALL_FILE_BYTES:
+                    return _parse_small(self, stream.read(), wanted).copy(deep=False)
+                return self._parse(stream, wanted)
+        except _OtherFormatError as error:
+            raise LusError(f"{path} {error.problem}", error.remedy) from None
         except (pa.ArrowException, OSError) as error:
             raise LusError(f"{path} cannot be read as parquet ({error}).", "Restore it from a copy.") from error
+
+    def _parse(self, stream: BinaryIO | pa.BufferReader, wanted: tuple[str, ...]) -> pd.DataFrame:
+        with pq.ParquetFile(stream) as file:
+            stored = file.schema_arrow
+            if (version := stored_version(stored)) > self.version:
+                raise _OtherFormatError(f"has format version {version}, from a newer lus.", "Upgrade lus to open it.")
+            table = self.upgraded(file.read([name for name in wanted if name in stored.names]))
         if missing := [name for name in wanted if name not in table.column_names]:
-            raise LusError(f"{path} lacks the columns {', '.join(missing)}.", "Restore it from a copy.")
-        return self._to_pandas(table.select(wanted))
+            raise _OtherFormatError(f"lacks the columns {', '.join(missing)}.", "Restore it from a copy.")
+        return self._to_pandas(table.select(list(wanted)))
 
     def upgraded(self, table: pa.Table) -> pa.Table:
         """A stored table with the columns that later versions added."""
@@ -117,6 +138,16 @@ class Manifest:
             if column.nullable and column.type in nullable and column.name in rows:
                 rows[column.name] = rows[column.name].astype(nullable[column.type])
         return rows
+
+
+class _OtherFormatError(LusError):
+    """Its `problem` continues a sentence that begins with the file's path."""
+
+
+@lru_cache(maxsize=128)
+def _parse_small(manifest: Manifest, data: bytes, columns: tuple[str, ...]) -> pd.DataFrame:
+    """One command reads some tables many times, and even an empty one takes milliseconds to parse."""
+    return manifest._parse(pa.BufferReader(data), columns)
 
 
 def stored_version(schema: pa.Schema) -> int:

@@ -17,7 +17,7 @@ from lusdata.wording import count
 MOST_PAIRS_IN_FULL = 6
 """Ten raters and the model make 55 pairs. Those after this many have a row each, and no plot."""
 FEWEST_COUNTS_IN_FULL = 10
-"""So has a pair with fewer counts in common, unless it is the largest."""
+"""A pair with fewer counts in common also gets only a row, unless it is the largest pair."""
 _MOST_FINDINGS = 3
 _MAIN = ("icc", "weighted_kappa", "bias")
 _MAIN_HEADINGS = [f"{TITLES[name]} (95% CI)" for name in _MAIN]
@@ -105,7 +105,7 @@ def _main_figures(figures: CountAgreement) -> list[Cell]:
 
 
 def _topics(pairs: list[Agreement]) -> list[str]:
-    """For the checklist."""
+    """The names by which the CLAIM checklist points to a table of these pairs."""
     topics = ["agreement of raters"] * any(pair.other_labeller != AUTOMATIC for pair in pairs)
     return topics + ["agreement with the model"] * any(one.other_labeller == AUTOMATIC and one.counted for one in pairs)
 

@@ -12,7 +12,7 @@ from lusdata.report import change_plots
 from lusdata.report.correlation import slope, spearman
 from lusdata.report.material import AUTOMATIC, Material
 from lusdata.report.page import Cell, Estimate, Paragraph, Part, Plot, Section, Table
-from lusdata.report.participants import level_title, quartiles, share
+from lusdata.report.participants import level_title, number_and_percent, quartiles
 from lusdata.statistics.bootstrap import Bootstrap, Values, few_patients_caution, or_none
 from lusdata.study.results import Scores
 from lusdata.wording import count
@@ -63,7 +63,7 @@ class Pairs:
         )
 
     def association(self, statistic: Callable[[Values, Values, Values], Values]) -> Estimate:
-        """Of the change with the clinical column."""
+        """The correlation or slope of the change against the clinical column."""
         if len(self.rows) < _FEWEST_FOR_A_CORRELATION:
             return Estimate(None)
         x, y = self.rows[["clinical", "change"]].to_numpy(float).T
@@ -76,7 +76,7 @@ class Pairs:
 
 
 def paired_treatments(material: Material) -> dict[str, Pairs]:
-    """By who counted, for those who have any."""
+    """The paired treatments of the model and of the raters, by title. A source that has none is left out."""
     pairs = {title: Pairs.of(scores, material.against, material.links) for title, scores in material.scores.items()}
     return {title: one for title, one in pairs.items() if len(one.rows)}
 
@@ -103,7 +103,9 @@ def _scores_table(material: Material, scored: dict[str, Scores]) -> Table:
         column: dict[str, Cell] = {
             "Patients": len({visit.patient_id for visit in scores.visits}),
             "Visits": len(scores.visits),
-            f"Visits with all {count(len(scores.sites), 'zone')}": share(len(complete), len(scores.visits)),
+            f"Visits with all {count(len(scores.sites), 'zone')}": number_and_percent(
+                len(complete), len(scores.visits)
+            ),
         }
         for title, name in (
             ("B-line score", "score"),
@@ -127,8 +129,8 @@ def change_section(material: Material, pairs: dict[str, Pairs]) -> Section | Non
     if not pairs:
         return None
     caption = (
-        "The B-line score before and after each treatment, over the zones that both visits have. Each grey line is a "
-        "treatment, and the thick line joins the means."
+        "The sum of the B-line counts before and after each treatment, over the zones that both visits have. Each grey "
+        "line is a treatment, and the thick line joins the means."
     )
     parts: list[Part] = [
         _change_table(pairs),
@@ -140,11 +142,11 @@ def change_section(material: Material, pairs: dict[str, Pairs]) -> Section | Non
 
 
 def _findings(material: Material, title: str, pairs: Pairs) -> Iterator[str]:
-    whose = "automatic score" if title == AUTOMATIC else "raters' score"
+    whose = "automatic" if title == AUTOMATIC else "raters'"
     change = pairs.mean("change").in_words()
     short = int((~pairs.rows["complete"]).sum())
     treatments = count(len(pairs.rows), "treatment") + f" ({short:,} with a zone missing)" * bool(short)
-    yield f"Over {treatments}, the {whose} changed by a mean of {change}."
+    yield f"Over {treatments}, the sum of the {whose} counts changed by a mean of {change}."
     if material.against and material.against_is_numeric and (rho := pairs.with_clinical.rho).value is not None:
         yield f"That change had a rank correlation of {rho.in_words()} with {material.heading(material.against)}."
 
@@ -173,16 +175,19 @@ def _change_table(pairs: dict[str, Pairs]) -> Table:
         "Treatments": lambda one: len(one.rows),
         "Patients": lambda one: one.rows["patient_id"].nunique(),
         "Zones in both visits": lambda one: Estimate(one.rows["zones"].mean(), decimals=1),
-        "Score before": lambda one: one.mean("before"),
-        "Score after": lambda one: one.mean("after"),
+        "Sum before": lambda one: one.mean("before"),
+        "Sum after": lambda one: one.mean("after"),
         "Change": lambda one: one.mean("change"),
         "Change in positive zones": lambda one: one.mean("positive_change"),
         "Median change (IQR)": lambda one: quartiles(one.rows["change"]),
-        "The score fell": lambda one: share((one.rows["change"] < 0).sum(), len(one.rows)),
-        "The score rose": lambda one: share((one.rows["change"] > 0).sum(), len(one.rows)),
+        "The sum fell": lambda one: number_and_percent((one.rows["change"] < 0).sum(), len(one.rows)),
+        "The sum rose": lambda one: number_and_percent((one.rows["change"] > 0).sum(), len(one.rows)),
     }
     rows = [[title, *map(figure, columns.values())] for title, figure in figures.items()]
-    caption = "The B-line score before and after, over the zones that both visits have, as means (95% CI)."
+    caption = (
+        "The sum of the B-line counts before and after, as means (95% CI). It is over the zones that both visits have, "
+        "and so equals the B-line score where no zone is missing."
+    )
     return Table(
         "change", caption, ["", *columns], rows, _notes(columns), shows=["complete pairs"] * (len(columns) > len(pairs))
     )
@@ -200,7 +205,7 @@ def _against(material: Material, column: str, pairs: dict[str, Pairs]) -> Iterat
         headings = ["Spearman's rho (95% CI)", "Slope (95% CI)"]
         for title, one in (shown := _with_complete(known)).items():
             rows.append([title, *_sizes(one), one.rho, one.association(slope)])
-        note = f"The slope is the change in the score for each unit of {heading}, by least squares."
+        note = f"The slope is the change in the sum for each unit of {heading}, by least squares."
         legend = "Each dot is a treatment, and the line is that of least squares."
         draw = partial(change_plots.against_numbers, points, heading)
     else:
@@ -215,7 +220,7 @@ def _against(material: Material, column: str, pairs: dict[str, Pairs]) -> Iterat
             rows += [[name, *_sizes(g), g.mean("change"), quartiles(g.rows["change"])] for name, g in groups.items()]
         note, legend = "A patient may be in several groups.", "Each dot is a treatment, and each bar a mean."
         draw = partial(change_plots.against_groups, points, heading, titles)
-    caption = f"The change in the B-line score against {heading}."
+    caption = f"The change in the sum of the B-line counts against {heading}."
     yield Table("against", caption, ["", "Treatments", "Patients", *headings], rows, [*_notes(shown), note])
     yield Plot("change_against", f"{caption} {legend}", draw)
 

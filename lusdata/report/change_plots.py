@@ -1,4 +1,7 @@
-"""The plots of scores and their change. Each has a panel for each who counted. `rows` are those of `change.Pairs`."""
+"""The plots of counts and their change, with a panel for the model and one for the raters.
+
+A table of treatments has the columns of `change.Pairs.rows`.
+"""
 
 from collections.abc import Iterator, Mapping
 from textwrap import fill, shorten
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_CHANGE = "Change in B-line score"
+_CHANGE = "Change in the sum of B-lines"
 
 
 def zone_means(scored: Mapping[str, Scores]) -> "Figure":
@@ -54,7 +57,7 @@ def clip_counts(counts: "pd.Series[int]") -> "Figure":
 def before_after(pairs: Mapping[str, pd.DataFrame]) -> "Figure":
     from matplotlib.collections import LineCollection
 
-    figure, panels = _panels(pairs, "B-line score", width=3.2)
+    figure, panels = _panels(pairs, "Sum of B-lines", width=3.2)
     for axes, rows in panels:
         # Equal treatments share a darker line, which keeps a large study's file small.
         lines = rows[["before", "after"]].value_counts().sort_index().reset_index(name="times")

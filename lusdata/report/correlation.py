@@ -18,13 +18,13 @@ def spearman(x: Values, y: Values, weights: Values) -> Values:
 
 
 def slope(x: Values, y: Values, weights: Values) -> Values:
-    """That of the least-squares line of `y` on `x`."""
+    """The slope of the least-squares line of `y` on `x`."""
     xx, xy, _ = _products(x, y, weights)
     return divide(xy, xx)
 
 
 def _ranks(values: Values, weights: Values) -> Values:
-    """Less a half, which no correlation notices."""
+    """Each value's mean rank, minus a half. A constant offset changes no correlation."""
     order = np.argsort(values)
     running = np.insert(weights[:, order].cumsum(axis=1), 0, 0, axis=1)
     below, up_to = values[order].searchsorted(values, "left"), values[order].searchsorted(values, "right")

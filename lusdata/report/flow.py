@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _FILES_LEFT_OUT = {
     FileStatus.DUPLICATE: "with the same bytes as another",
-    FileStatus.SKIPPED: "skipped, such as those that are no ultrasound",
+    FileStatus.SKIPPED: "skipped, such as those that are not ultrasound",
     FileStatus.HELD: "held, since their text could not be erased",
     FileStatus.FAILED: "damaged, or past a size limit",
 }
@@ -129,7 +129,7 @@ def _diagram(steps: Sequence[Step]) -> "Figure":
     axes.set_axis_off()
 
     def box(texts: Sequence[str], left: float, width: float, top: float, *, main: bool) -> float:
-        """Returns its bottom."""
+        """Draw a box of text, and return the place of its lower edge."""
         indent = "" if main else "   "
         lines = [line for text in texts for line in wrap(text, int(_LETTERS_AN_INCH * width), subsequent_indent=indent)]
         height = len(lines) * _LINE_INCHES + 2 * _PADDING_INCHES

@@ -17,12 +17,12 @@ from lusdata.report.change import change_section, paired_treatments, scores_sect
 from lusdata.report.claim import claim_section
 from lusdata.report.detection import detection_section
 from lusdata.report.material import Material, Request, read_material
-from lusdata.report.methods import joined, methods_section
+from lusdata.report.methods import methods_section
 from lusdata.report.page import MINUS, PAGE, is_report, labels_of, quoted, write_page
 from lusdata.report.participants import cohort_section
 from lusdata.study.results import LeftOutReason, Scores
 from lusdata.study.workspaces import prediction_folders, workspace_of
-from lusdata.wording import count, listed
+from lusdata.wording import count, joined, listed
 from lusdata.workspace.exports import exports_locked, recorded
 from lusdata.workspace.journal import FOLDERS
 from lusdata.workspace.workspace import Workspace
@@ -36,10 +36,10 @@ class Report(Displayed):
     tables: tuple[Path, ...]
     figures: tuple[Path, ...]
     sections: tuple[str, ...]
-    """The titles of those that the study had the parts for."""
+    """The titles of the sections. One is left out where the study has no data for it."""
     findings: tuple[str, ...]
     cautions: tuple[str, ...]
-    """Both are what the top of the page tells its reader."""
+    """The top of the page shows the findings, then the cautions."""
     workspace: Path
     predictions: Path | None
     withheld: dict[str, str] = field(repr=False)

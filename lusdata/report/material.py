@@ -10,7 +10,7 @@ import pandas as pd
 from lusdata.advice import Advice, Command, Option, Placeholder
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
-from lusdata.identity.known import known_clips, known_patients
+from lusdata.identity.known import Known, read_known
 from lusdata.labels.agreement import reference_first
 from lusdata.labels.zone_counts import zone_counts
 from lusdata.manifests import schemas
@@ -58,7 +58,7 @@ class Rater:
     """As the report may show it."""
     kind: LabellerKind
     partly_model: bool
-    """Some of their work is a model's all the same, as its guesses are until a person has edited them."""
+    """Whether some of this person's labels are a model's pre-annotations that nobody has edited."""
     frames: int
     clips: int
     zones: int
@@ -103,7 +103,7 @@ class Material:
         return any(self.against in scores.clinical.numeric for scores in self.scores.values() if scores.clinical)
 
     def heading(self, column: str) -> str:
-        """That of a clinical column."""
+        """A clinical column's heading, or a stand-in if it holds an identifier."""
         (join, *_) = (scores.clinical for scores in self.scores.values() if scores.clinical)
         return self.names.shown(join.columns[column], "Column")
 
@@ -111,8 +111,8 @@ class Material:
 def read_material(workspace: Workspace, request: Request) -> Material:
     status = workspace_status(workspace=workspace)
     predicted = read_predictions(request.predictions) if request.predictions else None
-    known = known_clips(workspace)
-    clips, splits = _clips(workspace, known, predicted), workspace.read(schemas.SPLITS)
+    known = read_known(workspace)
+    clips, splits = _clips(workspace, known.clips, predicted), workspace.read(schemas.SPLITS)
     if predicted and len(predicted.clips) and not clips["predicted"].any():
         remedy = "Name the workspace of those predictions with {}."
         raise LusError(f"{workspace.root} knows none of the clips in {predicted.folder}.", remedy, Option("workspace"))
@@ -122,26 +122,25 @@ def read_material(workspace: Workspace, request: Request) -> Material:
             "Run {} first.",
             Command.PREDICT(Placeholder("PATH"), out="predictions"),
         )
-    patients, links = known_patients(workspace, known)
     detector = choose_detector(workspace, request.model, predicted)
     names = Names(workspace)
     raters = _raters(workspace, names)
-    scores = _scores(workspace, request, clips, raters)
+    scores = _scores(known, request, clips, raters)
     visits = [(visit.patient_id, visit.visit or "") for one in list(scores.values())[:1] for visit in one.visits]
     clips["scored"] = pd.MultiIndex.from_frame(clips[["patient_id", "visit"]].astype(object).fillna("")).isin(visits)
     return Material(
         status=status,
         clips=clips,
         splits=splits,
-        links=links,
-        unidentified=int(patients["identity"].isin(UNKNOWN_IDENTITIES).sum()),
+        links=known.links,
+        unidentified=int(known.patients["identity"].isin(UNKNOWN_IDENTITIES).sum()),
         erasures=sum(version.kind is VersionKind.FORGETTING for version in read_log(workspace.root)),
         raters=raters,
         predicted=predicted,
         detector=detector,
         leaked_patients=_leaked_patients(workspace, detector, splits),
         seen_patients=_seen_patients(workspace, predicted, clips),
-        comparisons=_comparisons(workspace, predicted) if raters else (),
+        comparisons=_comparisons(known, predicted) if raters else (),
         scores=scores,
         against=_clinical_column(request, scores),
         names=names,
@@ -187,7 +186,7 @@ def _from_headers(workspace: Workspace) -> pd.DataFrame:
 
 
 def _raters(workspace: Workspace, names: Names) -> dict[str, Rater]:
-    """The better reference first."""
+    """Everyone who has labelled or counted: a consensus first, then people, then models."""
     manifests = (schemas.REVIEWS, schemas.RATINGS, schemas.ZONE_RATINGS, schemas.ANNOTATIONS)
     *tables, shapes = (workspace.read(manifest, ["labeller", "labeller_kind"]) for manifest in manifests)
     work, amounts = pd.concat(tables).drop_duplicates(), [table["labeller"].value_counts() for table in tables]
@@ -204,9 +203,9 @@ def _raters(workspace: Workspace, names: Names) -> dict[str, Rater]:
     return raters
 
 
-def _scores(workspace: Workspace, request: Request, clips: pd.DataFrame, raters: dict[str, Rater]) -> dict[str, Scores]:
+def _scores(known: Known, request: Request, clips: pd.DataFrame, raters: dict[str, Rater]) -> dict[str, Scores]:
     """The model's and the raters'. Raters who are models are scored only where no person has counted."""
-    labellers = request.labeller
+    workspace, labellers = known.workspace, request.labeller
     if labellers is None:
         have_counted = set(zone_counts(workspace, clips)["labeller"].unique())
         counted = [name for name in raters if name in have_counted]
@@ -221,6 +220,7 @@ def _scores(workspace: Workspace, request: Request, clips: pd.DataFrame, raters:
             protocol=request.protocol,
             clinical=request.clinical,
             keep=request.keep,
+            known=known,
         )
 
     scores = {AUTOMATIC: summed(request.predictions, None)} if request.predictions else {}
@@ -232,7 +232,7 @@ def _scores(workspace: Workspace, request: Request, clips: pd.DataFrame, raters:
 
 
 def _clinical_column(request: Request, scores: dict[str, Scores]) -> str | None:
-    """The one that was asked for, or else the only one that holds numbers."""
+    """The column to set the change against: the one that was asked for, or else the only one of numbers."""
     if not (join := next((one.clinical for one in scores.values() if one.clinical), None)):
         if request.clinical:
             raise LusError(
@@ -260,18 +260,18 @@ def _clinical_column(request: Request, scores: dict[str, Scores]) -> str | None:
         raise LusError(problem, "Name one of {}.", headings or "its columns of numbers")
     levels = {one.clinical.get(fitting[0]) for some in scores.values() for one in some.treatments} - {None}
     if fitting[0] not in join.numeric and len(levels) > MOST_LEVELS:
-        problem = f"The clinical column {request.against!r} has {len(levels):,} different texts."
+        problem = f"The clinical column {request.against!r} has {len(levels):,} different values that are not numbers."
         raise LusError(problem, f"Name a column of numbers, or one of up to {MOST_LEVELS} groups.")
     return fitting[0]
 
 
-def _comparisons(workspace: Workspace, predicted: Predicted | None) -> tuple[Comparison, ...]:
+def _comparisons(known: Known, predicted: Predicted | None) -> tuple[Comparison, ...]:
     """Predictions that cannot be compared cost the report only their own pairs."""
     try:
-        return compare_raters(workspace, [predicted.folder] if predicted else [])
+        return compare_raters(known, [predicted.folder] if predicted else [])
     except LusError as error:
         _log.warning(Advice("The predictions are not compared. {}", error.message))
-        return compare_raters(workspace, [])
+        return compare_raters(known, [])
 
 
 def _leaked_patients(workspace: Workspace, detector: Detector | None, splits: pd.DataFrame) -> int:

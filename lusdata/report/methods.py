@@ -1,6 +1,6 @@
 """The methods, in sentences that an author can take over. Each says only what the workspace and its runs record."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import version
 
 from lusdata.b_line_count import HIGHEST_COUNT, POSITIVE_ZONE_COUNT
@@ -9,7 +9,7 @@ from lusdata.report.material import AUTOMATIC, Material, Rater
 from lusdata.report.page import Paragraph, Section, quoted
 from lusdata.report.runs import Detector, Training
 from lusdata.statistics.bootstrap import RESAMPLES
-from lusdata.wording import count
+from lusdata.wording import count, joined
 from lusdata.workspace.licences import POCUS_CREDIT
 
 _KINDS = {
@@ -27,7 +27,7 @@ _PREPROCESSING = (
 
 
 def methods_section(material: Material, *, paired: bool) -> Section:
-    """`paired`: some treatments were scanned before and after."""
+    """The methods, by topic. `paired` says whether any treatment was scanned both before and after."""
     detector = material.detector
     sentences = {
         "Data": _data(material),
@@ -45,11 +45,6 @@ def methods_section(material: Material, *, paired: bool) -> Section:
     texts = {heading: " ".join(some) for heading, some in sentences.items()}
     paragraphs = [Paragraph(text, heading, [f"methods: {heading.lower()}"]) for heading, text in texts.items() if text]
     return Section("Methods", paragraphs)
-
-
-def joined(items: Iterable[str]) -> str:
-    *others, last = items
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def _data(material: Material) -> Iterator[str]:
@@ -166,7 +161,7 @@ def _word(setting: str) -> str:
 
 
 def _start(training: Training) -> Iterator[str]:
-    """A run's name is left out, since a user chose it."""
+    """Where the backbone's weights came from. A run's name is left out, since it could name a person."""
     origin, data = training.origins[-1], training.provenance.data.pretrain
     origin = "weights of an earlier run" if origin.startswith("the run ") else origin
     yield f"The backbone started from {origin}."

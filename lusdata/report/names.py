@@ -9,7 +9,7 @@ from lusdata.workspace.workspace import Workspace
 
 
 class Names:
-    """All else in a report is fixed wording and numbers, so only these could bring an identifier into it."""
+    """Withholds users' text that holds an identifier. The rest of a report is fixed wording and numbers."""
 
     def __init__(self, workspace: Workspace) -> None:
         tables = (FILES, SUBJECTS, ORIGINS) if workspace.has_private else ()

@@ -139,7 +139,7 @@ def _shown(cell: Cell) -> str:
 
 
 def _write_table(path: Path, table: Table) -> None:
-    """Estimates are unrounded numbers there, and their intervals get columns of their own."""
+    """Write a table as CSV. Estimates are not rounded, and their intervals get columns of their own."""
     columns = range(len(table.headings))
     rows = [[*row, *[""] * (len(columns) - len(row))] for row in table.rows]
     with_interval = [any(isinstance(row[column], Estimate) for row in rows) for column in columns]
@@ -158,10 +158,10 @@ def _write_table(path: Path, table: Table) -> None:
 
 
 def _svg(plot: Plot) -> bytes:
-    """Its text stays text, so that it can be edited. The same plot gives the same bytes."""
+    """The plot as SVG, with text that can be edited. The same plot gives the same bytes."""
     from matplotlib import style
 
-    own = {
+    settings = {
         "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
         "text.parse_math": False,
         "axes.spines.top": False,
@@ -172,7 +172,7 @@ def _svg(plot: Plot) -> bytes:
         "svg.fonttype": "none",
         "svg.hashsalt": plot.name,
     }
-    with style.context(["default", own]), warnings.catch_warnings():
+    with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The reader's browser finds a font for other scripts.
         nothing = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         plot.draw().savefig(file := io.BytesIO(), format="svg", metadata=nothing)

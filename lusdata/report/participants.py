@@ -9,7 +9,7 @@ import pandas as pd
 from lusdata.manifests.schemas import OLDEST_AGE, Split
 from lusdata.report.flow import flow_plots
 from lusdata.report.material import MOST_LEVELS, Material
-from lusdata.report.page import MINUS, Cell, Section, Table
+from lusdata.report.page import Cell, Estimate, Section, Table
 from lusdata.workspace.cohort import is_usable
 
 SPLIT_TITLES = {Split.PRETRAIN: "Pretraining", Split.TRAIN: "Training", Split.VAL: "Validation", Split.TEST: "Test"}
@@ -22,19 +22,23 @@ def cohort_section(material: Material) -> Section:
 
 
 def quartiles(values: Iterable[float], digits: int = 3) -> str:
-    """The median, with the first and third quartiles. Only decimals are rounded off to give so many digits."""
+    """The median, with the first and third quartiles.
+
+    All three have the same decimals: as many as give the largest so many `digits`, or fewer if none needs them.
+
+    >>> quartiles([1.2, 1.5, 2.375, 2.375, 1.2]), quartiles([9.61, 9.61, 17.1, 24.1, 24.1]), quartiles([2, 3, 4, 5, 6])
+    ('1.50 (1.20 to 2.38)', '17.1 (9.6 to 24.1)', '4 (3 to 5)')
+    """
     if not (known := list(values)):
         return _NONE
-    median, low, high = (
-        np.format_float_positional(value, max(digits, len(f"{abs(value):.0f}")), fractional=False, trim="-").replace(
-            "-", MINUS
-        )
-        for value in np.quantile(known, [0.5, 0.25, 0.75])
-    )
-    return f"{median} ({low} to {high})"
+    points = np.quantile(known, [0.5, 0.25, 0.75])
+    most = max(0, digits - 1 - int(np.floor(np.log10(np.abs(points).max() or 1))))
+    decimals = next((n for n in range(most) if np.allclose(points.round(n), points.round(most), atol=0)), most)
+    median, low, high = points.tolist()
+    return str(Estimate(median, (low, high), decimals))
 
 
-def share(part: int, whole: int) -> str:
+def number_and_percent(part: int, whole: int) -> str:
     return f"{part:,} ({part / whole:.0%})" if whole else _NONE
 
 
@@ -53,7 +57,9 @@ def _cohort_table(material: Material) -> Table:
     if clips["age_years"].notna().any():
         rows.append(["Age in years, median (IQR)", *(quartiles(one["age"].dropna().tolist(), 2) for one in patients)])
         if patients[0]["age"].isna().any():
-            rows.append(["Age not recorded", *(share(one["age"].isna().sum(), len(one)) for one in patients)])
+            rows.append(
+                ["Age not recorded", *(number_and_percent(one["age"].isna().sum(), len(one)) for one in patients)]
+            )
     rows += _shares([one["sex"].map(_SEXES) for one in patients], "Sex not recorded")
     visits = [len(one[["patient_id", "visit"]].dropna().drop_duplicates()) for one in groups.values()]
     rows += [["Scans"], ["Visits", *visits]] if any(visits) else [["Scans"]]
@@ -93,9 +99,9 @@ def _shares(columns: list["pd.Series[str]"], if_missing: str) -> Iterator[list[C
     }
     for title, some in rows.items():
         if some:
-            yield [title, *(share(column.isin(some).sum(), len(column)) for column in columns)]
+            yield [title, *(number_and_percent(column.isin(some).sum(), len(column)) for column in columns)]
     if values and columns[0].isna().any():
-        yield [if_missing, *(share(column.isna().sum(), len(column)) for column in columns)]
+        yield [if_missing, *(number_and_percent(column.isna().sum(), len(column)) for column in columns)]
 
 
 def _clinical_table(material: Material) -> Iterator[Table]:
@@ -110,7 +116,11 @@ def _clinical_table(material: Material) -> Iterator[Table]:
             rows.append([heading, len(values), quartiles(map(float, values))])
         elif len(levels := Counter(values)) <= MOST_LEVELS:
             rows += [
-                [f"{heading}: {level_title(material, level)}", len(values), share(levels[level], len(values))]
+                [
+                    f"{heading}: {level_title(material, level)}",
+                    len(values),
+                    number_and_percent(levels[level], len(values)),
+                ]
                 for level in sorted(levels, key=str)
             ]
     caption = f"The clinical table, over {len(scores.treatments):,} treatments."

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from lusdata.advice import Advice, Command, Option, Placeholder
 from lusdata.disk import file_sha256
 from lusdata.errors import LusError
-from lusdata.manifests.predictions import CLIPS_FILE, MARKER, OLD_SCORING_VERSION, SCORED_CLIPS
+from lusdata.manifests.predictions import CLIPS_FILE, SCORED_CLIPS, read_model_record
 from lusdata.manifests.schemas import WEIGHTS_FILE
 from lusdata.statistics.bootstrap import Interval
 from lusdata.study.status import RunStage
@@ -138,15 +138,10 @@ class Predicted:
 
 
 def read_predictions(folder: Path) -> Predicted:
-    try:
-        model = json.loads((folder / MARKER).read_bytes())["model"]
-        hashes = model["weights_sha256"], model.get("built_in_sha256")
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        problem = f"{folder} holds no predictions, or its {MARKER} cannot be read."
-        raise LusError(problem, "Name a folder that {} wrote.", Command.PREDICT) from error
+    model = read_model_record(folder)
     columns = ["clip_id", "source_sha256", "n_frames", "probe", "frame_rate_hz", "b_line_count", "blank"]
     clips = SCORED_CLIPS.read(folder / CLIPS_FILE, columns)
-    return Predicted(folder, clips, *hashes, model.get("scoring_version", OLD_SCORING_VERSION) == OLD_SCORING_VERSION)
+    return Predicted(folder, clips, model.weights_sha256, model.built_in_sha256, model.old_rule)
 
 
 def choose_detector(workspace: Workspace, name: str | None, predicted: Predicted | None) -> Detector | None:
@@ -170,7 +165,7 @@ def choose_detector(workspace: Workspace, name: str | None, predicted: Predicted
 
 
 def _detector_sha256(run: Path) -> str | None:
-    """Of a detector from elsewhere, the workspace has only the evaluation."""
+    """None unless the run is a finished detector. One from elsewhere is known only by its evaluation."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (run / WEIGHTS_FILE).exists():
             stage = json.loads((run / "provenance.json").read_bytes())["stage"]

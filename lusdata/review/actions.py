@@ -32,7 +32,7 @@ class _Step:
     place: str
     undo: Callable[[], object]
     versions: Mapping[str, str]
-    """Of its clips, as it left them."""
+    """The `version` of each of its clips after the action."""
     forgettings: int
 
 

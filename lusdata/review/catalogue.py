@@ -4,9 +4,9 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 
-from lusdata.manifests.schemas import CLIPS, SIGNOFFS, SPLITS
+from lusdata.labels import queues
+from lusdata.manifests.schemas import ANNOTATIONS, CLIPS, FRAMES, RATINGS, REVIEWS, SIGNOFFS, SPLITS, ZONE_RATINGS
 from lusdata.manifests.table import Record
-from lusdata.review.label_status import disputed_clips, labelled_clips
 from lusdata.review.routes import Call, Routes
 from lusdata.review.state import Review
 from lusdata.workspace import history
@@ -60,7 +60,9 @@ def clips(call: Call) -> object:
 
 def _rows(review: Review) -> dict[str, Record]:
     stewards = review.derived(_stewards, SIGNOFFS)
-    labelled, disputed = labelled_clips(review), disputed_clips(review)
+    labelled = review.queried(queues.labelled_clips, CLIPS, FRAMES, REVIEWS, RATINGS, ZONE_RATINGS)
+    disputed = review.queried(queues.clips_with_disputed_frames, FRAMES, REVIEWS, ANNOTATIONS)
+    disputed = disputed | review.queried(queues.clips_with_disputed_counts, RATINGS)
     return {
         clip_id: row
         | {

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from lusdata.errors import LusError
+from lusdata.identity.study_protocol import stated_protocol
 from lusdata.identity.zones import DEFAULT_PROTOCOL, PROTOCOLS
 from lusdata.manifests.schemas import CLIPS
 from lusdata.manifests.table import Record
@@ -36,7 +37,8 @@ def describe(call: Call, body: Described) -> Saved:
 def described(call: Call, counts: Mapping[str, object]) -> dict[str, object]:
     """The diagram for the clip that is asked for, with this person's `counts` of the clips of its visit."""
     clip, names = call.clip, call.review.derived(_zone_names, CLIPS)
-    size = next((size for size in PROTOCOLS if str(size) == call.params.get("zones")), None) or _likely_protocol(names)
+    size = next((size for size in PROTOCOLS if str(size) == call.params.get("zones")), None)
+    size = size or _likely_protocol(call.review, names)
     protocol, meant = PROTOCOLS[size], _reading(size, names)
     # A zone is stored as the other clips name it.
     spelling = {meant[name]: name for name in reversed(names) if name in meant}
@@ -77,7 +79,7 @@ def _clips_of_patient(call: Call) -> list[Record]:
 
 
 def _zone_names(review: Review) -> list[str]:
-    """The commonest first."""
+    """The names that the clips have for their zones, the commonest first."""
     return [name for name, _ in Counter(review.table(CLIPS, "site")["site"].dropna().tolist()).most_common()]
 
 
@@ -87,7 +89,10 @@ def _reading(size: int, names: list[str]) -> dict[str, str]:
     return {name: name for name in names}
 
 
-def _likely_protocol(names: list[str]) -> int:
-    """The usual one, unless another has more of these zones."""
+def _likely_protocol(review: Review, names: list[str]) -> int:
+    """The built-in protocol that the study has named, or else the usual one, unless another has more of these zones."""
+    with suppress(LusError):
+        if isinstance(stated := stated_protocol(review.workspace), int):
+            return stated
     sizes = DEFAULT_PROTOCOL, *PROTOCOLS
     return max(sizes, key=lambda size: sum(zone in PROTOCOLS[size].zones for zone in _reading(size, names).values()))

@@ -1,8 +1,8 @@
 """The clinician's screen: what it may be shown of a clip's labels, and its saves."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -20,12 +20,11 @@ from lusdata.labels.selecting import PreAnnotator, choose_frames
 from lusdata.labels.shapes import BLine, ImpossibleShapeError, Mark
 from lusdata.manifests.predictions import CLIPS_FILE, SCORED_CLIPS
 from lusdata.manifests.schemas import CORRECTIONS, FRAMES, RATINGS, SPLITS, WEIGHTS_FILE
-from lusdata.manifests.table import Manifest
 from lusdata.preprocess.fan import Fan
 from lusdata.review import chest
 from lusdata.review.pictures import fan_of, frame_of
 from lusdata.review.routes import Call, NotFoundError, Routes, Saved, StaleError
-from lusdata.review.state import Review
+from lusdata.review.state import KeptTables, Review
 from lusdata.wording import count as counted
 from lusdata.workspace.workspace import Stamp, Workspace
 
@@ -36,20 +35,6 @@ _RUN = "runs/finetune"
 
 _Point = tuple[FiniteFloat, FiniteFloat]
 _Count = Annotated[int, Field(ge=0, le=HIGHEST_COUNT, strict=True)] | Literal["n/a"] | None
-
-
-@dataclass(frozen=True)
-class KeptTables(Workspace):
-    """The workspace as the app has it in memory, for the library's functions that only read."""
-
-    review: Review
-
-    @classmethod
-    def of(cls, review: Review) -> "KeptTables":
-        return cls(review.workspace.root, review)
-
-    def read(self, manifest: Manifest, columns: Sequence[str] | None = None) -> pd.DataFrame:
-        return self.review.table(manifest, *columns or ())
 
 
 class SentMark(BaseModel):

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +18,8 @@ _SHOWN = ("clip_id", "frames_sha256", "excluded", "patient_id", "visit", "phase"
 
 
 class Review:
+    """The state of a running app: its workspace, and the tables and results that it has cached."""
+
     def __init__(self, workspace: Workspace, services: Mapping[str, Callable[..., Any]] | None = None) -> None:
         self.workspace = workspace
         self.services = services or {}
@@ -44,6 +47,10 @@ class Review:
         """The result of a function that depends on these manifests alone."""
         return self._kept(function, lambda: function(self), *manifests)
 
+    def queried[T](self, function: Callable[[Workspace], T], *manifests: Manifest) -> T:
+        """As `derived`, for a function of the library that only reads a workspace."""
+        return self._kept(function, lambda: function(KeptTables.of(self)), *manifests)
+
     @property
     def clips(self) -> dict[str, Record]:
         """The rows of `clips` by id, each with the `version` by which a page says what it showed."""
@@ -59,6 +66,20 @@ class Review:
         if not kept or kept[0] != stamps:
             kept = self._derived[key] = stamps, make()
         return cast(T, kept[1])
+
+
+@dataclass(frozen=True)
+class KeptTables(Workspace):
+    """The workspace as the app has it in memory, for the library's functions that only read."""
+
+    review: Review
+
+    @classmethod
+    def of(cls, review: Review) -> "KeptTables":
+        return cls(review.workspace.root, review)
+
+    def read(self, manifest: Manifest, columns: Sequence[str] | None = None) -> pd.DataFrame:
+        return self.review.table(manifest, *columns or ())
 
 
 def _clips(review: Review) -> dict[str, Record]:

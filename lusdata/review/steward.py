@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from lusdata.audit.readiness import readiness
+from lusdata.audit.readiness import Chore, readiness
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import CLIPS, FILES, LINKS, SIGNOFFS, SPLITS
 from lusdata.review.checking import Checker
@@ -23,6 +23,14 @@ if TYPE_CHECKING:
     from lusdata.stewardship.masking import Affected
 
 routes = Routes()
+
+_ADDRESSES = {
+    None: "",
+    Chore.SIGN: "#sign?show=waiting",
+    Chore.RULE_ON_DUPLICATES: "#duplicates",
+    Chore.RELEASE: "#held",
+    Chore.WATCH: "#sign?show=unwatched",
+}
 
 
 class Watched(BaseModel):
@@ -49,7 +57,10 @@ def overview(call: Call) -> object:
     unreviewed = unreviewed_clips(clips, review.table(SIGNOFFS))
     open_pairs = sum(not pair.settled for pair in suspected_pairs(review))
     result = readiness(clips, unreviewed, review.table(FILES, "status"), open_pairs, findings)
-    steps = [vars(step) | {"advice": review.worded(step.advice)} for step in result.steps]
+    steps = [
+        {"title": step.title, "advice": review.worded(step.advice), "place": _ADDRESSES[step.chore]}
+        for step in result.steps
+    ]
     state = "running" if running else "failed" if checker.failed else "current" if current else "outdated"
     audit = {"state": state, "findings": report and report.findings, "not_checked": report and report.not_checked}
     return vars(result) | {"steps": steps, "audit": audit}
@@ -66,7 +77,7 @@ def scenes(call: Call) -> Response:
 
 @routes.get("masks/{clip_id}")
 def masks(call: Call) -> object:
-    """Those that can be taken off."""
+    """The clip's masks that can be taken off."""
     from lusdata.stewardship.masking import removable_masks
 
     return removable_masks(call.workspace, call.clip["clip_id"])

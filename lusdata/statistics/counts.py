@@ -95,7 +95,8 @@ def compare_counts(
     def figures(total: Total) -> dict[str, Values]:
         return {
             "mean_difference": divide(total(np.abs(second - first)), total(np.ones_like(first))),
-            "icc": icc(np.column_stack([first, second]), total),
+            # With few rows the estimate can fall far below -1, which no correlation does.
+            "icc": np.maximum(-1, icc(np.column_stack([first, second]), total)),
             "weighted_kappa": weighted_kappa(first, second, total),
             **dict(zip(("bias", "lower_limit", "upper_limit"), bland_altman(second - first, total), strict=True)),
         }

@@ -16,18 +16,18 @@ from lusdata.disk import StrPath, locked, write_durably
 from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
-from lusdata.identity.known import clip_visits, own_times_s
+from lusdata.identity.known import clip_visits
 from lusdata.identity.patients import read_aliases
-from lusdata.identity.pseudonyms import DAY_S
+from lusdata.identity.pseudonyms import DAY_S, past_midnight
 from lusdata.identity.study_protocol import remember_order
 from lusdata.identity.visits import LONGEST_PAUSE_S, Visit
 from lusdata.identity.zones import zone_list, zone_protocol
 from lusdata.ingestion.held import held_results, held_subjects
 from lusdata.manifests.predictions import CLIPS_FILE, LOCK, SCORED_CLIPS
 from lusdata.manifests.schemas import CLIPS, PUBLIC_SOURCES, SUBJECTS, Phase
-from lusdata.manifests.table import plain_rows
+from lusdata.manifests.table import plain_rows, plain_values
 from lusdata.sources.clip import Mode
-from lusdata.stewardship.columns import ingested_column, set_columns, texts_of
+from lusdata.stewardship.columns import ingested_column, set_columns
 from lusdata.stewardship.directory import require_identities
 from lusdata.study.score_files import remove_scores
 from lusdata.study.workspaces import prediction_folders
@@ -210,7 +210,7 @@ def _checked_order(order: str | Sequence[str] | None, *, pre_post: bool) -> tupl
 
 
 def _frame_counts(workspace: Workspace, folders: Sequence[Path]) -> dict[str, int]:
-    """For each clip that can be counted: not Doppler or M-mode, nor excluded.
+    """The number of frames of each clip that can be counted: one that is in B-mode and not excluded.
 
     Of a clip that was only predicted, the workspace knows neither, so its folder of predictions must tell.
     """
@@ -230,7 +230,7 @@ def _frame_counts(workspace: Workspace, folders: Sequence[Path]) -> dict[str, in
 
 def _examinations(subjects: pd.DataFrame, placed: pd.DataFrame, n_frames: Mapping[str, int]) -> Iterator[_Examination]:
     """`placed` are the `clip_visits` of these rows of `subjects`."""
-    own = own_times_s(subjects)
+    own = past_midnight(subjects["scan_time_s"], subjects["study_time_s"])
     rows = placed.assign(
         time_s=own.fillna(subjects["study_time_s"]),
         study_date=subjects["study_date"],
@@ -251,7 +251,7 @@ def _examinations(subjects: pd.DataFrame, placed: pd.DataFrame, n_frames: Mappin
 def _zones(
     examinations: Sequence[_Examination], order: Sequence[str], known: Mapping[str, str | None], *, overwrite: bool
 ) -> tuple[dict[str, str], list[UnassignedVisit]]:
-    """The new zones by clip, and the visits that are left."""
+    """The new zones by clip, and the visits that do not fit the order."""
     same_as = zone_protocol(order).read(filter(None, set(known.values()))).zones
     zones: dict[str, str] = {}
     left = []
@@ -278,7 +278,7 @@ def _zones(
 
 
 def _phases(examinations: Sequence[_Examination]) -> tuple[dict[str, Phase], list[UnassignedVisit]]:
-    """The new phases by clip, and the visits that are left."""
+    """The new phases by clip, and the visits that cannot be called pre or post."""
     days: dict[tuple[str, date | None], list[_Examination]] = defaultdict(list)
     for one in sorted(examinations, key=lambda one: one.visit.visit_order or 0):
         days[one.patient_id, one.visit.shifted_date].append(one)
@@ -311,12 +311,12 @@ def _why_not_a_pair(day: Sequence[_Examination]) -> UnassignedReason | None:
 def _update_predictions(
     folder: Path, visits: Mapping[str, str | None], zones: Mapping[str, str | None], phases: Mapping[str, str | None]
 ) -> bool:
-    """Say whether the folder now has these zones and phases. No clip is counted again for that."""
+    """Write the new zones and phases into a folder of predictions, and say whether that worked."""
     path = folder / CLIPS_FILE
     with suppress(LusError, OSError), locked(folder / LOCK, folder, if_busy=LusError("A prediction is writing.")):
         rows = SCORED_CLIPS.read(path)
         clip_ids = rows["clip_id"].tolist()
-        stored = {name: texts_of(rows[name]) for name in ("visit", "site", "phase")}
+        stored = {name: plain_values(rows[name]) for name in ("visit", "site", "phase")}
         if stored.pop("visit") != [visits.get(c, "") for c in clip_ids]:
             return False
         now = {"site": [zones[c] for c in clip_ids], "phase": [phases[c] for c in clip_ids]}

@@ -2,24 +2,15 @@
 
 from collections.abc import Mapping
 
-import pandas as pd
-import pyarrow as pa
-
 from lusdata.manifests.schemas import CLIPS
-from lusdata.manifests.table import Manifest
+from lusdata.manifests.table import Manifest, plain_values
 from lusdata.workspace.workspace import Change, Workspace
-
-
-def texts_of(column: "pd.Series[str]") -> list[str | None]:
-    """With None for null."""
-    values: list[str | None] = pa.array(column).to_pylist()
-    return values
 
 
 def ingested_column(workspace: Workspace, name: str) -> dict[str, str | None]:
     """A column of text in `clips`, by clip."""
     clips = workspace.read(CLIPS, ["clip_id", name])
-    return dict(zip(clips["clip_id"].tolist(), texts_of(clips[name]), strict=True))
+    return dict(zip(clips["clip_id"].tolist(), plain_values(clips[name]), strict=True))
 
 
 def set_columns(change: Change, manifest: Manifest, **columns: Mapping[str, str]) -> None:
@@ -28,5 +19,5 @@ def set_columns(change: Change, manifest: Manifest, **columns: Mapping[str, str]
         clip_ids = rows["clip_id"].tolist()
         for name, values in columns.items():
             if values:
-                rows[name] = [values.get(c, old) for c, old in zip(clip_ids, texts_of(rows[name]), strict=True)]
+                rows[name] = [values.get(c, old) for c, old in zip(clip_ids, plain_values(rows[name]), strict=True)]
         change.write(manifest, rows)

@@ -129,7 +129,7 @@ def _values(cells: dict[str, str], subject: ClipSubject, order: DateOrder | None
 
 
 def _visit_name(text: str, subject: ClipSubject, order: DateOrder | None) -> str:
-    """With any date year first, since only this table shows which way round its dates are."""
+    """The name with any date rewritten year first, since only this table shows whether day or month comes first."""
     name = VisitName.parse(text)
     if not name.readings or (text == subject.visit_name and not order):
         return text

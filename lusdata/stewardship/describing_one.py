@@ -1,6 +1,5 @@
 """One clip's chest zone and visit, as a person sets them while they watch it."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
@@ -11,16 +10,16 @@ from lusdata.advice import Command
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
+from lusdata.identity.patients import read_aliases
 from lusdata.identity.pseudonyms import ClipSubject, subjects_in
-from lusdata.identity.visit_names import date_order, phase_of
+from lusdata.identity.visit_names import date_order, phase_of, without_phase
 from lusdata.identity.visits import Visit, visits_of
-from lusdata.manifests.schemas import ALIASES, CLIPS, SUBJECTS, ZONE_RATINGS, Phase
+from lusdata.manifests.schemas import CLIPS, SUBJECTS, ZONE_RATINGS, Phase
 from lusdata.stewardship.describing import checked_zone
 from lusdata.stewardship.directory import require_identities
 from lusdata.workspace.workspace import Change, Workspace
 
 NEW_VISIT = "new"
-_PHASE_WORD = re.compile(r"(?<![a-z])(pre|post|before|after)", re.IGNORECASE)
 
 _Subjects = dict[str, ClipSubject]
 
@@ -65,15 +64,19 @@ def describe_clip(
 
 
 class _Patient:
-    """Visits follow from the private tables, so a clip is moved by what they say of it, and the outcome is checked."""
+    """One patient's clips while their visits are edited.
+
+    Visits are derived from the private table. So a clip is moved by changing its row there, and the result is checked.
+    """
 
     def __init__(self, change: Change, clips: pd.DataFrame, patient_id: str) -> None:
         self._change, self._patient_id, self._key = change, patient_id, open_key(change.workspace)
-        self._table, aliases = change.read(SUBJECTS), change.read(ALIASES)
-        pseudonyms = [patient_id, *aliases.loc[aliases["patient_id"] == patient_id, "alias"]]
+        self._table = change.read(SUBJECTS)
+        pseudonyms = [patient_id, *(alias for alias, meant in read_aliases(change).items() if meant == patient_id)]
         self._subjects = subjects_in(self._table[self._table["patient_id"].isin(pseudonyms)])
         self._ingested = self._subjects.keys() & set(clips["clip_id"].tolist())
         self._usual_order = date_order(self._table.loc[self._table["clip_id"].isin(clips["clip_id"]), "visit_name"])
+        self._visits = self._visits_of(self._subjects)
 
     def move(self, clip_id: str, visit_of: str) -> None:
         if visit_of != NEW_VISIT and not self._visit_with(visit_of):
@@ -82,20 +85,19 @@ class _Patient:
         if clip_id in joined:
             return
         name = self._subjects[visit_of].visit_name if joined else ""
-        phase = self._visits(self._subjects)[visit_of].phase if joined else None
+        phase = self._visits[visit_of].phase if joined else None
         changes = dict.fromkeys([clip_id] if name else [clip_id, *joined], name or self._unused_name())
         self._regroup(clip_id, joined, changes, phase, "They were recorded too far apart to be one visit.")
 
     def name_visit(self, clip_id: str, phase: str) -> None:
         subject, together = self._subjects[clip_id], self._visit_with(clip_id)
-        bare = {c: s.visit_name for c, s in self._subjects.items() if _PHASE_WORD.fullmatch(s.visit_name)}
+        bare = {c: name for c, s in self._subjects.items() if (name := s.visit_name) and not without_phase(name)}
         if not together or (clip_id in bare and not subject.study_date):
             joined = {c: name for c, name in bare.items() if phase_of(name) == phase and c != clip_id}
             name = min(joined.values(), default=phase)
             self._regroup(clip_id, set(joined), {clip_id: name}, None, f"Choose which `{phase}` visit it belongs to.")
             return
-        names = {c: self._subjects[c].visit_name for c in together}
-        names = {c: _PHASE_WORD.sub("", name).strip() if phase_of(name) else name for c, name in names.items()}
+        names = {c: without_phase(self._subjects[c].visit_name) for c in together}
         if phase_of(subject.visit_name) and not names[clip_id]:
             names = dict.fromkeys(together, self._unused_name())
         self._regroup(clip_id, together - {clip_id}, names, phase or None, "That would make one visit of two.")
@@ -104,7 +106,8 @@ class _Patient:
         """Store the private rows, and return `clips` with the visits that follow from them."""
         others = self._table[~self._table["clip_id"].isin(list(self._subjects))]
         self._change.write(SUBJECTS, pd.concat([others, SUBJECTS.rows(map(vars, self._subjects.values()))]))
-        visits = self._visits({c: self._subjects[c] for c in self._ingested})
+        ingested = {c: self._subjects[c] for c in self._ingested}
+        visits = self._visits if len(ingested) == len(self._subjects) else self._visits_of(ingested)
         theirs = clips["clip_id"].isin(list(visits))
         rows = CLIPS.rows(row | vars(visits[row["clip_id"]]) for row in CLIPS.records(clips[theirs]))
         return pd.concat([clips[~theirs], rows])
@@ -114,33 +117,34 @@ class _Patient:
     ) -> None:
         """Give these clips these names and this phase, provided that the one clip `joined` those and no other moved."""
         new = self._subjects | {c: replace(self._subjects[c], visit_name=n, phase=phase) for c, n in names.items()}
-        before, after = _groups(self._visits(self._subjects)), _groups(self._visits(new))
+        new_visits = self._visits_of(new)
+        before, after = _groups(self._visits), _groups(new_visits)
         with_clip = next((group for group in after if clip_id in group), frozenset({clip_id}))
         if with_clip != joined | {clip_id} or _without(before, clip_id) != _without(after, clip_id):
             remedy = "{} A steward can rename visits with {}."
             raise LusError("The visit was not changed.", remedy, otherwise, Command.CLIPS_DESCRIBE)
         if stays := self._visit_with(clip_id) - with_clip:
             self._leave_zone_counts(clip_id, min(stays))
-        self._subjects = new
+        self._subjects, self._visits = new, new_visits
 
     def _leave_zone_counts(self, clip_id: str, other_clip_id: str) -> None:
-        """A clinician's table counted the visit, and only hangs on one of its clips."""
+        """A clinician's counts belong to the visit but are stored under one clip, so they pass to a clip that stays."""
         counts = self._change.read(ZONE_RATINGS)
         if (on_clip := counts["clip_id"] == clip_id).any():
             counts = pd.concat([counts[~on_clip], counts[on_clip].assign(clip_id=other_clip_id)])
             self._change.write(ZONE_RATINGS, counts.drop_duplicates(list(ZONE_RATINGS.key)))
 
-    def _visits(self, subjects: _Subjects) -> dict[str, Visit]:
+    def _visits_of(self, subjects: _Subjects) -> dict[str, Visit]:
         order = date_order(subject.visit_name for subject in subjects.values()) or self._usual_order
         return dict(visits_of(self._key, self._patient_id, [subjects[c] for c in sorted(subjects)], order, {}))
 
     def _visit_with(self, clip_id: str) -> set[str]:
         """The clips of this one's visit. There are none if it has no visit."""
-        return set(next((group for group in _groups(self._visits(self._subjects)) if clip_id in group), ()))
+        return set(next((group for group in _groups(self._visits) if clip_id in group), ()))
 
     def _unused_name(self) -> str:
         used = {subject.visit_name.casefold() for subject in self._subjects.values()}
-        first = len(_groups(self._visits(self._subjects))) + 1
+        first = len(_groups(self._visits)) + 1
         return next(name for number in count(first) if (name := f"visit {number}") not in used)
 
 

@@ -83,7 +83,7 @@ class Directory:
         return PatientIds(self._workspace, known)
 
     def clips(self, text: str) -> set[str]:
-        """By id, or by the end of the source file's path. Refused files have a clip id too."""
+        """The clips with this id, or whose source file's path ends so. Refused files have a clip id too."""
         path = PurePosixPath(text.strip().replace("\\", "/"))
         as_given = self._clips.get(_comparable_path(str(path)))
         return as_given or self._clips.get(_comparable_path(normalised(path).as_posix()), set())
@@ -93,7 +93,7 @@ class Directory:
         return self._ids.find(text, zeros_may_be_lost=zeros_may_be_lost)
 
     def patients(self, text: str, *, zeros_may_be_lost: bool = False) -> set[str]:
-        """By pseudonym or real id, or else by one of their clips."""
+        """The patients with this pseudonym or real id, or else those of the clips that it names."""
         by_clip = {self.roster.patient_of[clip_id] for clip_id in self.clips(text) if clip_id in self.roster.patient_of}
         by_id = self.with_id(text, zeros_may_be_lost=zeros_may_be_lost)
         return by_id if text in self._ids else by_id | by_clip

@@ -99,7 +99,7 @@ def forget_patients(
 
 @dataclass(frozen=True)
 class _People:
-    """Those to be forgotten. In a shared copy there is no `directory` or `key`, and there are no `subjects`."""
+    """The patients to forget. In a shared copy there is no `directory` or `key`, and there are no `subjects`."""
 
     patient_ids: list[str]
     pseudonyms: set[str]
@@ -154,7 +154,7 @@ def _mark(key: Key, name: str) -> str:
 
 
 def _affected(workspace: Workspace, people: _People) -> Affected:
-    """For those who were forgotten before, it is the copies that had them and every run that saw such a patient."""
+    """The copies and runs that have these patients. For one who was forgotten before, any run that saw such a one."""
     affected = Affected.by(workspace, people.clip_ids)
     if not people.earlier_marks:
         return affected
@@ -166,7 +166,7 @@ def _affected(workspace: Workspace, people: _People) -> Affected:
 
 
 def _clear_predictions(workspace: Workspace, people: _People) -> tuple[str, ...]:
-    """Returns the folders that had them and now do not. One that cannot be cleared stops nothing."""
+    """Remove the patients from predictions, and return the folders that changed. One that fails is passed over."""
     cleared = []
     for folder in prediction_folders(workspace):
         try:
@@ -300,7 +300,7 @@ def _unknown_clips(roster: Roster) -> dict[str, str]:
 
 
 def _earlier_pseudonyms(workspace: Workspace, clip_ids: Collection[str]) -> set[str]:
-    """Those that their clips had in stored versions, before a link or a pattern."""
+    """The pseudonyms that their clips had in stored versions, before a link or a pattern."""
     found: set[str] = set()
     for sha256 in {version.manifests[CLIPS.name] for version in history.read_log(workspace.root)}:
         if (path := workspace.root / history.object_path(sha256)).exists():

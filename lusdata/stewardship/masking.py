@@ -227,7 +227,7 @@ def _read_frames(workspace: Workspace, frames: pd.DataFrame) -> Iterator[Grey]:
 
 
 def _write_again(change: Change, clips: Sequence[tuple[Record, Iterable[Grey]]]) -> list[Record]:
-    """Store these rows of `clips`, each with its new frames. Returns them as they are stored."""
+    """Store these rows of `clips`, each with its new frames, and return the rows as stored."""
     staged, rows, outdated = {}, [], []
     for clip, frames in clips:
         folder = f"{STAGING}/{SCRATCH}/{clip['clip_id']}"

@@ -52,7 +52,7 @@ def without_lines_of(table: bytes, ids: Collection[str]) -> bytes:
 def _remove_rows(
     folder: Path, patient_ids: Collection[str], clip_ids: Collection[str], others: Collection[str]
 ) -> bool:
-    """clips.parquet goes last, so a call that is cut short can be repeated."""
+    """Rewrite the folder's tables. clips.parquet goes last, so a call that is cut short can be repeated."""
     clips = names.SCORED_CLIPS.read(folder / names.CLIPS_FILE, ["clip_id", "patient_id", "n_frames"])
     theirs = clips[
         clips["clip_id"].isin(clip_ids) | clips["patient_id"].isin(patient_ids) & ~clips["clip_id"].isin(others)
@@ -101,7 +101,7 @@ def _drop_coco(folder: Path, frame_ids: Collection[int]) -> None:
 
 
 def _drop_rows(path: Path, column: str, goes: Callable[[str], bool]) -> bool:
-    """A batch at a time, keeping the file's columns and format version. Says whether any row went."""
+    """Remove rows a batch at a time, keeping the file's columns and format version. Says whether any went."""
     with path.open("rb") as stream, pq.ParquetFile(stream) as file:
         if not any(map(goes, file.read([column])[column].unique().to_pylist())):
             return False

@@ -11,6 +11,7 @@ import pandas as pd
 from lusdata.b_line_count import HIGHEST_COUNT
 from lusdata.disk import StrPath, normalised
 from lusdata.errors import LusError
+from lusdata.identity.known import Known, read_known
 from lusdata.identity.visit_names import name_order
 from lusdata.ingestion.inputs import is_workspace
 from lusdata.labels.agreement import (
@@ -61,24 +62,24 @@ def label_agreement(
     named = [predictions] if isinstance(predictions, str | PathLike) else predictions
     folders = None if named is None else list(dict.fromkeys(map(normalised, named)))
     opened = Workspace.open(workspace_for(workspace, folders or ()))
-    comparisons = compare_raters(opened, folders, reference=reference)
+    comparisons = opened.at_one_version(lambda: compare_raters(read_known(opened), folders, reference=reference))
     if out is not None and comparisons:
         write_agreement(Path(out), comparisons)
     return tuple(comparison.agreement for comparison in comparisons)
 
 
 def workspace_for(workspace: StrPath, folders: Sequence[Path]) -> StrPath:
-    """Outside any workspace, that of the predictions is taken."""
+    """The workspace that was named, or outside any workspace, that of the predictions."""
     if folders and Path(workspace) == Path() and not is_workspace(Path()):
         return workspace_of(normalised(folders[0])) or workspace
     return workspace
 
 
 def compare_raters(
-    workspace: Workspace, folders: Sequence[Path] | None = None, *, reference: str | None = None
+    known: Known, folders: Sequence[Path] | None = None, *, reference: str | None = None
 ) -> tuple[Comparison, ...]:
     """As `label_agreement`, with the counts behind each pair's figures."""
-    reviews, raters = workspace.at_one_version(lambda: (read_reviews(workspace), read_raters(workspace, folders)))
+    reviews, raters = read_reviews(known.workspace), read_raters(known, folders)
     if reference is not None and reference not in raters.names:
         remedy = f"Name one of {', '.join(raters.names)}." if raters.names else "Import a rater's counts first."
         raise LusError(f"Nobody called {reference!r} has rated a clip or a zone.", remedy)
@@ -92,7 +93,7 @@ def compare_raters(
 
 
 def _compare(raters: Raters, names: tuple[str, str], unit: Unit, rows: pd.DataFrame) -> Comparison | None:
-    """None, with a warning, if nothing is left to compare."""
+    """Compare two raters. It warns and returns None if nothing is left to compare."""
     models = [raters.models[name] for name in names if name in raters.models]
     seen = rows["patient_id"].isin({patient_id for model in models for patient_id in model.seen})
     seen_patients, rows = rows.loc[seen, "patient_id"].nunique(), rows[~seen]
@@ -126,7 +127,7 @@ def _compare(raters: Raters, names: tuple[str, str], unit: Unit, rows: pd.DataFr
 
 
 def _by_zone(counted: pd.DataFrame) -> list[tuple[object, pd.DataFrame]]:
-    """With L2 before L10."""
+    """The rows of each zone, with L2 before L10."""
     return sorted(counted.groupby("zone"), key=lambda group: name_order(str(group[0])))
 
 

@@ -84,5 +84,5 @@ def _treatment(number: int, first: Scans, visits: Sequence[VisitScore], clinical
 
 
 def _only(visits: Sequence[VisitScore]) -> VisitScore | None:
-    """Of two visits that are both called `pre`, nothing says which is meant."""
+    """A treatment's one visit of this phase. If it has two, nothing says which is meant, so there is none."""
     return visits[0] if len(visits) == 1 else None

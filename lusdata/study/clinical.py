@@ -142,7 +142,7 @@ class ClinicalValues:
         return number + 1, list(headings)
 
     def _id_column(self, headings: Sequence[str], rows: Sequence[list[str]]) -> int | None:
-        """The one with the most known ids. Under another heading than a patient's, only a long id counts."""
+        """The column with the most known ids. Unless its heading suggests patients, only a long id counts."""
         found: list[tuple[bool, int, int]] = []
         for index, heading in enumerate(headings):
             is_named = role_of(heading) is Role.PATIENT
@@ -190,7 +190,7 @@ class ClinicalValues:
         self._problems += (f"{name}: {sentence}" for sentence in problems.sentences())
 
     def _keys(self, table: _Table, patient: int) -> _Keys:
-        """Of several columns of dates, such as those of birth and of the treatment, the one that fits the scans."""
+        """The columns that identify a row. Of several columns of dates, the one that fits the scans is taken."""
         others = [index for index in range(len(table.headings)) if index != patient]
         named = [index for index in others if role_of(table.headings[index]) is Role.DATE]
         dates = named or [index for index in others if _mostly_dates(table.column(index))]

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from lusdata.advice import Command, Option, Placeholder
 from lusdata.errors import LusError
-from lusdata.identity.known import known_clips, known_patients
+from lusdata.identity.known import Known
 from lusdata.identity.zones import ZoneProtocol, parse_zone
 from lusdata.labels.agreement import reference_first
 from lusdata.labels.zone_counts import ZONE_AT_A_VISIT, clip_of_each_zone, zone_counts
@@ -61,18 +61,18 @@ class Counts:
     labellers: tuple[str, ...] = ()
 
 
-def placed_clips(workspace: Workspace) -> pd.DataFrame:
+def placed_clips(known: Known) -> pd.DataFrame:
     """The `known_clips`, with their patient's `identity` and `doubt`, and the `day` since their first dated visit."""
-    clips = known_clips(workspace)
+    clips = known.clips
     dates = pd.to_datetime(clips["shifted_date"])
     days = (dates - dates.groupby(clips["patient_id"]).transform("min")).dt.days.astype("Int32")
-    return clips.assign(day=days).merge(known_patients(workspace, clips)[0], on="patient_id", how="left")
+    return clips.assign(day=days).merge(known.patients, on="patient_id", how="left")
 
 
 def model_counts(
     folder: Path, workspace: Workspace | None, known: pd.DataFrame | None, protocol: ZoneProtocol, *, corrections: bool
 ) -> Counts:
-    """`known` are the workspace's `placed_clips`."""
+    """The counts in a folder of predictions. `known` are the workspace's `placed_clips`."""
     rows = _read_clips(folder)
     version, clips = _scoring_version(rows, folder), rows
     if known is not None:
@@ -147,7 +147,7 @@ def _zone_names(protocol: ZoneProtocol, *columns: "pd.Series[str]") -> tuple[dic
 
 
 def _read_clips(folder: Path) -> pd.DataFrame:
-    """Only the columns that the sum needs must be there, so that a table may be made elsewhere."""
+    """The predicted clips. Only the columns that the sum needs must be there, so another program may write them."""
     path = folder / CLIPS_FILE
     if not path.is_file():
         raise LusError(
@@ -179,7 +179,7 @@ def _read_clips(folder: Path) -> pd.DataFrame:
 
 
 def _scoring_version(rows: pd.DataFrame, folder: Path) -> int | None:
-    """The old rule's tables have no column for it. A row that a person has added goes with any rule."""
+    """The counting rule's version, which tables from lus 0.2 do not store. A row that a person added fits any."""
     counted = rows[rows["scoring_version"].notna() | rows["key_frame_index"].notna()]
     if len(versions := counted["scoring_version"].fillna(OLD_SCORING_VERSION).unique()) > 1:
         raise LusError(

@@ -1,6 +1,5 @@
 """What each rater has said of clips and of zones, with a folder of predictions as one more rater."""
 
-import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +9,10 @@ import pandas as pd
 
 from lusdata.advice import Advice, Command, Option, Placeholder
 from lusdata.errors import LusError
-from lusdata.identity.known import known_clips, known_patients
+from lusdata.identity.known import Known
 from lusdata.labels.agreement import reference_first
 from lusdata.labels.zone_counts import ZONE_AT_A_VISIT, clip_of_each_zone, zone_counts
-from lusdata.manifests.predictions import CLIPS_FILE, MARKER, OLD_SCORING_VERSION, SCORED_CLIPS
+from lusdata.manifests.predictions import CLIPS_FILE, SCORED_CLIPS, read_model_record
 from lusdata.manifests.schemas import RATINGS, ZONE_RATINGS, LabellerKind
 from lusdata.study.workspaces import prediction_folders
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
@@ -53,9 +52,9 @@ class Raters:
     """The patients who are only a file or a study."""
 
 
-def read_raters(workspace: Workspace, folders: Sequence[Path] | None) -> Raters:
-    """With None for `folders`, the workspace's folder of predictions is taken if it has just one."""
-    clips = known_clips(workspace)
+def read_raters(known: Known, folders: Sequence[Path] | None) -> Raters:
+    """Everyone's counts. With None for `folders`, the workspace's folder of predictions is taken if it has just one."""
+    workspace, clips, patients, links = known
     of_clips = workspace.read(RATINGS).dropna(subset=["has_b_lines", "assessable"], how="all")
     of_clips = of_clips.assign(assessable=of_clips["has_b_lines"].notna())
     of_clips = of_clips.merge(clips[["clip_id", *ZONE_AT_A_VISIT]], on="clip_id")
@@ -63,7 +62,6 @@ def read_raters(workspace: Workspace, folders: Sequence[Path] | None) -> Raters:
     of_zones = zone_counts(workspace, clips)
     of_zones = of_zones.assign(has_b_lines=of_zones["b_line_count"] > 0)
     names = reference_first(pd.concat([of_clips, of_zones]))
-    patients, links = known_patients(workspace, clips)
     unidentified = tuple(sorted(patients.loc[patients["identity"].isin(UNKNOWN_IDENTITIES), "patient_id"]))
 
     models: dict[str, ModelRater] = {}
@@ -101,21 +99,16 @@ def _only_folder(workspace: Workspace) -> list[Path]:
 
 
 def _read_model(workspace: Workspace, folder: Path, known: pd.DataFrame, links: pd.DataFrame) -> ModelRater:
-    """Patients, visits and zones are the workspace's, which a steward may have corrected since."""
-    try:
-        model = json.loads((folder / MARKER).read_bytes())["model"]
-        weights_sha256, old_rule = model["weights_sha256"], model.get("scoring_version") == OLD_SCORING_VERSION
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        problem = f"{folder} holds no predictions, or its {MARKER} cannot be read."
-        raise LusError(problem, "Name a folder that {} wrote.", Command.PREDICT) from error
+    """A folder's counts, with the workspace's patients, visits and zones, which a steward may have corrected."""
+    model = read_model_record(folder)
     scored = SCORED_CLIPS.read(folder / CLIPS_FILE, ["clip_id", "source_sha256", "n_frames", "b_line_count", "blank"])
     clips = scored.merge(known.loc[~known["excluded"], ["clip_id", *ZONE_AT_A_VISIT]], on="clip_id")
     if clips.empty:
         remedy = "Name the workspace of those predictions with {}."
         raise LusError(f"{workspace.root} knows none of the clips in {folder}.", remedy, Option("workspace"))
     seen: set[str] = set()
-    if weights_sha256:
-        if (record := record_of_weights(workspace, str(weights_sha256))) is None:
+    if model.weights_sha256:
+        if (record := record_of_weights(workspace, str(model.weights_sha256))) is None:
             raise LusError(
                 f"{workspace.root} has no record of whom the detector behind {folder} has learnt from.",
                 "Run {} to record it. If that detector is gone, predict with another.",
@@ -123,7 +116,8 @@ def _read_model(workspace: Workspace, folder: Path, known: pd.DataFrame, links: 
             )
         seen = seen_patients(workspace, record, predicted=clips, links=links)
     clips = clips.assign(is_still=clips["n_frames"] == 1, b_line_count=clips["b_line_count"].mask(clips["blank"]))
-    return ModelRater(clips[["clip_id", *ZONE_AT_A_VISIT, "is_still", "b_line_count"]], frozenset(seen), old_rule)
+    columns = ["clip_id", *ZONE_AT_A_VISIT, "is_still", "b_line_count"]
+    return ModelRater(clips[columns], frozenset(seen), model.old_rule)
 
 
 def _as_ratings(clips: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 from lusdata.advice import Command, Option, Placeholder
 from lusdata.disk import StrPath, normalised
 from lusdata.errors import LusError
+from lusdata.identity.known import Known, read_known
 from lusdata.identity.study_protocol import evident_protocol, remember_protocol, stated_protocol
 from lusdata.identity.zones import ZoneProtocol, zone_protocol
 from lusdata.labels.count_tables.matching import Study
@@ -103,8 +104,9 @@ def compute_scores(
     corrections: bool = True,
     clinical: StrPath | Iterable[StrPath] | None = None,
     keep: str | Sequence[str] = (),
+    known: Known | None = None,
 ) -> Scores:
-    """As `score_visits`, but it writes nothing."""
+    """As `score_visits`, but it writes nothing. `known` saves reading the workspace's clips again."""
     named = None if protocol is None else zone_protocol(protocol)
     source, opened = _source(folder, workspace, labeller)
     tables = [Path(path) for path in ([clinical] if isinstance(clinical, str | PathLike) else clinical or ())]
@@ -115,12 +117,12 @@ def compute_scores(
         raise LusError(problem, "Name it with {}.", Option("workspace"))
 
     def read(tables_of: Workspace) -> tuple[ZoneProtocol, Counts, Study | None]:
-        known = placed_clips(tables_of)
-        scanned = named or _default_protocol(tables_of, known)
-        study = Study(tables_of, known) if tables else None
+        clips = placed_clips(known if known and known.workspace == tables_of else read_known(tables_of))
+        scanned = named or _default_protocol(tables_of, clips)
+        study = Study(tables_of, clips) if tables else None
         if source:
-            return scanned, model_counts(source, tables_of, known, scanned, corrections=corrections), study
-        return scanned, rater_counts(tables_of, known, scanned, listed(labeller or ())), study
+            return scanned, model_counts(source, tables_of, clips, scanned, corrections=corrections), study
+        return scanned, rater_counts(tables_of, clips, scanned, listed(labeller or ())), study
 
     if opened:
         scanned, counts, study = opened.at_one_version(lambda: read(opened))
@@ -149,7 +151,7 @@ def compute_scores(
 
 
 def _default_protocol(workspace: Workspace, known: pd.DataFrame) -> ZoneProtocol:
-    """The same for the model and for clinicians, so that their scores compare."""
+    """The study's protocol. It is the same for the model and for clinicians, so that their scores compare."""
     zones = pd.concat([known["zone"], workspace.read(ZONE_RATINGS, ["zone"])["zone"]]).dropna().unique()
     return zone_protocol(stated_protocol(workspace) or evident_protocol(zones))
 
@@ -179,7 +181,7 @@ def _source(
 
 
 def _put_on_record(workspace: Workspace, target: Path, scores: Scores) -> None:
-    """So that forgetting a patient names the tables. Scoring the same clips again adds no record."""
+    """Record the tables as exports, so that forgetting a patient names them. The same clips add no second record."""
     records = read_exports(workspace)
     for path in (target / SCORES_CSV, *[target / ANALYSIS_CSV] * needs_analysis(scores)):
         known = {clip_id for one in records if one.path == str(normalised(path)) for clip_id in one.clip_ids}

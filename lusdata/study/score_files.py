@@ -41,7 +41,7 @@ def write_scores(folder: Path, scores: Scores, *, all_charts: bool) -> Scores:
 
 
 def remove_scores(folder: Path) -> None:
-    """The tables and charts in a folder of predictions whose clips have changed."""
+    """Delete the tables and charts in a folder of predictions, once its clips have changed."""
     remove(folder / SCORES_FILE)
     remove(folder / SCORES_CSV)
     if _is_our_analysis(folder / ANALYSIS_CSV):
@@ -50,7 +50,7 @@ def remove_scores(folder: Path) -> None:
 
 
 def needs_analysis(scores: Scores) -> bool:
-    """With neither a clinical table nor pre and post, it would only repeat the table of visits."""
+    """Whether to write analysis.csv. With no clinical table and no pre and post, it would repeat the visits."""
     return scores.clinical is not None or any(visit.phase for visit in scores.visits)
 
 
@@ -69,14 +69,14 @@ def _plain(value: float | str | None) -> float | str | None:
 
 
 def _is_our_analysis(path: Path) -> bool:
-    """A user's own file may well have this name."""
+    """Whether lus wrote this analysis.csv. A user's own file may well have that name."""
     with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
         return file.readline().startswith(",".join(_OF_A_TREATMENT))
     return False
 
 
 def _worth_a_chart(visits: Sequence[VisitScore]) -> list[VisitScore]:
-    """Those of the patients who have several, unless these patients are too many."""
+    """The visits of the patients who have several, unless there are too many such patients."""
     followed = {patient for patient, number in Counter(visit.patient_id for visit in visits).items() if number > 1}
     return [visit for visit in visits if visit.patient_id in followed and len(followed) <= MOST_CHARTS]
 

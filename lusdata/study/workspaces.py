@@ -30,7 +30,7 @@ def workspace_of(folder: Path) -> Path | None:
 
 
 def prediction_folders(workspace: Workspace) -> list[Path]:
-    """Those on its record, and those in or beside it that point to it, as they do after both have been moved.
+    """The workspace's folders of predictions: those on its record, and those in or beside it that point to it.
 
     One in or beside it that was renamed points nowhere, and is known by the key of its pseudonyms.
     A folder that another copy of the workspace has taken over is that copy's to change.
@@ -55,7 +55,7 @@ def _has_key_of(folder: Path, workspace: Path) -> bool:
 
 
 def remember_workspace(folder: Path, workspace: Workspace) -> None:
-    """For the next run. The path lies beside the folder and not in it, since it could name a person or a place."""
+    """Note the folder's workspace for the next run. The note lies beside it, since a path could name a person."""
     with suppress(OSError, ValueError):  # On Windows, no relative path leads to another drive.
         if workspace.root == workspace_beside(folder):
             remove(_pointer(folder))

@@ -33,6 +33,7 @@ _CELL_PIXELS = 12
 _THUMBNAIL_CENTRE = np.array([[77], [60]])
 _LOW_HALF = 2**32 - 1
 _MATCHES_PER_BLOCK = 200_000
+_BITS_OF_BYTES = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(np.uint64)
 
 
 def obvious_pairs(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
@@ -133,11 +134,9 @@ def _merged(parts: Sequence[Ints]) -> Ints:
 
 
 def _sums_of_subsets(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """At each position, the sum of the values that its bits pick."""
-    sums = np.zeros(1, np.uint64)
-    for value in values:
-        sums = np.concatenate([sums, sums + value])
-    return sums
+    """For each 16-bit number, the sum of those of the 16 values that its bits pick."""
+    low, high = values.reshape(2, 8) @ _BITS_OF_BYTES
+    return np.asarray(np.add.outer(high, low).ravel(), np.uint64)
 
 
 def _agreeing_votes(

@@ -67,8 +67,9 @@ def reshaped_clips(
         found = list(pool.map(views_of, clips))
     # A patient may have been forgotten meanwhile, and must not come back with the cache.
     if update_cache and used != cached and workspace.has_private and workspace.stamp(history.LOG) == stamp:
-        with suppress(OSError, LusError):
-            workspace.folder("private/cache")
+        with suppress(OSError):
+            # `workspace.folder` would also close an open private/, which the audit must report first.
+            (workspace.root / CACHE.path).parent.mkdir(exist_ok=True)
             rows = CACHE.rows({"key": key, "landmarks": landmarks} for key, landmarks in used.items())
             write_durably(workspace.root / CACHE.path, CACHE.encode(rows))
     return found

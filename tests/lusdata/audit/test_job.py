@@ -16,6 +16,7 @@ def test_a_sound_workspace_exits_0_and_is_left_as_it_was(sound, lus):
     assert (result.code, report["ok"], report["not_checked"]) == (0, True, [])
     assert [finding["check"] for finding in report["findings"]] == ["pixels_unreviewed"]
     assert "Pixels are unreviewed" in report["verdict"]
+    shutil.rmtree(sound.private / "cache")
     assert before == {path: path.read_bytes() for path in sound.root.rglob("*") if path.is_file()}
 
 

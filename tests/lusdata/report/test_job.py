@@ -98,7 +98,7 @@ def whole(given, tmp_path_factory):
 def test_the_change_and_its_correlation_are_those_of_the_counts(whole, given):
     both = np.where(np.isnan(given[1]).any(axis=1, keepdims=True), 0, given[1]).sum(axis=2)
     change, found = both[:, 1] - both[:, 0], table(whole, "change")
-    means = found.loc[["Score before", "Score after", "Change"], "Automatic"].astype(float)
+    means = found.loc[["Sum before", "Sum after", "Change"], "Automatic"].astype(float)
     assert means.tolist() == pytest.approx([*both.mean(axis=0), change.mean()])
     assert float(found.loc["Change", "Automatic, all zones seen"]) == pytest.approx(change[:-1].mean())
     assert float(found.loc["Change", "Automatic: 95% CI from"]) < change.mean()

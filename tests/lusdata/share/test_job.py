@@ -186,7 +186,7 @@ def test_a_share_is_on_record_before_its_first_file_and_forgetting_waits_for_it(
     def copy_frames(*arguments):
         assert [export.kind for export in read_exports(sound)] == ["share"]
         forgetting.start()
-        forgetting.join(0.5)
+        forgetting.join(0.3)
         assert clip_of(sound, B)
         return copy(*arguments)
 

@@ -83,3 +83,9 @@ def test_intervals_hold_the_truth_although_a_patients_zones_are_alike():
     for name in ("icc", "weighted_kappa", "bias", "lower_limit", "upper_limit", "sensitivity", "specificity"):
         held = [low <= getattr(truth, name) <= high for low, high in (study.intervals[name] for study in studies)]
         assert 0.85 <= np.mean(held) < 1, name
+
+
+def test_no_icc_or_end_of_its_interval_is_below_minus_one():
+    links = pd.DataFrame(columns=["patient_id", "other_patient_id"])
+    found = compare_counts([0, 5, 1, 4], [5, 0, 3, 4], Bootstrap("ABCD", links))
+    assert (found.icc, found.intervals["icc"][0]) == (-1, -1)

@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 
+from lusdata.ingestion import dispatch
 from lusdata.ingestion.job import ingest
 from lusdata.manifests import schemas
 from lusdata.manifests.schemas import RUN_DATA
@@ -8,9 +11,30 @@ from tests.exports import picture, scan, table
 from tests.workspaces import append
 
 
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    """A workspace knows its files by their paths, so each test gets a fresh copy in the same place."""
+    place, kept = tmp_path_factory.mktemp("stewardship"), tmp_path_factory.mktemp("kept")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dispatch, "run_locally", lambda work, tasks, count: ((task, work(task)) for task in tasks))
+        make_workspace(place / "ws", make_export(place / "export"))
+    return place, shutil.copytree(place, kept, dirs_exist_ok=True)
+
+
 @pytest.fixture
-def export(tmp_path):
-    folder = tmp_path / "export"
+def export(original):
+    place, kept = original
+    shutil.rmtree(place)
+    return shutil.copytree(kept, place) / "export"
+
+
+@pytest.fixture
+def ws(export, in_process):
+    """With a label on every frame, and a run that used them all."""
+    return export.with_name("ws")
+
+
+def make_export(folder):
     scan(folder / "Bodufe/b1", "H1007", PatientName="Bodufe^Kalira", PatientBirthDate="19500102", StudyDate="20200101")
     scan(folder / "Bodufe/b2", "H1007", PatientName="Bodufe^Kalira", PatientBirthDate="19500102", StudyDate="20200101")
     scan(folder / "Zemuta/z1", "007", PatientName="Zemuta^Rofa", StudyDate="20200111")
@@ -19,10 +43,7 @@ def export(tmp_path):
     return folder
 
 
-@pytest.fixture
-def ws(export, tmp_path, in_process):
-    """With a label on every frame, and a run that used them all."""
-    root = tmp_path / "ws"
+def make_workspace(root, export):
     ingest(export, workspace=root)
     workspace, frames = Workspace.open(root), table(root, "frames").merge(table(root, "clips"), on="clip_id")
     by = {"labeller": "a model", "labeller_kind": "model"}
@@ -33,4 +54,3 @@ def ws(export, tmp_path, in_process):
     (run / "data.parquet").write_bytes(RUN_DATA.encode(frames.assign(role="train", labels_sha256=None)))
     for clip_id in frames["clip_id"]:
         (run / f"{clip_id}_00000.png").write_bytes(b"a picture")
-    return root
