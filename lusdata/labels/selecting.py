@@ -96,6 +96,8 @@ def select_frames(
     opened, out, model = Workspace.open(workspace), Path(out), checked_name(model)
     if n < 1 or seed < 0:
         raise LusError("The number of frames is at least 1, and the seed at least 0.")
+    if detector is not None and not hasattr(detector, "detect"):
+        raise LusError(f"{detector!r} is not a loaded detector.", "Pass `detector=lustrain.load_detector(PATH)`.")
     require_unmanaged(opened, out)
     if is_occupied(out):
         problem = f"{out} is not an empty folder, and may hold someone's work."

@@ -41,6 +41,11 @@ def test_frames_are_spread_over_patients_clips_and_time(tmp_path):
     assert read_exports(workspace)[0].clip_ids == sorted(clip_ids[:5])
 
 
+def test_a_detectors_path_is_refused_with_the_way_to_load_it(lab, tmp_path):
+    with refusal("not a loaded detector.*load_detector"):
+        select_frames(tmp_path / "a", workspace=lab.workspace, detector="runs/finetune")
+
+
 def test_labelled_frames_and_earlier_work_are_left_alone(lab, lus):
     lab.load(coco((lab.png(0), BOX)))
     command = ("labels", "select", "--out", lab.folder / "job", "-w", lab.workspace.root)
