@@ -35,7 +35,7 @@ def impose_file_rules(monkeypatch, root):
 
     def refuse_open(path, folder=None):
         if (whole := ours(path, folder)) and any(
-            f"{held}/".startswith(f"{whole}/") and not Path(held).is_dir() for held in _held()
+            f"{held}/".startswith(f"{whole}/") and not Path(held).is_dir() for held in _held(whole)
         ):
             raise PermissionError(errno.EACCES, "The file is being used by another process", whole)
 
@@ -75,10 +75,12 @@ def impose_file_rules(monkeypatch, root):
         monkeypatch.setattr(module, "open", checked_open)
 
 
-def _held():
-    """The files that this process has open or mapped."""
-    paths = set(re.findall(r" (/.*)", Path("/proc/self/maps").read_text(encoding="utf-8")))
-    for descriptor in Path("/proc/self/fd").iterdir():
+def _held(path):
+    """The files that this process has open, and those at or under `path` that it has mapped."""
+    if not os.path.lexists(path):
+        return set()
+    paths = set(re.findall(f"{re.escape(path)}.*", Path("/proc/self/maps").read_text(encoding="utf-8")))
+    for descriptor in os.listdir("/proc/self/fd"):  # noqa: PTH208
         with suppress(OSError):
-            paths.add(str(descriptor.readlink()))
+            paths.add(os.readlink(f"/proc/self/fd/{descriptor}"))  # noqa: PTH115
     return paths
