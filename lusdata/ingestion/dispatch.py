@@ -35,7 +35,7 @@ _WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Otherwise glibc hands each frame's buffers back to the kernel, and faults them in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
 }
 
 
@@ -92,7 +92,7 @@ def run_locally[T: WorkerTask](
     waiting = list(reversed(tasks))
     running: dict[Future[FileResult], tuple[T, ProcessPoolExecutor, float, bool]] = {}
     executors: list[ProcessPoolExecutor] = []
-    lifeline, own_end = Pipe(duplex=False)
+    lifeline, parent_end = Pipe(duplex=False)
 
     def start(task: T, executor: ProcessPoolExecutor | None, *, is_retry: bool = False) -> None:
         if executor is None:
@@ -129,7 +129,7 @@ def run_locally[T: WorkerTask](
     finally:
         for executor in executors:
             executor.shutdown(kill_workers=bool(running))
-        own_end.close()
+        parent_end.close()
         lifeline.close()
 
 

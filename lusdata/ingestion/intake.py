@@ -212,29 +212,29 @@ class Intake:
         self._subjects[entry.clip_id] = subject
         if clip:
             clip |= {name: chosen(name, clip[name]) for name in ("licence", "probe", "diagnosis")} | {"site": zone}
-        claimed = replace(subject, source=given.get("source", subject.source))
+        proposed = replace(subject, source=given.get("source", subject.source))
         if "patient" in given and subject.identity != Identity.HEADER:
-            claimed = replace(claimed, real_id=provenance.patient, identity=provenance.identity, case=provenance.case)
-        if claimed != subject:
-            if self._pseudonyms.is_forgotten(claimed, self._tombstones):
+            proposed = replace(proposed, real_id=provenance.patient, identity=provenance.identity, case=provenance.case)
+        if proposed != subject:
+            if self._pseudonyms.is_forgotten(proposed, self._tombstones):
                 forget = Command.PATIENTS_FORGET(subject.patient_id).for_shell()
                 return Refusal(entry.name, FileStatus.FAILED, f"belongs to a forgotten patient: run `{forget}`")
-            self._change_patient(subject, claimed, is_correction=bool(corrected & {"patient", "source"}))
+            self._change_patient(subject, proposed, is_correction=bool(corrected & {"patient", "source"}))
         entry.provenance = replace(earlier, **given, set_by_prediction=tuple(sorted(set_by_prediction)))
         return None
 
-    def _change_patient(self, subject: ClipSubject, claimed: ClipSubject, *, is_correction: bool) -> None:
-        """Give the clip the patient that the options claim, unless it has one that must stay."""
-        clip, claimed = self.clips.get(subject.clip_id), self._pseudonyms.assign(claimed)
-        was_unknown = subject.identity in UNKNOWN_IDENTITIES and claimed.real_id
+    def _change_patient(self, subject: ClipSubject, proposed: ClipSubject, *, is_correction: bool) -> None:
+        """Give the clip the patient that the options give, unless it has one that must stay."""
+        clip, proposed = self.clips.get(subject.clip_id), self._pseudonyms.assign(proposed)
+        was_unknown = subject.identity in UNKNOWN_IDENTITIES and proposed.real_id
         if (was_unknown or is_correction) and subject.patient_id not in self._settled_by_steward:
-            self._subjects[subject.clip_id] = claimed
+            self._subjects[subject.clip_id] = proposed
             self.reassigned += 1
             if clip:
-                clip["source"] = claimed.source
+                clip["source"] = proposed.source
         elif clip and not self._predicting:
             # One recording is filed under two patients, and either could be the right one.
-            self._links.append(Link(clip["patient_id"], claimed.patient_id, LinkReason.SAME_STUDY))
+            self._links.append(Link(clip["patient_id"], proposed.patient_id, LinkReason.SAME_STUDY))
 
 
 def _contradicts(provenance: FileProvenance, subject: ClipSubject, zone: str | None) -> bool:

@@ -5,11 +5,10 @@ import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache, reduce
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
-import numpy as np
 from pydantic import ValidationError
 
 from lusdata.disk import file_sha256, patiently, remove
@@ -32,7 +31,7 @@ from lusdata.ingestion.tasks import (
 from lusdata.manifests.frames import clip_id_of, frame_path
 from lusdata.manifests.schemas import FileStatus
 from lusdata.preprocess.fingerprint import Fingerprinter
-from lusdata.preprocess.frames import encode_png, erased, is_blank
+from lusdata.preprocess.frames import brightest_of, encode_png, erased, is_blank
 from lusdata.preprocess.overview import Overview
 from lusdata.preprocess.prepare import Prepared, prepare
 from lusdata.preprocess.text import ocr
@@ -104,7 +103,7 @@ def _process_clip(task: FileTask, clip: Clip, sha256: str, folder: Path) -> File
     if consumer and not consumer.wants(header):
         return FileResult(FileStatus.PREDICTED, sha256, header=header, subject=subject)
     if isinstance(found, UnsafeClipError):
-        (folder / HELD_PICTURE).write_bytes(encode_png(reduce(np.maximum, clip.frames())))
+        (folder / HELD_PICTURE).write_bytes(encode_png(brightest_of(clip.frames())))
         return FileResult(FileStatus.HELD, sha256, found.reason, found.detail, header, subject)
 
     def frames() -> Iterator[Grey]:
@@ -123,12 +122,12 @@ def _process_clip(task: FileTask, clip: Clip, sha256: str, folder: Path) -> File
 
 def write_frames(frames: Iterable[Grey], clip_id: str, folder: Path) -> StagedFrames:
     """Fill `folder`/frames/, and for a cine write its overview as `folder`/overview.png."""
-    (folder / "frames").mkdir()
+    (frames_folder := folder / "frames").mkdir()
     hashes, blank = [], []
     fingerprinter, overview = Fingerprinter(), Overview()
     for index, frame in enumerate(frames):
         png = encode_png(frame)
-        (folder / "frames" / Path(frame_path(clip_id, index)).name).write_bytes(png)
+        (frames_folder / frame_path(clip_id, index).rpartition("/")[2]).write_bytes(png)
         hashes.append(hashlib.sha256(png).hexdigest())
         blank.append(is_blank(frame))
         fingerprinter.add(frame, blank=blank[-1])
@@ -146,11 +145,9 @@ def _known_hashes(staging: Path, job: str) -> frozenset[str]:
 
 
 def _require_text_model() -> None:
-    """Before a file is blamed for an error, see that both text networks work on a picture that cannot be at fault."""
-    plain = np.zeros((ocr.STRIDE, ocr.STRIDE), np.uint8)
+    """Before a file is blamed for an error, see that the text networks are not at fault."""
     try:
-        ocr.detect(plain, zoom=1)
-        ocr.read(plain)
+        ocr.check_networks()
     except LusError:
         raise
     except Exception as error:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Grey, Rect
-from lusdata.preprocess.frames import commonest_share, fit, reduced
+from lusdata.preprocess.frames import brightest_of, commonest_share, fit, reduced
 from lusdata.preprocess.rects import around, blobs, clipped, grown, scaled, whole
 from lusdata.preprocess.text.strokes import CELL, cells, stroke_map
 
@@ -44,9 +44,7 @@ _LEAST_SCALE = 0.7  # A cropped picture is kept whole unless its scan would then
 
 def find_area(frames: Iterator[Grey]) -> Rect | None:
     """The scan area in the pixels of these frames, or None where nothing looks like a scan."""
-    brightest = next(frames).copy()
-    for frame in frames:
-        np.maximum(brightest, frame, out=brightest)
+    brightest = brightest_of(frames)
     step = -(-max(brightest.shape) // _WORKING_SIDE)
     if min(brightest.shape) < _FEWEST_CELLS * CELL * step:
         return whole(brightest)

@@ -64,6 +64,15 @@ def reduced(picture: Grey, step: int) -> Grey:
     return np.asarray(cv2.resize(picture, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA), np.uint8)
 
 
+def brightest_of(frames: Iterable[Grey]) -> Grey:
+    """The highest level that each pixel reaches in any of these frames, of which there is at least one."""
+    others = iter(frames)
+    brightest = next(others).copy()
+    for frame in others:
+        np.maximum(brightest, frame, out=brightest)
+    return brightest
+
+
 def commonest_share(levels: Grey, span: int) -> float:
     """The largest share of these pixels that lies within `span` neighbouring grey levels."""
     return float(np.convolve(np.bincount(levels, minlength=1), np.ones(span)).max() / max(levels.size, 1))
@@ -84,7 +93,11 @@ def is_blank(frame: Grey) -> bool:
 
 
 def encode_png(picture: Grey) -> bytes:
-    """A grey PNG file. One fixed row filter and libdeflate make this twice as fast as libpng or OpenCV."""
+    """A grey PNG file. One fixed row filter and libdeflate make this twice as fast as libpng or OpenCV.
+
+    Runs, sign-offs and the audit know a frame by its file's hash, so the same picture must give the same bytes. That
+    rules out ISA-L, whose output differs between processes at every level that is both fast and compact.
+    """
     import imagecodecs
 
     height, width = picture.shape
@@ -92,7 +105,7 @@ def encode_png(picture: Grey) -> bytes:
     rows[:, 0], rows[:, 1] = _PNG_SUB_FILTER, picture[:, 0]
     np.subtract(picture[:, 1:], picture[:, :-1], out=rows[:, 2:])
     header = struct.pack(">IIBxxxx", width, height, 8)  # The zeros mean grey, deflate, row filters, no interlace.
-    data = bytes(imagecodecs.deflate_encode(rows.tobytes(), level=1))
+    data = bytes(imagecodecs.deflate_encode(rows.ravel().data, level=1))
     return b"".join((_PNG_SIGNATURE, _chunk(b"IHDR" + header), _chunk(b"IDAT" + data), _chunk(b"IEND")))
 
 

@@ -57,7 +57,7 @@ class Overview:
     def add(self, frame: Grey) -> None:
         half = _halved(frame)
         sharpness = _sharpness(half)
-        thumbnail = np.asarray(cv2.resize(half, _TILES, interpolation=cv2.INTER_AREA), np.uint8)
+        thumbnail = _halved(_halved(half))
         nearest = sorted(self._scenes, key=lambda scene: scene.difference(thumbnail))
         alike = (scene for scene in nearest if scene.difference(thumbnail) < _SCENE_DIFFERENCE)
         scene = next((scene for scene in alike if not scene.has_other_writing(half, sharpness)), None)
@@ -66,8 +66,7 @@ class Overview:
             return
         scene = scene or nearest[0]
         scene.frames += 1
-        rows, columns = np.nonzero(sharpness > scene.sharpness)
-        _tiled(scene.picture)[rows, :, columns] = _tiled(frame)[rows, :, columns]
+        np.copyto(_tiled(scene.picture), _tiled(frame), where=(sharpness > scene.sharpness)[:, None])
         np.maximum(scene.sharpness, sharpness, out=scene.sharpness)
 
     @property
@@ -89,9 +88,12 @@ def _halved(frame: Grey) -> Grey:
 def _sharpness(half: Grey | NDArray[np.float32]) -> NDArray[np.float32]:
     """The mean squared Laplacian around each tile."""
     edges = cv2.Laplacian(half, cv2.CV_32F)
-    energy = cv2.resize(edges * edges, _TILES, interpolation=cv2.INTER_AREA)
+    # OpenCV halves a picture twice faster than it quarters one.
+    energy = cv2.resize(np.square(edges, out=edges), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    energy = cv2.resize(energy, _TILES, interpolation=cv2.INTER_AREA)
     return np.asarray(cv2.blur(energy, _NEIGHBOURHOOD_TILES), np.float32)
 
 
-def _tiled(frame: Grey) -> Grey:
-    return frame.reshape(_TILES[1], _TILE, _TILES[0], _TILE)
+def _tiled(frame: Grey) -> NDArray[np.uint64]:
+    """A view of shape (tiles down, rows in a tile, tiles across), in which a tile's row of 8 pixels is one number."""
+    return np.ascontiguousarray(frame).view(np.uint64).reshape(_TILES[1], _TILE, _TILES[0])

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from itertools import chain
 
 import numpy as np
 
 from lusdata.errors import DamagedFileError, LusError, UnsafeClipError
 from lusdata.geometry import FRAME, Grey, Placement, Rect
 from lusdata.preprocess.area import find_area, tissue_on_dark_screen
-from lusdata.preprocess.frames import erased, fit, footprint, place
+from lusdata.preprocess.frames import brightest_of, erased, fit, footprint, place
 from lusdata.preprocess.rects import whole
 from lusdata.preprocess.text.colour import Layers, layers
 from lusdata.preprocess.text.search import find_text
 from lusdata.sources.clip import GreyOrRgb
 
-MEMORY_BYTES = 160_000_000  # A clip up to this size is decoded once. A larger one is decoded again for each pass.
+MEMORY_BYTES = 320_000_000  # A clip up to this size in grey is decoded once: 150 frames of 1920x1080.
 _MOST_TEXT = 0.25  # A clip is held when more than this share of its area would be erased.
 _LEAST_SCAN_BESIDE_TEXT = 0.25  # Unless that text lies beside the scan, and the scan has this share of its size.
 _MOST_LINES_WITHOUT_A_SCAN = 7  # A screen with more lines and no tissue is a report or a form, and is held.
@@ -66,11 +66,8 @@ def prepare(
         UnsafeClipError: The clip is a page of text, or text covers much of its scan.
         LusError: `area` lies outside the picture.
     """
-    source = _cached(lambda: layers(frames()))
-    first = next(source(), None)
-    if first is None:
-        raise DamagedFileError("it has no frames")
-    screen = whole(first.grey)
+    source = _Replay(frames)
+    screen = whole(source.first.grey)
     given = _given_area(screen, region, area)
     scan = given or find_area(frame.grey for frame in source())
     kept = scan or screen
@@ -79,7 +76,7 @@ def prepare(
     if not reviewed:
         _hold_if_unsafe(text, masks, kept, source, scan_shows=scan is not None)
         if given is None and kept.width * kept.height < _FIGURE * screen.width * screen.height:
-            _hold_if_unsafe(find_text(iter([first]), screen), masks, screen, source, scan_shows=True)
+            _hold_if_unsafe(find_text(iter([source.first]), screen), masks, screen, source, scan_shows=True)
     on_frame = (footprint(inside, placement) for rect in (*text, *masks) if (inside := rect.intersect(kept)))
     return Prepared(kept, placement, tuple(sorted({rect for rect in on_frame if rect})), source)
 
@@ -122,7 +119,7 @@ def _hold_if_unsafe(
         covered[line.slices] = True
     if (erased_pixels := np.count_nonzero(covered)) > _MOST_TEXT * area.width * area.height:
         # A scanner can fill the screen around its scan with settings and measurements.
-        tissue = tissue_on_dark_screen(reduce(np.maximum, (frame.grey for frame in source())))[area.slices]
+        tissue = tissue_on_dark_screen(brightest_of(frame.grey for frame in source()))[area.slices]
         under, clear = np.count_nonzero(tissue & covered[area.slices]), np.count_nonzero(tissue & ~covered[area.slices])
         if under > _MOST_TEXT * (under + clear) or clear < _LEAST_SCAN_BESIDE_TEXT * erased_pixels:
             raise UnsafeClipError("text covers much of the picture")
@@ -130,11 +127,31 @@ def _hold_if_unsafe(
         raise UnsafeClipError("a screen of text with no scan on it")
 
 
-def _cached(frames: Callable[[], Iterator[Layers]]) -> Callable[[], Iterator[Layers]]:
-    """The same frames, from memory if they fit in `MEMORY_BYTES`. Calls share the arrays, so never write to one."""
-    kept, size = [], 0
-    for frame in frames():
-        if (size := size + sum(layer.nbytes for layer in frame if layer is not None)) > MEMORY_BYTES:
-            return frames
-        kept.append(frame)
-    return lambda: iter(kept)
+class _Replay:
+    """Each call streams a clip's frames: from memory if they fit in `MEMORY_BYTES`, or else decoded again.
+
+    Calls share the arrays, so never write to one.
+    """
+
+    def __init__(self, frames: Callable[[], Iterator[GreyOrRgb]]) -> None:
+        self._frames = frames
+        stream = layers(frames())
+        if (first := next(stream, None)) is None:
+            raise DamagedFileError("it has no frames")
+        self.first = first
+        self._first_pass: Iterator[Layers] | None = self._keeping(chain([first], stream))
+        self._kept: list[Layers] = []
+
+    def __call__(self) -> Iterator[Layers]:
+        first_pass, self._first_pass = self._first_pass, None
+        return first_pass or (iter(self._kept) if self._kept else layers(self._frames()))
+
+    def _keeping(self, stream: Iterator[Layers]) -> Iterator[Layers]:
+        kept, size = [], 0
+        for frame in stream:
+            size += sum(layer.nbytes for layer in frame if layer is not None)
+            kept.append(frame)
+            if size > MEMORY_BYTES:
+                kept.clear()
+            yield frame
+        self._kept = kept

@@ -97,7 +97,7 @@ class Clip:
     pictures: Callable[[], Iterator[GreyOrRgb]]
     """Each call streams the frames from the first, each a new array, in colour if the file stores any.
 
-    A long JPEG cine mixes grey frames with colour ones.
+    For speed, a video gives only its frames with new colour as RGB, and a long JPEG cine every second or third.
 
     Raises `DamagedFileError` where one is broken.
     """

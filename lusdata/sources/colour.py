@@ -1,10 +1,13 @@
-"""Tell colour Doppler from tinted B-mode."""
+"""Notice new colour in a clip, and tell colour Doppler from tinted B-mode."""
 
 import cv2
 import numpy as np
 
-from lusdata.geometry import Rect
+from lusdata.geometry import Grey, Rect
 from lusdata.sources.clip import GreyOrRgb, to_grey
+
+_SAMPLED_ROWS = 4  # Every letter crosses one row in so many, so only those are watched for new colour.
+_NEW_COLOUR = 24  # Compression changes a pixel's colour by less than this.
 
 _WORKING_SIDE = 300  # Flow is looked for in a copy of about this size, for speed.
 _DARK = 24  # A grey level up to this is empty screen.
@@ -14,6 +17,29 @@ _MIN_TISSUE_AROUND = 0.15  # The share of that ring that must be grey tissue.
 _MAX_OFF_CENTRE = 0.4  # A patch further from the centre, as a share of the picture, is a logo or a banner.
 _MIN_FLOW_DEVIATION = 8  # A patch whose grey levels vary by less is a flat marker.
 _MIN_FLOW_SHARE = 0.002  # The share of the scan area that flow must cover.
+
+
+def colourfulness(picture: GreyOrRgb) -> Grey:
+    """How far each pixel is from grey. The order of the three channels does not matter."""
+    red, green, blue = cv2.split(picture)
+    return np.asarray(cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue), np.uint8)
+
+
+class NewColour:
+    """Picks out the frames of a clip that have new colour. Most colour is a logo or a marker that never moves."""
+
+    def __init__(self) -> None:
+        self._known: Grey | None = None
+
+    def shows_in(self, picture: GreyOrRgb) -> bool:
+        """Whether it has colour that the last such picture lacks."""
+        if picture.ndim == 2:
+            return False
+        sample = colourfulness(picture[::_SAMPLED_ROWS])
+        if (sample if self._known is None else cv2.subtract(sample, self._known)).max() < _NEW_COLOUR:
+            return False
+        self._known = sample
+        return True
 
 
 class FlowSearch:

@@ -22,6 +22,7 @@ from lusdata.sources.clip import (
     plausible_frame_count,
     plausible_frame_rate,
 )
+from lusdata.sources.colour import NewColour
 from lusdata.sources.containers import check_whole
 from lusdata.sources.guards import BROKEN_FRAME, MIXED_SIZES, captured_stderr, check_size, damaged_on_error
 
@@ -82,9 +83,12 @@ def _running_rate_hz(opener: Callable[[], BinaryIO]) -> float | None:
 
 
 def _pictures(opener: Callable[[], BinaryIO]) -> Iterator[GreyOrRgb]:
+    """RGB for a frame with new colour, which may be flow or print. The others go straight to grey, for speed."""
+    new_colour = NewColour()
     with damaged_on_error(_BROKEN_VIDEO), _capture(opener) as (capture, source):
         for frame in _decode(capture, source):
-            yield cast(GreyOrRgb, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
+            conversion = cv2.COLOR_BGR2RGB if new_colour.shows_in(frame) else cv2.COLOR_BGR2GRAY
+            yield cast(GreyOrRgb, cv2.cvtColor(frame, conversion))
 
 
 class _Source(io.BufferedIOBase):

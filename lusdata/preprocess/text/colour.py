@@ -7,14 +7,9 @@ picture of the colour alone such print stands on black.
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import cv2
-import numpy as np
-
 from lusdata.geometry import Grey
 from lusdata.sources.clip import GreyOrRgb, to_grey
-
-_SAMPLED_ROWS = 4  # Every letter crosses one row in so many, so only those are watched for new colour.
-_NEW_COLOUR = 24  # Compression changes a pixel's colour by less than this.
+from lusdata.sources.colour import NewColour, colourfulness
 
 
 class Layers(NamedTuple):
@@ -26,17 +21,6 @@ class Layers(NamedTuple):
 
 
 def layers(pictures: Iterable[GreyOrRgb]) -> Iterator[Layers]:
-    """Split each frame. Most colour is a logo or a marker that never moves, and is given only once."""
-    known: Grey | int = 0
+    new_colour = NewColour()
     for picture in pictures:
-        colour = None
-        if picture.ndim == 3:
-            sample = _colourfulness(picture[::_SAMPLED_ROWS])
-            if cv2.subtract(sample, np.full_like(sample, known)).max() >= _NEW_COLOUR:
-                colour, known = _colourfulness(picture), sample
-        yield Layers(to_grey(picture), colour)
-
-
-def _colourfulness(rgb: GreyOrRgb) -> Grey:
-    red, green, blue = cv2.split(rgb)
-    return np.asarray(cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue), np.uint8)
+        yield Layers(to_grey(picture), colourfulness(picture) if new_colour.shows_in(picture) else None)

@@ -33,10 +33,15 @@ def islands(picture: Grey) -> list[Rect]:
 
 
 def _may_be_faint_print(crop: Grey) -> bool:
-    if min(crop.shape) < 2 or not _LEAST_CONTRAST <= np.ptp(crop) <= _MOST_CONTRAST:
+    darkest, brightest, _, _ = cv2.minMaxLoc(crop)
+    if min(crop.shape) < 2 or not _LEAST_CONTRAST <= brightest - darkest <= _MOST_CONTRAST:
         return False
-    across, down = cv2.absdiff(crop[:, 1:], crop[:, :-1]).mean(), cv2.absdiff(crop[1:], crop[:-1]).mean()
-    return bool(across >= max(_LEAST_ACROSS, _LEAST_UPRIGHT * down))
+    across, down = _mean_difference(crop[:, 1:], crop[:, :-1]), _mean_difference(crop[1:], crop[:-1])
+    return across >= max(_LEAST_ACROSS, _LEAST_UPRIGHT * down)
+
+
+def _mean_difference(one: Grey, other: Grey) -> float:
+    return cv2.norm(one, other, cv2.NORM_L1) / one.size
 
 
 def _has_flat_rim(picture: Grey, island: Rect) -> bool:

@@ -86,7 +86,12 @@ def with_hidden_ends(frames: Sequence[Grey], line: Rect) -> Rect:
     """The box, lengthened by a few letters wherever light print runs into tissue as bright as itself."""
     if line.width < line.height or not line.intersect(whole(frames[0])):
         return line
-    picture = frames[int(stroke_maps([frame[line.slices] for frame in frames]).sum(axis=(1, 2)).argmax())]
+    # A label is often the very same in every frame.
+    first_with: dict[bytes, Grey] = {}
+    for frame in frames:
+        first_with.setdefault(frame[line.slices].tobytes(), frame)
+    distinct = list(first_with.values())
+    picture = distinct[int(stroke_maps([frame[line.slices] for frame in distinct]).sum(axis=(1, 2)).argmax())]
     crop = picture[line.slices]
     light = cv2.morphologyEx(crop, cv2.MORPH_TOPHAT, _STROKE_WIDTH)
     if not light.any():

@@ -1,9 +1,10 @@
 """Run the two PP-OCR networks in the rapidocr package: the detector finds lines of text, the recogniser reads them.
 
-Each is loaded when it is first needed, and a clip with no doubtful text never needs the recogniser.
+Each is loaded when it is first needed, and a clip with no doubtful text never needs the recogniser. An export
+repeats its labels in clip after clip, so each network's answer is remembered for a picture with the very same pixels.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ _THINNEST_CORE = 3  # A thinner patch of such pixels is noise.
 _WIDENING = 0.8  # The detector is trained to mark a shrunken core of each line, and this undoes the shrinking.
 _LINE_HEIGHT = 48  # The recogniser is trained on lines of this height.
 _LONGEST_LINE = 480  # The start of a line is enough to confirm it.
+_REMEMBERED = 512  # So many pictures are remembered for each network.
+_LARGEST_REMEMBERED = 60_000  # In pixels. A larger picture has tissue in it, and will not come again.
 
 
 class Line(NamedTuple):
@@ -41,6 +44,13 @@ def detect(picture: Grey, *, zoom: int) -> list[Line]:
 
     Both sides of the picture, once zoomed, must be multiples of `STRIDE`.
     """
+    run = _detect if picture.size <= _LARGEST_REMEMBERED else _detect.__wrapped__
+    return list(run(picture.tobytes(), picture.shape, zoom))
+
+
+@lru_cache(_REMEMBERED)
+def _detect(pixels: bytes, shape: tuple[int, int], zoom: int) -> list[Line]:
+    picture = np.frombuffer(pixels, np.uint8).reshape(shape)
     chance = _text_chances(cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC))
     lines = []
     for core in blobs(chance > _LEAST_CHANCE):
@@ -56,11 +66,22 @@ def detect(picture: Grey, *, zoom: int) -> list[Line]:
 def read(line: Grey) -> Transcript:
     """The characters of one level line, or of its start if it is very long."""
     width = max(round(line.shape[1] * _LINE_HEIGHT / line.shape[0]), _LINE_HEIGHT // 2)
-    chances = _run("rec", cv2.resize(line, (width, _LINE_HEIGHT))[:, :_LONGEST_LINE])
+    return _read(cv2.resize(line, (width, _LINE_HEIGHT))[:, :_LONGEST_LINE].tobytes())
+
+
+@lru_cache(_REMEMBERED)
+def _read(pixels: bytes) -> Transcript:
+    chances = _run("rec", np.frombuffer(pixels, np.uint8).reshape(_LINE_HEIGHT, -1))
     best = chances.argmax(axis=1)
     # CTC decoding: class 0 is no character, and a class that repeats is one character.
     steps = np.flatnonzero((best != 0) & (np.diff(best, prepend=0) != 0))
     return Transcript("".join(_alphabet()[best[step]] for step in steps), tuple(chances[steps, best[steps]].tolist()))
+
+
+def check_networks() -> None:
+    """Run both networks on an empty picture, and let any error pass."""
+    for task, height in (("det", STRIDE), ("rec", _LINE_HEIGHT)):
+        _run(task, np.zeros((height, height), np.uint8))
 
 
 def _text_chances(picture: NDArray[Any]) -> NDArray[np.float32]:

@@ -5,7 +5,7 @@ reduced copy and its colour. A place is examined once, and again only if its str
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lusdata.geometry import Grey, Rect
-from lusdata.preprocess.frames import fit, reduced
+from lusdata.preprocess.frames import brightest_of, fit, reduced
 from lusdata.preprocess.rects import clipped, grown, scaled, shifted, shrunk, whole
 from lusdata.preprocess.text.colour import Layers
 from lusdata.preprocess.text.islands import islands
@@ -90,8 +90,8 @@ def find_text(frames: Iterator[Layers], area: Rect, identifiers: Sequence[str] =
         found[earlier:] = [scaled(with_hidden_ends(run, shrunk(line, step)), step) for line in found[earlier:]]
         if coloured := [frame.colour for frame in both if frame.colour is not None]:
             colours.look(coloured, _IN_COLOUR)
-            faint_colour.look_at_islands(reduce(np.maximum, coloured))
-        faint_grey.look_at_islands(reduce(np.maximum, run))
+            faint_colour.look_at_islands(brightest_of(coloured))
+        faint_grey.look_at_islands(brightest_of(run))
     return [clipped(with_margin(line), area) for line in found if line.intersect(grown(area, 2, 1, searched))]
 
 
@@ -180,8 +180,7 @@ def _average(frames: Sequence[Grey]) -> Grey:
 
 def _motion(frames: Sequence[Grey]) -> Grey:
     """The range of grey levels that each pixel takes."""
-    brightest, darkest = frames[0].copy(), frames[0].copy()
+    darkest = frames[0].copy()
     for frame in frames[1:]:
-        np.maximum(brightest, frame, out=brightest)
         np.minimum(darkest, frame, out=darkest)
-    return brightest - darkest
+    return brightest_of(frames) - darkest

@@ -1,7 +1,8 @@
 """Find the frames in DICOM pixel data, whatever NumberOfFrames says, and decode them one at a time."""
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from io import BufferedIOBase
+from typing import Any, BinaryIO, cast
 
 import cv2
 import numpy as np
@@ -36,17 +37,16 @@ class PixelData:
         check_size(self._layout.width, self._layout.height, len(self._spans))
         self._fewer_than_declared = len(self._spans) < declared
         self._tones = Tones(file.dataset, self._layout, self._samples())
-        self.n_frames, self.has_colour = len(self._spans), self._tones.has_colour
 
     def read(self) -> Iterator[GreyOrRgb]:
         """Yield the frames in 8 bits, as RGB if they have colour. A long JPEG cine gives some as luma, for speed."""
         with self._file.open() as stream:
-            for index in range(self.n_frames):
+            for index, spans in enumerate(self._spans):
                 # Every second or third frame, in a pattern that keeps time with no pulse.
-                sampled = index < _ALL_IN_COLOUR or index == self.n_frames - 1 or index * _GOLDEN % 1 < _GOLDEN
-                colour = self.has_colour and (sampled or self._file.syntax != uid.JPEGBaseline8Bit)
+                sampled = index < _ALL_IN_COLOUR or spans is self._spans[-1] or index * _GOLDEN % 1 < _GOLDEN
+                colour = self._tones.has_colour and (sampled or self._file.syntax != uid.JPEGBaseline8Bit)
                 with damaged_on_error(BROKEN_FRAME):
-                    array, ybr = self._decode(stream, self._spans[index], colour)
+                    array, ybr = self._decode(stream, spans, colour)
                     picture = self._tones.render(array, ybr=ybr, colour=colour)
                     if picture.shape[:2] != self._layout.shape[:2]:
                         raise DamagedFileError(BROKEN_FRAME, "wrong shape")
@@ -107,8 +107,10 @@ class PixelData:
             words = np.frombuffer(read_exactly(stream, span.offset - skip, (skip + span.length + 1) // 2 * 2), "u2")
             flat = words.byteswap().view(np.uint8)[skip : skip + span.length].view(layout.dtype)
         else:
-            data = read_exactly(stream, span.offset, min(span.length, layout.frame_bytes))
-            flat = np.frombuffer(data, layout.dtype, len(data) // layout.dtype.itemsize)
+            flat = np.empty(min(span.length, layout.frame_bytes) // layout.dtype.itemsize, layout.dtype)
+            stream.seek(span.offset)
+            if cast(BufferedIOBase, stream).readinto(flat.data) < flat.nbytes:
+                raise DamagedFileError(CUT_SHORT)
         if flat.nbytes < layout.frame_bytes:
             pairs = flat.reshape(-1, 4)  # Y1, Y2, Cb, Cr
             planes = [pairs[:, :2], pairs[:, 2].repeat(2), pairs[:, 3].repeat(2)]

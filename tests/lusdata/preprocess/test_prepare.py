@@ -150,6 +150,7 @@ def test_a_long_clip_streams_and_gives_what_a_clip_in_memory_gives(monkeypatch):
     monkeypatch.setattr("lusdata.preprocess.prepare.MEMORY_BYTES", 1_000_000)
     tracemalloc.start()
     streamed = prepare(decode)
+    assert len(calls) == 1 + 2  # One pass for the area, and one for the text.
     same = sum(np.array_equal(frame, last) for frame in streamed.frames())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -135,3 +135,11 @@ def test_a_build_of_opencv_without_ffmpeg_is_named_as_the_cause(tmp_path, monkey
     path = write_video(tmp_path / "clip.mp4", FRAMES)
     monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda backend: False)
     assert_damaged(path, "install one with FFmpeg")
+
+
+def test_a_video_is_in_colour_only_where_its_colour_is_new(tmp_path):
+    frames = np.full((6, 48, 64, 3), 90, np.uint8)
+    frames[2:, :16, :16], frames[4, 32:, 32:48] = (250, 0, 0), (0, 0, 250)
+    pictures = list(open_clip(write_video(tmp_path / "clip.avi", frames)).pictures())
+    assert [index for index, picture in enumerate(pictures) if picture.ndim == 3] == [2, 4]
+    np.testing.assert_allclose(pictures[4][[8, 40], [8, 40]], [(250, 0, 0), (0, 0, 250)], atol=12)
