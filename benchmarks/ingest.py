@@ -1,8 +1,10 @@
 """Time whole `lus ingest` processes beside plain scripts, and print Markdown tables.
 
-    python benchmarks/ingest.py DICOM_FOLDER [--videos FOLDER] [--parts rivals,formats,cohort,long,scale]
+    python benchmarks/ingest.py DICOM_FOLDER [--videos FOLDER] [--parts formats,tools,cohort,long,scale]
 
-DICOM_FOLDER holds JPEG cines and stills, one folder for each patient. Linux only; DCMTK is timed if it is installed.
+DICOM_FOLDER holds JPEG cines and stills, one folder for each patient, and FOLDER holds cropped lung videos. `formats`
+times lus and the fastest plain script on each kind of file, and `tools` times other tools on JPEG cines. The other
+parts measure time and memory. Linux only; DCMTK is timed if it is installed.
 """
 
 import argparse
@@ -17,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from drawn_screens import write_screens
 from pydicom import dcmread
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.uid import RLELossless
@@ -25,6 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.dicoms import rle
 
 WORKERS = len(os.sched_getaffinity(0))
+SCREENS = 20  # Four clips for each of five layouts.
 RIVALS = {
     "script": "Plain script: `iter_pixels`, Pillow plugin, OpenCV",
     "simpleitk": "SimpleITK, OpenCV",
@@ -69,14 +73,13 @@ def compare(title, source, rivals, scratch):
             path.read_bytes()  # Every contender finds the files in the page cache.
     seconds, frames = lus(source, out)[0], len(list(out.glob("frames/*/*.png")))
     print(f"| {title}, {frames:,} frames | **lus** | {seconds:.1f} | {frames / seconds:.0f} | |")
-    print(f"| | lus again, with nothing new | {lus(source, out)[0]:.1f} | | |", flush=True)
     for rival in rivals:
         shutil.rmtree(out)
         script = Path(__file__).with_name("ingest_rivals.py")
         theirs = timed([sys.executable, script, rival, source, out, str(WORKERS)])[0]
         if len(list(out.glob("*.png"))) != frames:
             sys.exit(f"{rival} wrote another number of frames than lus")
-        print(f"| | {RIVALS[rival]} | {theirs:.1f} | {frames / theirs:.0f} | {theirs / seconds:.1f}x |", flush=True)
+        print(f"| | {RIVALS[rival]} | {theirs:.1f} | {frames / theirs:.0f} | {theirs / seconds:.2f}x |", flush=True)
     shutil.rmtree(out)
 
 
@@ -139,30 +142,46 @@ def measure(title, source, out):
     shutil.rmtree(out)
 
 
+def formats(files, videos, seed, scratch):
+    """Yield a title, a folder and the plain script for each kind of file. A folder is made when its turn comes."""
+    folder = scratch / "in"
+    yield "JPEG cines and stills, every 3rd file", sample(files[::3], folder), "script"
+    yield "Uncompressed RGB, every 7th file", sample(files[::7], folder, uncompressed), "script"
+    yield "RLE, every 15th file", sample(files[::15], folder, run_length), "script"
+    if videos:
+        clips = sorted(path for path in videos.rglob("*") if path.is_file())
+        folder.mkdir()
+        for number, clip in enumerate(clips[::2]):
+            shutil.copy(clip, folder / f"{number}{clip.suffix}")
+        yield "Small videos, every 2nd file", folder, "video"
+        clips = clips[:: max(len(clips) // SCREENS, 1)][:SCREENS]
+        yield "Full screens as videos", write_screens(clips, folder, as_cines=False, seed=seed), "video"
+        yield "Full screens as JPEG cines", write_screens(clips, folder, as_cines=True, seed=seed), "script"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dicom", type=Path)
     parser.add_argument("--videos", type=Path)
-    parser.add_argument("--parts", default="rivals,formats,cohort,long")
+    parser.add_argument("--parts", default="formats")
+    parser.add_argument("--seed", type=int, default=1, help="of the full screens; the code was tuned on seed 0")
     parser.add_argument("--times", type=int, default=12, help="copies of the cohort, for the part `scale`")
     options = parser.parse_args()
     parts, files = options.parts.split(","), sorted(path for path in options.dicom.rglob("*") if path.is_file())
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         print(f"{WORKERS} workers\n")
-        print("| Input | Tool | Seconds | Frames a second | lus is faster by |\n|---|---|---|---|---|")
-        if "rivals" in parts:
-            compare("JPEG cines and stills", options.dicom, ["script"], scratch)
+        if {"formats", "tools"} & set(parts):
+            print("| Input | Tool | Seconds | Frames a second | lus is faster by |\n|---|---|---|---|---|")
         if "formats" in parts:
-            slow = ["script", "simpleitk", *["dcmtk"] * bool(shutil.which("dcmj2pnm")), "pydicom"]
-            compare("Every 7th of those files", sample(files[::7], scratch / "jpeg"), slow, scratch)
-            for title, convert in (("The same, uncompressed RGB", uncompressed), ("The same, RLE", run_length)):
-                folder = sample(files[::7], scratch / "converted", convert)
-                compare(title, folder, ["script", "simpleitk"], scratch)
+            for title, folder, rival in formats(files, options.videos, options.seed, scratch):
+                compare(title, folder, [rival], scratch)
                 shutil.rmtree(folder)
-            if options.videos:
-                compare("Videos", options.videos, ["video"], scratch)
-        print("\n| Input | Command | Seconds | Main process, MB | Largest worker, MB |\n|---|---|---|---|---|")
+        if "tools" in parts:
+            tools = ["script", "simpleitk", *["dcmtk"] * bool(shutil.which("dcmj2pnm")), "pydicom"]
+            compare("JPEG cines and stills, every 7th file", sample(files[::7], scratch / "jpeg"), tools, scratch)
+        if {"cohort", "long", "scale"} & set(parts):
+            print("\n| Input | Command | Seconds | Main process, MB | Largest worker, MB |\n|---|---|---|---|---|")
         if "cohort" in parts:
             measure("The cohort", options.dicom, scratch / "cohort-out")
         if "long" in parts:

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from lusdata.geometry import Grey, Rect
-from lusdata.sources.clip import Clip, Header, Mode
+from lusdata.sources.clip import Clip, Header, Mode, to_grey
 from lusdata.sources.modes import ModeWatcher
 from lusdata.sources.reader import open_as_declared
 
@@ -68,7 +68,7 @@ def main(data: Path, step: int = 1) -> None:
     paths = sorted([*data.glob("pocus/pocus_*/**/*.*"), *data.glob("covid_blues/*/*.mp4")])
     for number, path in enumerate(paths[::step]):
         watcher = ModeWatcher(open_as_declared(path))
-        frames = [picture[..., 1].copy() if picture.ndim == 3 else picture for picture in watcher.pictures()]
+        frames = [to_grey(picture) for picture in watcher.pictures()]
         found["Real clip"][watcher.header().mode] += 1
         found["Real frame"].update(mode_of([frame]) for frame in islice(frames, 0, None, 10))
         if len(frames) > 30 and number % 3 == 0:

@@ -26,7 +26,7 @@ from lusdata.geometry import Grey, Rect
 from lusdata.preprocess.prepare import Prepared, prepare
 from lusdata.preprocess.rects import clipped, whole
 from lusdata.sources.clip import to_grey
-from lusdata.sources.reader import open_clip
+from lusdata.sources.reader import open_as_declared
 
 LABELS = Path(__file__).parent / "labels"
 MOST_TISSUE = 0.01
@@ -76,7 +76,7 @@ def lost_pixels(prepared: Prepared, source: Grey) -> NDArray[np.bool_]:
 
 
 def clean(path: Path) -> Cleaned:
-    clip = open_clip(path)
+    clip = open_as_declared(path)
     pictures = list(clip.pictures())
     frames = [to_grey(picture) for picture in pictures]
     try:
@@ -141,7 +141,8 @@ def cohort(folder: Path, every: int) -> Iterator[Row]:
 @cache
 def short_clips(data: Path) -> list[list[Grey]]:
     paths = lung_files(data, "pocus") + lung_files(data, "covid_blues")[::6]
-    clips = [list(islice(open_clip(path).frames(), 8, 20)) or list(open_clip(path).frames())[:1] for path in paths]
+    starts = (list(islice(open_as_declared(path).frames(), 20)) for path in paths)
+    clips = [frames[8:] or frames[:1] for frames in starts]
     return [clip for clip in clips if 300 < len(clip[0]) < 1000]
 
 
