@@ -119,7 +119,7 @@ def study_progress(workspace: Workspace, usable_clips: set[str]) -> StudyProgres
 
 def _adding_to(predictions: PredictionStatus, *paths: Placeholder) -> Call:
     """A folder takes further counts only from the model that made it."""
-    return Command.PREDICT(*paths, model=predictions.model or Placeholder("FILE"), out=predictions.folder)
+    return Command.PREDICT(*paths, model=predictions.model or Placeholder("RUN"), out=predictions.folder)
 
 
 def _model_name(workspace: Workspace, weights_sha256: str | None) -> str | None:

@@ -38,7 +38,7 @@ def count_clips(workspace: Workspace, detector: TrainedDetector, rated: Rated) -
     stored = {clip["clip_id"]: clip for clip in CLIPS.records(workspace.read(CLIPS))}
     results = []
     for pictures, clip_id in zip(
-        pictures_by_clip(workspace, rated.frames, "Scoring clips"), clips["clip_id"], strict=True
+        pictures_by_clip(workspace, rated.frames, "Counting clips"), clips["clip_id"], strict=True
     ):
         clip = PreparedClip.of_row(stored[clip_id])
         area = clip.placement.area_on_frame(clip.area)
@@ -49,6 +49,6 @@ def count_clips(workspace: Workspace, detector: TrainedDetector, rated: Rated) -
 
 def mean_confidences(workspace: Workspace, detector: Finder, rated: Rated, *, frames_per_clip: int) -> pd.DataFrame:
     """A row for each rated clip, whose `b_line_score` is the mean confidence in so many evenly spaced frames."""
-    clips = pictures_by_clip(workspace, evenly_spaced(rated.frames, frames_per_clip), "Scoring clips")
+    clips = pictures_by_clip(workspace, evenly_spaced(rated.frames, frames_per_clip), "Counting clips")
     confidences = [mean_confidence(list(detector.detect(pictures, min_score=MIN_SCORE))) for pictures in clips]
     return rated.clips.assign(b_line_score=confidences)
