@@ -51,7 +51,10 @@ class Snapshot(Workspace):
 
     @cached_property
     def _unique(self) -> dict[Manifest, pd.DataFrame]:
-        return {manifest: rows.drop_duplicates(list(manifest.key)) for manifest, rows in self.tables.items()}
+        return {
+            manifest: rows.drop_duplicates(list(manifest.key)) if len(rows) > 1 else rows
+            for manifest, rows in self.tables.items()
+        }
 
 
 def take_snapshot(workspace: Workspace) -> tuple[Snapshot, list[Finding]]:
@@ -138,7 +141,7 @@ def check_references(snapshot: Snapshot) -> Iterator[Finding]:
     for manifest, rows in snapshot.tables.items():
         for column in manifest.columns:
             target, _, name = (column.refers_to or "").partition(".")
-            if target in by_name:
+            if target in by_name and len(rows):
                 dangling = sorted(set(rows[column.name].dropna().tolist()) - set(by_name[target][name].tolist()))
                 message = f"Values of {manifest.name}.{column.name} that are not in {column.refers_to}"
                 yield from errors("reference", dangling, message, RESTORE, stays_behind=manifest.private)

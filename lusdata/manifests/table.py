@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 VERSION_KEY = b"lus_format_version"
 
 _SMALL_FILE_BYTES = 100_000
+_MANY_ROWS = 10_000
+"""With fewer, starting threads costs more than it saves."""
 
 Record = dict[str, Any]
 """One row, by column name."""
@@ -112,7 +114,7 @@ class Manifest:
 
     def encode(self, rows: pd.DataFrame) -> bytes:
         """The parquet file for these rows: the same rows in any order give the same bytes."""
-        if rows.duplicated(list(self.key)).any():
+        if len(rows) > 1 and rows.duplicated(list(self.key)).any():
             raise ValueError(f"{self.name} would hold two rows with one {', '.join(self.key)}")
         table = self._to_arrow(rows).sort_by([(name, "ascending") for name in self.key]).combine_chunks()
         file = io.BytesIO()
@@ -131,7 +133,7 @@ class Manifest:
         return pa.Table.from_pandas(rows, self.schema, preserve_index=False) if len(rows) else self.schema.empty_table()
 
     def _to_pandas(self, table: pa.Table) -> pd.DataFrame:
-        rows: pd.DataFrame = table.replace_schema_metadata().to_pandas()
+        rows: pd.DataFrame = table.replace_schema_metadata().to_pandas(use_threads=len(table) > _MANY_ROWS)
         # Without this, one null would turn a column of integers into floats and one of booleans into objects.
         nullable: dict[pa.DataType, Any] = {pa.int32(): "Int32", pa.int64(): "Int64", pa.bool_(): "boolean"}
         for column in self.columns:

@@ -12,8 +12,7 @@ from lusdata.identity.treatments import Scans, treatments_of, visits_by_patient
 from lusdata.labels.count_tables.matching import Study
 from lusdata.manifests.schemas import Phase
 from lusdata.study.clinical import ClinicalValues
-from lusdata.study.results import ClinicalJoin, Scores, Treatment, VisitScore
-from lusdata.study.score_files import analysis_rows
+from lusdata.study.results import ClinicalJoin, Treatment, VisitScore
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 
 _DAY_0 = date(1970, 1, 1)
@@ -38,15 +37,6 @@ def analyse(
             values = clinical.of(patient_id, number) if clinical else {}
             treatments.append(_treatment(number, own[0], counted, values))
     return treatments, clinical.outcome((one.patient_id, one.treatment) for one in treatments) if clinical else None
-
-
-def analysis_table(scores: Scores) -> pd.DataFrame:
-    """What analysis.csv holds. Numbers are floats, with NaN where there is none."""
-    headings, rows = analysis_rows(scores)
-    table = pd.DataFrame(rows, columns=headings)
-    numeric = [name for name in headings if name.endswith(("score", "_positive_zones", "_mean_percent"))]
-    own = {field.name for field in fields(Treatment)}.intersection(["day", "change", *numeric])
-    return table.astype(dict.fromkeys([*own, *(scores.clinical.numeric if scores.clinical else ())], float))
 
 
 def _scanned_treatments(clips: pd.DataFrame) -> list[tuple[int, list[Scans]]]:

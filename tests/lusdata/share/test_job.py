@@ -1,5 +1,6 @@
 import errno
 import re
+import shutil
 import threading
 from pathlib import Path
 
@@ -24,9 +25,17 @@ from tests.lusdata.audit.cohorts import PREDICTED_SHA256, A, B, C, D, add_predic
 from tests.workspaces import append, signed
 
 
+@pytest.fixture(scope="module")
+def signed_original(sound_original, tmp_path_factory):
+    """Audited once, which fills the duplicate search's cache."""
+    path = shutil.copytree(sound_original, tmp_path_factory.mktemp("signed") / "ws")
+    audit_workspace(workspace=signed(path))
+    return path
+
+
 @pytest.fixture
-def sound(sound):
-    return signed(sound)
+def sound(signed_original, tmp_path):
+    return Workspace.open(shutil.copytree(signed_original, tmp_path / "étude 1"))
 
 
 def test_the_copy_holds_manifests_their_frames_and_nothing_else(sound, tmp_path, lus):

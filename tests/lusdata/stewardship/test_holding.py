@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -50,16 +52,17 @@ def test_forgetting_a_patient_takes_their_held_clips_too(tmp_path):
     assert "Bodufe" not in all_text(ws, private=True)
 
 
-@pytest.mark.parametrize("named_by", ["id", "file", "pseudonym"])
-def test_a_patient_whose_only_clip_is_held_is_forgotten_and_barred(tmp_path, named_by):
-    export, ws = tmp_path / "export", tmp_path / "ws"
+def test_a_patient_whose_only_clip_is_held_is_forgotten_and_barred(tmp_path):
+    export, original = tmp_path / "export", tmp_path / "ws"
     report_screen(export / "Bodufe", 1)
-    ingest(export, workspace=ws)
-    (held,), (person,) = held_clips(workspace=ws), look_up("H1007", workspace=ws)
-    forget_patients({"id": "h1007", "file": "Bodufe", "pseudonym": person.patient_id}[named_by], workspace=ws)
-    with pytest.raises(LusError, match="does not name one held clip"):
-        release_clip(held.clip_id, area=(0, 240, 154, 360), workspace=ws)
+    ingest(export, workspace=original)
+    (held,), (person,) = held_clips(workspace=original), look_up("H1007", workspace=original)
     scan(export / "later", "H1007")
-    assert ingest(export, workspace=ws).files == {"skipped": 2}
-    text = all_text(ws, private=True)
-    assert [word for word in ("Bodufe", "H1007", held.clip_id[1:]) if word in text] == []
+    for kind, name in {"id": "h1007", "file": "Bodufe", "pseudonym": person.patient_id}.items():
+        ws = shutil.copytree(original, tmp_path / kind)
+        forget_patients(name, workspace=ws)
+        with pytest.raises(LusError, match="does not name one held clip"):
+            release_clip(held.clip_id, area=(0, 240, 154, 360), workspace=ws)
+        assert ingest(export, workspace=ws).files == {"skipped": 2}
+        text = all_text(ws, private=True)
+        assert [word for word in ("Bodufe", "H1007", held.clip_id[1:]) if word in text] == []

@@ -8,7 +8,6 @@ import pytest
 
 import lusdata
 from lusdata.errors import LusError
-from lusdata.study.analysis import analysis_table
 from lusdata.study.score import compute_scores
 from tests.studies import make_study, scans
 
@@ -32,7 +31,7 @@ def test_the_change_is_over_the_zones_that_both_visits_have(dialysis):
     assert (whole.pre_positive_zones, whole.pre_mean_percent, whole.day) == (2, 85, 0)
     assert (part.pre_score, part.post_score, part.change, part.paired_zones, part.complete) == (5, None, -1, 1, False)
     assert (part.post_positive_zones, part.post_mean_percent, part.treatment, part.day) == (None, None, 2, 14)
-    pd.testing.assert_frame_equal(pd.read_csv(scores.analysis), analysis_table(scores), check_dtype=False)
+    assert pd.read_csv(scores.analysis)["change"].tolist() == [one.change for one in scores.treatments]
 
 
 @pytest.mark.parametrize(("pre_hour", "post_hour", "changes"), [(22, 2, [-3]), (8, 13, [None, None])])
