@@ -72,6 +72,7 @@ def add_clips(path, clips):
             rows[schemas.PATIENTS].append({"patient_id": patient_id, "source": source, "identity": identity})
     with workspace.change() as change:
         for manifest, records in rows.items():
-            change.write(manifest, pd.concat([workspace.read(manifest), manifest.rows(records)]))
+            if records:
+                change.write(manifest, pd.concat([workspace.read(manifest), manifest.rows(records)]))
         change.commit("test clips")
     return workspace, [clip["clip_id"] for clip in rows[schemas.CLIPS]]
