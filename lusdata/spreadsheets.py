@@ -12,15 +12,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime, time
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from lusdata.errors import LusError
 
 if TYPE_CHECKING:
-    from openpyxl.worksheet.cell_range import CellRange
+    from openpyxl.cell import Cell, MergedCell
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 """The last two are refused with advice. A table may also be a `.txt` file, as Excel's "Unicode Text" is."""
@@ -29,6 +28,7 @@ HEADER_WITHIN_ROWS = 30
 _SEPARATORS = ",;\t|"
 _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s[^>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 _Required = Sequence[Collection[str]]
 _Records = Iterator[tuple[int, list[str]]]
@@ -203,6 +203,7 @@ def _sheets(path: Path, data: bytes, *, fill_across: bool) -> list[Sheet]:
     """Each sheet that is not hidden."""
     import openpyxl
 
+    sheets = []
     try:
         _check_size(path, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         # The warnings are about styles and drop-down lists, which are not read.
@@ -210,49 +211,33 @@ def _sheets(path: Path, data: bytes, *, fill_across: bool) -> list[Sheet]:
             warnings.catch_warnings(action="ignore"),
             closing(openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)) as book,
         ):
-            visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            return [_sheet(sheet, fill_across=fill_across) for sheet in visible]
+            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+                # Some programs state too small an extent, which would cut the table short.
+                sheet.reset_dimensions()
+                rows, numbers = [], set[str]()
+                for line, row in enumerate(sheet.iter_rows(), 1):
+                    if any(cells := list(map(_shown, row))):
+                        rows.append((line, cells))
+                        numbers.update(text for text, cell in zip(cells, row, strict=True) if type(cell.value) is float)
+                sheets.append(Sheet(sheet.title, rows, numbers))
+                # openpyxl lists merged cells only if it loads the whole sheet, and then makes an object for each.
+                with sheet._get_source() as source:  # type: ignore[attr-defined]
+                    _fill_merged(sheets[-1], _MERGED.findall(source.read()), across=fill_across)
     except LusError:
         raise
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
         raise LusError(
             f"{path} is damaged, has a password, or is not an .xlsx workbook.", "Save it as .xlsx or CSV, with none."
         ) from error
+    return sheets
 
 
-def _sheet(sheet: Any, *, fill_across: bool) -> Sheet:
-    """Read one of openpyxl's read-only sheets.
-
-    Its public `iter_rows` makes an object for each cell and hides which are merged, so its parser is used directly.
-    """
-    from openpyxl.cell.read_only import ReadOnlyCell
-    from openpyxl.worksheet._reader import WorkSheetParser
-
-    book, rows, numbers = sheet.parent, list[tuple[int, list[str]]](), set[str]()
-
-    @lru_cache(maxsize=65536, typed=True)
-    def text_of(value: Any, style_id: int) -> str:
-        text = _shown(value, ReadOnlyCell(sheet, 1, 1, value, style_id=style_id).number_format or "")
-        if type(value) is float:
-            numbers.add(text)
-        return text
-
-    with sheet._get_source() as source:
-        dates = {"epoch": book.epoch, "date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
-        parser = WorkSheetParser(source, sheet._shared_strings, data_only=True, **dates)
-        for line, found in parser.parse():
-            texts = {cell["column"]: text_of(cell["value"], cell["style_id"] or 0) for cell in found}
-            if any(texts.values()):
-                rows.append((line, [texts.get(column, "") for column in range(1, max(texts) + 1)]))
-    result = Sheet(sheet.title, rows, numbers)
-    _fill_merged(result, parser.merged_cells.mergeCell if parser.merged_cells else (), across=fill_across)
-    return result
-
-
-def _fill_merged(sheet: Sheet, ranges: Iterable["CellRange"], *, across: bool) -> None:
+def _fill_merged(sheet: Sheet, ranges: Iterable[bytes], *, across: bool) -> None:
     """A workbook stores the value of merged cells in the first of them alone."""
+    from openpyxl.worksheet.cell_range import CellRange
+
     lines, width = [line for line, _ in sheet.rows], max((len(cells) for _, cells in sheet.rows), default=0)
-    for merged in ranges:
+    for merged in (CellRange(text.decode()) for text in ranges):
         rows = sheet.rows[bisect_left(lines, merged.min_row) : bisect_right(lines, merged.max_row)]
         start, end = merged.min_col - 1, min(merged.max_col, width) if across else merged.min_col
         if rows and rows[0][0] == merged.min_row and (value := "".join(rows[0][1][start : start + 1])):
@@ -261,14 +246,14 @@ def _fill_merged(sheet: Sheet, ranges: Iterable["CellRange"], *, across: bool) -
                 cells[start:end] = [value] * (end - start)
 
 
-def _shown(value: object, number_format: str) -> str:
+def _shown(cell: "Cell | MergedCell") -> str:
     """A cell as text. A number keeps the leading zeros that its format shows, since they may be part of an id."""
-    if isinstance(value, str):
+    if isinstance(value := cell.value, str):
         return value
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     if isinstance(value, (int, float)) and not isinstance(value, bool):
-        if "%" in number_format and re.search(r"[0#] ?%", number_format):
+        if "%" in (number_format := cell.number_format or "") and re.search(r"[0#] ?%", number_format):
             return f"{100 * value:.12G}%"
         return f"{value:.15G}".zfill(len(number_format) if number_format and not number_format.strip("0") else 0)
     return "" if value is None else str(value)
