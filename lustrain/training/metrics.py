@@ -8,7 +8,6 @@ from operator import itemgetter
 
 import pandas as pd
 import pyarrow as pa
-from matplotlib.figure import Figure
 from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
 from tensorboard.compat.proto.summary_pb2 import Summary  # type: ignore[import-untyped]
 from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
@@ -61,6 +60,8 @@ class MetricsLog:
         self._folder.write(_TABLE, METRICS.encode(pd.DataFrame(rows, columns=METRICS.schema.names)))
 
     def draw(self) -> None:
+        from matplotlib.figure import Figure  # Slow to load, and the first step need not wait for it.
+
         table = pd.DataFrame.from_dict(self._steps, orient="index")
         groups = sorted({name.partition("/")[0] for name in table.columns})
         figure = Figure(figsize=(4.5 * len(groups), 3.6))

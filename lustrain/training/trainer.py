@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lustrain.models.backbone import Backbone
+from lustrain.models.convolutions import speed_up_convolutions
 from lustrain.models.hardware import autocast, free_bytes, place
 from lustrain.models.ranks import Ranks
 from lustrain.models.tensors import Batch
@@ -47,6 +48,7 @@ class Trainer:
         self.task, self.settings, self.ranks = task, settings, ranks
         self.metric_names: list[str] = []
         place(task.model.train(), ranks.device)
+        speed_up_convolutions(task.model)
         self._optimiser = Optimiser(task.model, settings, ranks)
         backbones = [module for module in task.model.modules() if isinstance(module, Backbone)]
         self.recomputes = not self._step_fits(backbones) if settings.recompute == "auto" else settings.recompute

@@ -22,7 +22,6 @@ class DetCo(nn.Module):
     def __init__(self, backbone: Backbone, settings: PretrainSettings, ranks: Ranks) -> None:
         super().__init__()
         self._settings, self._ranks = settings, ranks
-        trim_kernels(backbone)
         self.query_encoder = Encoder(backbone, settings, ranks.sub_batches_here(settings.sub_batches))
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
         self.queues = Queues(settings.queue_size, settings.embedding_size)
@@ -138,23 +137,3 @@ class Queues(nn.Module):
         self.keys.index_copy_(0, places, keys.flatten(1, 2))
         self.clips.index_copy_(0, places, clips)
         self.oldest.add_(len(keys)).remainder_(len(self.keys))
-
-
-class _TrimmedConvolution(nn.Conv2d):
-    """A padded 3x3 convolution that skips the weights which meet only padding, where its output is a single pixel."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows, columns = input.shape[2:]
-        if max(rows, columns) > min(2, *self.stride):
-            return super().forward(input)
-        weights = self.weight[:, :, 1 : 1 + rows, 1 : 1 + columns].flatten(1).contiguous()
-        return nn.functional.linear(input.flatten(1), weights, self.bias)[:, :, None, None]
-
-
-def trim_kernels(network: nn.Module) -> None:
-    """Speed a network up on patches, which shrink to one pixel in layer4. Its weights and results stay the same."""
-    for module in network.modules():
-        if type(module) is nn.Conv2d:
-            layout = module.kernel_size, module.padding, module.dilation, module.groups, module.padding_mode
-            if layout == ((3, 3), (1, 1), (1, 1), 1, "zeros"):
-                module.__class__ = _TrimmedConvolution

@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate, normalize
 from lustrain.models.backbone import Backbone, in_sub_batches
 from lustrain.models.detco import views
 from lustrain.models.detco.loss import detco_loss
-from lustrain.models.detco.model import Encoder, Queues, trim_kernels
+from lustrain.models.detco.model import Encoder, Queues
 from lustrain.models.ranks import Ranks
 from lustrain.runs.stage_settings import PretrainSettings
 from lustrain.training.pretraining import ViewSampler
@@ -71,17 +71,6 @@ def test_split_batch_norm_equals_separate_sub_batches():
     whole.load_state_dict(encoder.state_dict())
     assert torch.equal(encoder(pictures, patches)[3:], whole(pictures[3:], patches[27:]))
     assert not torch.allclose(encoder(pictures, patches), whole(pictures, patches), atol=0.05)
-
-
-@pytest.mark.parametrize("shape", [(32, 32), (16, 32), (64, 32)])
-def test_trimmed_kernels_give_the_same_features_and_gradients(shape):
-    whole, pictures = Backbone("resnet10_narrow").double().eval(), torch.rand(2, 1, *shape).double()
-    trim_kernels(trimmed := copy.deepcopy(whole))
-    results = []
-    for backbone in (whole, trimmed):
-        features = backbone(pictures)[-1]
-        results.append([features, *torch.autograd.grad(features.square().sum(), list(backbone.parameters()))])
-    torch.testing.assert_close(*results)
 
 
 def test_a_step_moves_the_key_encoder_by_its_momentum_and_queues_each_querys_own_key(template):
