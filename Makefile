@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 REAL := --workspace build/real
 
-.PHONY: install demo test lint real compare counting built-in gpu-check generated
+.PHONY: install demo test lint real few-labels compare counting built-in gpu-check generated
 
 install: $(READY)
 
@@ -55,7 +55,10 @@ real: $(READY)
 	$(BIN)/lus finetune $(REAL)
 	$(BIN)/lus evaluate $(REAL)
 
-# The table in docs/results.md, on the workspace that `make real` leaves.
+# The two tables of recipes in docs/results.md, on the workspace that `make real` leaves. Both can be stopped and resumed.
+few-labels: $(READY)
+	$(BIN)/python -m benchmarks.few_labels build/real
+
 compare: $(READY)
 	$(BIN)/lus compare $(REAL) --preset small --steps 250 --labels 59,20
 

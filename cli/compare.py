@@ -20,7 +20,11 @@ def compare(
     config: ConfigOption = None,
     assignments: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="One setting; pretrain.KEY or finetune.KEY for one stage."),
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change one setting, or with pretrain.KEY or finetune.KEY one stage's. It can be repeated.",
+        ),
     ] = None,
     steps: Annotated[int | None, typer.Option(metavar="N", help="The length of each fine-tuning.")] = None,
     pretrain_steps: Annotated[int | None, typer.Option(metavar="N", help="The length of each pretraining.")] = None,
@@ -28,27 +32,43 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="A,B,...",
-            help="Of imagenet-smooth-l1, lus-smooth-l1, lus-iou, lus-eiou, radon, imagenet-eiou and random-eiou. "
+            help="The methods to compare, out of imagenet-smooth-l1, lus-smooth-l1, lus-iou, lus-eiou, radon, "
+            "imagenet-eiou, random-eiou, lus-simulated (the default recipe) and imagenet-simulated. "
             "The first is the reference.",
             show_default="all",
         ),
     ] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", help="Repeat everything with seeds 0 to N-1.")] = 3,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Repeat everything with the seeds 0 to N-1.")] = 3,
     labels: Annotated[
         list[str] | None,
-        typer.Option(metavar="N,N,...", help="Numbers of labelled frames to train on.", show_default="all"),
+        typer.Option(
+            metavar="N,N,...",
+            help="Train on these numbers of labelled frames. A seed's smaller sets lie within its larger ones, and "
+            "the validation frames come on top.",
+            show_default="all",
+        ),
     ] = None,
-    folds: Annotated[bool, typer.Option("--folds", help="Pool the folds of `lus split --folds K`.")] = False,
-    clip_frames: Annotated[int, typer.Option(metavar="N", help="Score a rated clip on N frames; 0 for all.")] = 8,
+    folds: Annotated[
+        bool, typer.Option("--folds", help="Cross-validate over the folds of `lus split --folds K`, and pool them.")
+    ] = False,
+    clip_frames: Annotated[
+        int, typer.Option(metavar="N", help="How many frames of each rated clip to use; 0 uses all.")
+    ] = 8,
     backbone: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The ImageNet weights as safetensors, for use offline.")
     ] = None,
-    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The folder under runs/.")] = "compare",
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="The comparison's name, which is its folder under runs/.")
+    ] = "compare",
     device: DeviceOption = "auto",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Discard the comparison of this name.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Make the paper's table: train and score each arm alike. Run it again to go on, or twice at once to share."""
+    """Compare training methods, as in the paper's table.
+
+    Each method, or arm, is trained and tested alike. Run it again to go on after an interruption, or twice at once to
+    share the work.
+    """
     budgets = [_frame_count(word) for word in _words(labels or ["all"])]
     from lustrain.comparison.report import markdown
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 MIN_SCORE = 0.05
 """Scores below this count for nothing, even in AP."""
+DEFAULT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)

@@ -131,11 +131,9 @@ def _detector(material: Material, detector: Detector) -> Iterator[str]:
 def _training(training: Training) -> Iterator[str]:
     run, settings = training.provenance, training.settings
     yield from _start(training)
-    learnt = (
-        f"{count(train.frames, 'labelled frame')} of {count(train.patients, 'patient')}"
-        if (train := run.data.train)
-        else ""
-    )
+    train, simulated = run.data.train, settings.get("simulated_frames")
+    sources = [f"{count(train.frames, 'labelled frame')} of {count(train.patients, 'patient')}"] if train else []
+    learnt = joined([*sources, f"{count(simulated, 'frame')} from the simulator of lus"] if simulated else sources)
     yield (
         f"The detector was trained on {learnt} for {count(run.steps, 'step')} of {settings['batch_size']} frames, with "
         f"the {_word(settings['box_loss'])} box loss and {_word(settings['optimiser'])} (learning rate "

@@ -13,8 +13,8 @@ import numpy as np
 from lusdata.advice import Option
 from lusdata.errors import LusError
 from lustrain.detections import Detections
-from lustrain.runs.settings import NARROW_RESNET, Architecture
-from lustrain.runs.stage_settings import BoxLoss
+from lustrain.runs.settings import NARROW_RESNET
+from lustrain.runs.stage_settings import BoxLoss, FinetuneSettings
 
 _log = logging.getLogger(__name__)
 
@@ -26,6 +26,8 @@ class Arm:
     start: Literal["imagenet", "lus", "random"] | None = None
     """The initial weights. None for the model-based method, which trains no network."""
     box_loss: BoxLoss | None = None
+    simulates: bool = False
+    """Whether it also learns from simulated frames, as `lus finetune` does and the paper did not."""
 
 
 ARMS = {
@@ -38,6 +40,8 @@ ARMS = {
         Arm("radon", "Model-based (Radon)"),
         Arm("imagenet-eiou", "ImageNet + EIoU", "imagenet", "eiou"),
         Arm("random-eiou", "Random + EIoU", "random", "eiou"),
+        Arm("lus-simulated", "LUS + EIoU + simulation", "lus", "eiou", simulates=True),
+        Arm("imagenet-simulated", "ImageNet + EIoU + simulation", "imagenet", "eiou", simulates=True),
     )
 }
 
@@ -48,24 +52,33 @@ class Question(StrEnum):
     REFERENCE = auto()
     PRETRAINING = auto()
     LOSS = auto()
+    SIMULATION = auto()
 
 
 _CONTRASTS = (
     (Question.PRETRAINING, "lus-smooth-l1", "imagenet-smooth-l1"),
     (Question.PRETRAINING, "lus-eiou", "imagenet-eiou"),
     (Question.PRETRAINING, "lus-eiou", "random-eiou"),
+    (Question.PRETRAINING, "lus-simulated", "imagenet-simulated"),
     (Question.LOSS, "imagenet-eiou", "imagenet-smooth-l1"),
     (Question.LOSS, "lus-eiou", "lus-smooth-l1"),
     (Question.LOSS, "lus-eiou", "lus-iou"),
+    (Question.SIMULATION, "lus-simulated", "lus-eiou"),
+    (Question.SIMULATION, "imagenet-simulated", "imagenet-eiou"),
 )
 
 
-def choose_arms(names: Iterable[str] | None, architecture: Architecture) -> list[Arm]:
-    """The named arms in the order given, or else all that the network can have."""
+def choose_arms(names: Iterable[str] | None, settings: FinetuneSettings) -> list[Arm]:
+    """The named arms in the order given, or else all that these settings allow."""
     wanted = list(ARMS if names is None else dict.fromkeys(name.lower().replace("_", "-") for name in names))
     if unknown := [name for name in wanted or [""] if name not in ARMS]:
         raise LusError(f"There is no arm {unknown[0]!r}.", f"Choose among {', '.join(ARMS)}.")
-    arms = [ARMS[name] for name in wanted]
+    arms, architecture = [ARMS[name] for name in wanted], settings.architecture
+    unable = [arm for arm in arms if arm.simulates and not settings.simulated_frames]
+    if unable and names is not None:
+        problem = f"The arm {unable[0].name} needs simulated frames, and `simulated_frames` is 0."
+        raise LusError(problem, "Leave it out of {}, or use {}.", Option("arms"), Option("preset", "small"))
+    arms = [arm for arm in arms if arm not in unable]
     lacking = [arm for arm in arms if arm.start == "imagenet" and architecture == NARROW_RESNET]
     if lacking and names is not None:
         problem = f"The arm {lacking[0].name} needs ImageNet weights, and {architecture} has none."

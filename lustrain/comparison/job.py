@@ -74,7 +74,7 @@ def compare(
     earlier = [carried_over(stored.settings, stored.named)] if stored else []
     shared = SharedSettings.resolve(*earlier, *layers, default_preset=default_preset(ranks.device))
     chosen, budgets = (
-        choose_arms(None if arms is None else listed(arms), shared.finetune.architecture),
+        choose_arms(None if arms is None else listed(arms), shared.finetune),
         list(dict.fromkeys(labels)),
     )
     cohort = Cohort.read(opened, folds=folds)

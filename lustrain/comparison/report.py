@@ -23,6 +23,7 @@ _QUESTIONS = {
     Question.REFERENCE: "Against the reference",
     Question.PRETRAINING: "Does pretraining help?",
     Question.LOSS: "Does EIoU help?",
+    Question.SIMULATION: "Does simulation help?",
 }
 # Each number of labelled frames has a marker as well as a colour, for readers who cannot tell colours apart.
 _STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY_BLUE, "P"))

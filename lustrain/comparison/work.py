@@ -142,9 +142,9 @@ class Work:
         detector: TrainedDetector | RadonDetector
         if cell.arm.start:
             backbone = self.folder.run(cell.pretraining).path.name if cell.arm.start == "lus" else cell.arm.start
-            self._train(
-                Stage.FINETUNE, cell.name, cell, backbone, box_loss=cell.arm.box_loss, labelled_frames=cell.labels
-            )
+            settings = {"box_loss": cell.arm.box_loss, "labelled_frames": cell.labels}
+            unsimulated = {} if cell.arm.simulates else {"simulated_frames": 0}
+            self._train(Stage.FINETUNE, cell.name, cell, backbone, **settings, **unsimulated)
             detector, fitted = load_detector(self.folder.run(cell.name).path, device=self.device), {}
         else:
             detector = RadonDetector.fit(self.workspace, fold.training.subset(cell.labels, cell.seed), fold.validation)

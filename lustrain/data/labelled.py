@@ -18,7 +18,7 @@ from lusdata.manifests.schemas import CONFLUENT_CATEGORY_ID, REVIEWS
 from lusdata.wording import count
 from lusdata.workspace.labels import chosen_labels, deciding
 from lusdata.workspace.workspace import Workspace
-from lustrain.data.roles import read_pictures, split_frames
+from lustrain.data.roles import all_frames, read_pictures, split_frames
 
 IMPORT_LABELS = Command.LABELS_IMPORT(Placeholder("PATH"))
 
@@ -49,6 +49,11 @@ class Labelled:
             frames.assign(labels_sha256=frames["frame_id"].map(labels.sha256_by_frame())),
             [sorted(lines.get(frame_id, []), key=lambda line: line.box_xyxy) for frame_id in frames["frame_id"]],
         )
+
+    @classmethod
+    def none(cls, workspace: Workspace) -> "Labelled":
+        """No frames, which takes no split."""
+        return cls.among(workspace, all_frames(workspace).iloc[:0].assign(split=None))
 
     @property
     def line_count(self) -> int:

@@ -74,7 +74,7 @@ def refuse_seen(
     workspace: Workspace, data: pd.DataFrame, *, fold: int | None, who: str, or_else: Advice | str = ""
 ) -> None:
     """Raise if a run learnt from patients who are now `val` or `test`, or was tuned on any who are now `test`."""
-    if len(seen := held_out_but_seen(workspace, data, patient_splits(workspace, fold))):
+    if len(data) and len(seen := held_out_but_seen(workspace, data, patient_splits(workspace, fold))):
         named = ", ".join(f"{patient} ({split})" for patient, split in seen.head(3).items())
         raise LusError(
             f"{who} has seen {len(seen)} of the patients who are now held out, such as {named}, so its scores would be "

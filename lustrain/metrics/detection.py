@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from lusdata.boxes import MATCH_IOU, box_iou, match_greedily
 from lusdata.labels.shapes import BLine
 from lusdata.statistics.bootstrap import Values, divide, or_none
-from lustrain.detections import MIN_SCORE, Detections
+from lustrain.detections import DEFAULT_THRESHOLD, MIN_SCORE, Detections
 
 STRICT_IOU = 0.75
-DEFAULT_THRESHOLD = 0.5
 THRESHOLDS = np.arange(round(100 * MIN_SCORE), 100) / 100
 """The confidences among which the operating threshold is chosen, and at which the precision-recall curve is drawn."""
 

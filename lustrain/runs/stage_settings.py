@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from lustrain.detections import DEFAULT_THRESHOLD
 from lustrain.runs.settings import Layer, Settings, Share, Stage
 
 Area = Annotated[float, Field(gt=0, le=1)]
@@ -17,6 +18,8 @@ Sizes = Annotated[tuple[PositiveFloat, ...], Field(min_length=1)]
 PATCHES = 9
 """In a jigsaw view."""
 _LAST_STRIDE = 32
+_THRESHOLD_AFTER_SIMULATION = 0.7
+"""The simulator teaches fainter lines than labellers outline. `benchmarks.few_labels` shows F1 at other thresholds."""
 
 
 class PretrainSettings(Settings):
@@ -69,9 +72,20 @@ class PretrainSettings(Settings):
 
 class FinetuneSettings(Settings):
     stage: ClassVar[Stage] = Stage.FINETUNE
-    added: ClassVar[Layer] = {**Settings.added, "labelled_frames": 0, "last_layer": 4, "confluence": False}
+    added: ClassVar[Layer] = {
+        **Settings.added,
+        "labelled_frames": 0,
+        "last_layer": 4,
+        "confluence": False,
+        "simulated_frames": 0,
+        "simulated_start": 0,
+        "label_repeats": 60,
+    }
 
     labelled_frames: NonNegativeInt
+    simulated_frames: Annotated[int, Field(ge=0, le=100_000)]
+    simulated_start: Annotated[float, Field(ge=0, lt=1)]
+    label_repeats: PositiveInt
     box_loss: BoxLoss
     iou_loss_weight: PositiveFloat
     masks: bool
@@ -103,6 +117,25 @@ class FinetuneSettings(Settings):
     mask_head_width: Count
     mask_head_depth: Annotated[int, Field(ge=1, le=8)]
     nms_iou: Share
+
+    @property
+    def usual_threshold(self) -> float:
+        """The threshold where validation patients cannot choose one, and that which a few of them can only nudge."""
+        return _THRESHOLD_AFTER_SIMULATION if self.simulated_frames else DEFAULT_THRESHOLD
+
+    @property
+    def simulated_steps(self) -> int:
+        """How many of the first steps see simulated frames alone."""
+        return int(self.simulated_start * self.total_steps) if self.simulated_frames else 0
+
+    def labelled_in_batch(self, labelled: int, step: int) -> int:
+        """How many of a step's frames are among the `labelled` ones. The others are simulated."""
+        if not self.simulated_frames:
+            return self.batch_size
+        if not labelled or step < self.simulated_steps:
+            return 0
+        wanted = round(self.label_repeats * labelled / (self.total_steps - self.simulated_steps))
+        return max(1, min(wanted, self.batch_size - 1))
 
     @property
     def uses_layer4(self) -> bool:

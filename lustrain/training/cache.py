@@ -32,6 +32,8 @@ _CHUNK = 256
 def cached_frames(workspace: Workspace, frames: pd.DataFrame, width: int, height: int) -> Pixels:
     """The pictures of `frames`, in order. The file is named by a hash of its contents, so it is never stale."""
     shape = (len(frames), height, width)
+    if frames.empty:
+        return np.empty(shape, np.uint8)
     if not workspace.private.is_dir():
         # A shared copy stays without private/: its cache is a file with no name, gone when the run ends.
         with tempfile.TemporaryFile(dir=workspace.folder("runs")) as file:

@@ -2,26 +2,23 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import torch
 
 from lusdata.advice import Advice, Command
 from lusdata.disk import StrPath
 from lusdata.errors import LusError
-from lusdata.labels.shapes import BLine
-from lusdata.manifests.schemas import Split
+from lusdata.manifests.schemas import REVIEWS, Split
 from lusdata.workspace.workspace import Workspace
 from lustrain.data.labelled import IMPORT_LABELS, Labelled, labelled_frames
 from lustrain.data.roles import TRAINING_SPLITS, data_rows
 from lustrain.detections import MIN_SCORE
-from lustrain.metrics.detection import DEFAULT_THRESHOLD, Metrics, chance_margin, choose_threshold, measure
+from lustrain.metrics.detection import Metrics, chance_margin, choose_threshold, measure
 from lustrain.models.backbone import Backbone
-from lustrain.models.faster_rcnn.augment import OUTLINE_SIZE, draw_moves, draw_tones, move_line
 from lustrain.models.faster_rcnn.model import Detector
 from lustrain.models.ranks import Ranks
 from lustrain.models.tensors import encode_tensors
@@ -30,8 +27,8 @@ from lustrain.prediction.detector import TrainedDetector
 from lustrain.runs.folder import RunFolder
 from lustrain.runs.provenance import FinetuneSummary
 from lustrain.runs.stage_settings import FinetuneSettings
-from lustrain.training.batches import Arrays, shuffled_items, step_generator
-from lustrain.training.cache import Pixels, cached_frames
+from lustrain.training.cache import cached_frames
+from lustrain.training.labelled_batches import LabelledSampler
 from lustrain.training.stage import Plan, Request, Run, overrides, run_stage
 from lustrain.training.trainer import Task
 
@@ -63,8 +60,9 @@ def finetune(
 ) -> Run:
     """Train the B-line detector on the labelled frames of `train` and `pretrain` patients, into runs/NAME.
 
-    `backbone` is the workspace's `pretrain` run unless it is `imagenet`, `random`, another run's name, or the path of
-    a run folder or a safetensors file. The other options are those of `pretrain`.
+    The presets `small` and `standard` also learn from simulated frames, and from those alone if nothing is labelled.
+    `backbone` is `imagenet`, `random`, a run's name, or the path of a run folder or a safetensors file. By default it
+    is the workspace's `pretrain` run, or ImageNet if there is none. The other options are those of `pretrain`.
 
     >>> run = lustrain.finetune(workspace="study", name="iou", preset="demo", steps=2, settings={"box_loss": "iou"})
     >>> run.backbone, 0 < run.summary["threshold"] < 1
@@ -76,23 +74,35 @@ def finetune(
 
 
 def plan_finetuning(workspace: Workspace, settings: FinetuneSettings) -> Plan[FinetuneSettings]:
-    """Choose the training and validation frames, and leave out the outputs that no training label can teach."""
-    labelled = labelled_frames(workspace, settings.fold)
+    """Choose the training and validation frames."""
+    unlabelled = settings.simulated_frames and workspace.read(REVIEWS).empty
+    labelled = Labelled.none(workspace) if unlabelled else labelled_frames(workspace, settings.fold)
     training = labelled.within(TRAINING_SPLITS).subset(settings.labelled_frames, settings.seed)
     validation = labelled.within([Split.VAL])
+    plan = plan_on_labels(workspace, training, validation, settings)
     if not training.line_count:
-        problem = f"The training patients have {len(training.frames)} reviewed frames and no labelled B-line."
-        raise LusError(problem, LABEL_SOME)
+        _log.warning("No training patient has a labelled B-line, so the detector learns B-lines from simulated frames.")
     if not validation.line_count:
-        validation = labelled.within([])
         _log.warning(
             "No validation patient has a labelled B-line, so the last weights are kept, with a threshold of %g.",
             _unvalidated_threshold(settings),
         )
-    has_outlines = any(line.polygons for lines in training.lines for line in lines)
+    return plan
+
+
+def plan_on_labels(
+    workspace: Workspace, training: Labelled, validation: Labelled, settings: FinetuneSettings
+) -> Plan[FinetuneSettings]:
+    """Fit the run to these frames, and leave out the outputs that no training label can teach."""
+    if not (training.line_count or settings.simulated_frames):
+        problem = f"The training patients have {len(training.frames)} reviewed frames and no labelled B-line."
+        raise LusError(problem, LABEL_SOME)
+    if not validation.line_count:
+        validation = validation.within([])
+    has_outlines = not training.line_count or any(line.polygons for lines in training.lines for line in lines)
     has_confluent = any(line.confluent and not line.crowd for lines in training.lines for line in lines)
     outputs = {"masks": settings.masks and has_outlines, "confluence": settings.confluence and has_confluent}
-    fitted = {**settings.length_on(len(training.frames)), **outputs}
+    fitted = {**settings.length_on(len(training.frames) or settings.simulated_frames), **outputs}
     data = pd.concat([data_rows(training.frames, "train"), data_rows(validation.frames, "val")])
     return Plan(data, fitted, partial(Finetuning, workspace, training, validation))
 
@@ -111,20 +121,22 @@ class Finetuning(Task):
     ) -> None:
         self._settings, self._lines = settings, validation.lines
         self._validation_frames = partial(validation.pictures, workspace)
-        self._pictures = cached_frames(workspace, training.frames, settings.input_width, settings.input_height)
+        pictures = cached_frames(workspace, training.frames, settings.input_width, settings.input_height)
         self.model = Detector(backbone, settings, ranks.sub_batches_here(settings.sub_batches))
-        self.draw = partial(_draw_batch, training.lines, self._pictures, settings, ranks)
+        self._sampler = LabelledSampler(training.lines, pictures, settings, ranks)
+        self.draw = self._sampler.draw
         keeps_best = self._lines and settings.keep == "best"
         self._best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()} if keeps_best else {}
         self._best_merit = torch.tensor(-1.0, dtype=torch.float64)
         self.kept = self._best | {"best_merit": self._best_merit}
 
-    def review(self, recent: Mapping[str, float]) -> dict[str, float]:
+    def review(self, done: int, recent: Mapping[str, float]) -> dict[str, float]:
         """The best weights have the highest sum of COCO AP and F1: on a few frames, either alone picks by chance.
 
-        On very few lines, earlier weights must win by more than luck could explain.
+        On very few lines, earlier weights must win by more than luck could explain. Weights that have seen
+        only simulated frames so far do not compete.
         """
-        if not self._lines:
+        if not self._lines or done <= self._settings.simulated_steps:
             return {}
         _, metrics = self._validate()
         f1, ap50, ap = (value or 0.0 for value in (metrics.f1, metrics.ap50, metrics.ap))
@@ -153,19 +165,21 @@ class Finetuning(Task):
         """The threshold, and the metrics at it. This runs in float32, so that the threshold holds after training."""
         found = list(TrainedDetector(self.model.eval(), MIN_SCORE).detect(self._validation_frames()))
         self.model.train()
-        wanted = self._settings.threshold
-        threshold = choose_threshold(found, self._lines) if wanted == "validation" else wanted
+        wanted, usual = self._settings.threshold, self._settings.usual_threshold
+        threshold = choose_threshold(found, self._lines, usual) if wanted == "validation" else wanted
         return threshold, measure(found, self._lines, threshold)
 
     def _write_network(self, folder: RunFolder, weights: bytes, threshold: float) -> str | None:
         """Returns the network's precision. A failure must not cost the training, since first use tries again."""
+        examples = self._sampler.examples()
         try:
             return write_network(
                 folder.path,
                 self.model.eval(),
                 weights_sha256=hashlib.sha256(weights).hexdigest(),
                 threshold=threshold,
-                training_pictures=list(self._pictures),
+                training_pictures=[example.picture for example in examples],
+                training_lines=[example.lines for example in examples],
                 validation_frames=self._validation_frames,
                 validation_lines=self._lines,
             ).precision
@@ -175,35 +189,4 @@ class Finetuning(Task):
 
 
 def _unvalidated_threshold(settings: FinetuneSettings) -> float:
-    return DEFAULT_THRESHOLD if settings.threshold == "validation" else settings.threshold
-
-
-def _draw_batch(
-    lines: Sequence[Sequence[BLine]], pictures: Pixels, settings: FinetuneSettings, ranks: Ranks, step: int
-) -> Arrays:
-    """This rank's frames for a step, how they are to be moved and toned, and their labels after the move.
-
-    `pictures` holds one picture, of the input's size, for each entry of `lines`.
-    """
-    rng, count, share = step_generator(settings.seed, step), settings.batch_size, ranks.share(settings.batch_size)
-    rows = shuffled_items(len(lines), seed=settings.seed, step=step, batch_size=count)[share]
-    moves = draw_moves(rng, count, settings)[share]
-    shape = (len(rows), max(1, *map(len, lines)))
-    batch: Arrays = {
-        "pictures": pictures[rows],
-        "warps": np.linalg.inv(moves)[:, :2].astype(np.float32),
-        "tones": draw_tones(rng, count, settings)[share].astype(np.float32),
-        "seeds": rng.integers(2**31, size=count)[share],
-        "boxes": np.tile(np.array([0, 0, 1, 1], np.float32), (*shape, 1)),
-        "outlines": np.zeros((*shape, OUTLINE_SIZE, OUTLINE_SIZE), np.uint8),
-        **{name: np.zeros(shape, bool) for name in ("is_line", "is_crowd", "is_confluent", "has_outline")},
-    }
-    for picture, (row, move) in enumerate(zip(rows, moves, strict=True)):
-        for slot, line in enumerate(lines[row]):
-            if moved := move_line(line, move, (settings.input_width, settings.input_height)):
-                batch["boxes"][picture, slot] = moved.box_xyxy
-                batch["is_crowd" if moved.crowd else "is_line"][picture, slot] = True
-                batch["is_confluent"][picture, slot] = line.confluent
-                if moved.outline is not None:
-                    batch["outlines"][picture, slot], batch["has_outline"][picture, slot] = moved.outline, True
-    return batch
+    return settings.usual_threshold if settings.threshold == "validation" else settings.threshold

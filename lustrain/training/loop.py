@@ -151,7 +151,7 @@ class Loop:
 
     def _review(self, done: int, metrics: MetricsLog) -> None:
         began, recent, total = time.perf_counter(), metrics.recent(), self._settings.total_steps
-        found = self._trainer.task.review(recent)
+        found = self._trainer.task.review(done, recent)
         metrics.add(done, found)
         self._clock.reviewing_seconds += time.perf_counter() - began
         left = timedelta(seconds=round(self._clock.elapsed / (done - self._first) * (total - done)))

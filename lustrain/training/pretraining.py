@@ -70,7 +70,7 @@ def pretrain(
 
 
 def plan_pretraining(workspace: Workspace, settings: PretrainSettings) -> Plan[PretrainSettings]:
-    """Choose the frames, and fit the run's length and its queue to them."""
+    """Choose the frames."""
     frames = split_frames(workspace, settings.fold)
     splits = TRAINING_SPLITS if settings.use_train_frames else [Split.PRETRAIN]
     frames = frames[frames["split"].isin(splits) & ~frames["blank"]]
@@ -78,6 +78,11 @@ def plan_pretraining(workspace: Workspace, settings: PretrainSettings) -> Plan[P
         use_more = Advice(", or use {}", Option("settings", {"use_train_frames": "true"}))
         problem = f"No {' or '.join(splits)} patient has a frame to pretrain on."
         raise LusError(problem, "Ingest and split more{}.", "" if settings.use_train_frames else use_more)
+    return plan_on_frames(workspace, frames, settings)
+
+
+def plan_on_frames(workspace: Workspace, frames: pd.DataFrame, settings: PretrainSettings) -> Plan[PretrainSettings]:
+    """Thin these frames out, and fit the run's length and its queue to them."""
     frames = evenly_spaced(frames, settings.frames_per_clip)
     fitted = dict(settings.length_on(len(frames)))
     if settings.fit_queue_to_data:
@@ -99,7 +104,7 @@ class Pretraining(Task):
         self.model, self.kept = DetCo(backbone, settings, ranks), {}
         self.draw = ViewSampler(frames, pictures, settings, ranks).draw
 
-    def review(self, recent: Mapping[str, float]) -> dict[str, float]:
+    def review(self, done: int, recent: Mapping[str, float]) -> dict[str, float]:
         return {f"review/{name}": recent[f"{name}/layer4"] for name in ("accuracy", "spread")}
 
     def finish(self, recent: Mapping[str, float], folder: RunFolder) -> tuple[bytes, PretrainSummary]:

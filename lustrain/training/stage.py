@@ -27,6 +27,7 @@ from lustrain.runs.card import CARD, refresh_card
 from lustrain.runs.folder import PROVENANCE, SETTINGS, WEIGHTS, RunFolder, default_name
 from lustrain.runs.provenance import Speed
 from lustrain.runs.settings import Layer, Preset, Settings, Stage
+from lustrain.runs.stage_settings import FinetuneSettings, PretrainSettings
 from lustrain.training.initial_weights import START_COPY, InitialWeights, find_initial_weights, has_layer4
 from lustrain.training.loop import Loop
 from lustrain.training.processes import launch
@@ -77,8 +78,10 @@ class Run(Displayed):
     """What the backbone started from, in words."""
     steps: int
     frames: int
-    """The number of frames that this stage learnt from."""
+    """The number of patients' frames that this stage learnt from."""
     patients: int
+    simulated_frames: int
+    """The number of simulated frames that it drew on besides."""
     summary: Mapping[str, Any]
     """For pretraining, each level's loss and accuracy; for fine-tuning, the threshold and validation metrics."""
 
@@ -89,7 +92,7 @@ class Run(Displayed):
     def read(cls, folder: RunFolder) -> Self:
         stored = folder.provenance()
         learnt_from = stored.data.pretrain if stored.stage is Stage.PRETRAIN else stored.data.train
-        if not (stored.steps and stored.summary and learnt_from):
+        if not (stored.steps and stored.summary):
             raise LusError(f"{folder.path} holds weights, but its {PROVENANCE} is that of an unfinished run.")
         return cls(
             folder=folder.path,
@@ -98,8 +101,11 @@ class Run(Displayed):
             fold=stored.fold,
             backbone=stored.backbone.description,
             steps=stored.steps,
-            frames=learnt_from.frames,
-            patients=learnt_from.patients,
+            frames=learnt_from.frames if learnt_from else 0,
+            patients=learnt_from.patients if learnt_from else 0,
+            simulated_frames=folder.settings(FinetuneSettings).simulated_frames
+            if stored.stage is Stage.FINETUNE
+            else 0,
             summary=stored.summary.to_json(),
         )
 
@@ -208,6 +214,11 @@ def _find_backbone(
     """
     backbone = default_name(Stage.PRETRAIN, settings.fold) if settings.backbone == "pretrain" else settings.backbone
     earlier, option = RunFolder.find(workspace, backbone), Option("backbone")
+    skipped_pretraining = settings.backbone == "pretrain" and "backbone" not in named and not earlier.path.exists()
+    # Pretraining is optional in the presets where it would itself start from ImageNet weights.
+    if skipped_pretraining and PretrainSettings.resolve([{"preset": settings.preset}]).backbone == "imagenet":
+        _log.info("There is no run called %s, so the backbone starts from ImageNet weights.", backbone)
+        backbone = "imagenet"
     # On Windows and macOS, names that differ in case are one folder.
     both_exist = folder.path.exists() and earlier.path.exists()
     if folder.path == earlier.path or (both_exist and folder.path.samefile(earlier.path)):

@@ -33,8 +33,8 @@ class Task(ABC):
     """Further tensors for the checkpoint, which only `review` changes, and in place."""
 
     @abstractmethod
-    def review(self, recent: Mapping[str, float]) -> dict[str, float]:
-        """Judge the model part of the way through the run, and return further metrics."""
+    def review(self, done: int, recent: Mapping[str, float]) -> dict[str, float]:
+        """Judge the model after `done` steps, and return further metrics."""
 
     @abstractmethod
     def finish(self, recent: Mapping[str, float], folder: RunFolder) -> tuple[bytes, PretrainSummary | FinetuneSummary]:

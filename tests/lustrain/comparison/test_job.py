@@ -13,6 +13,7 @@ from lusdata.errors import LusError
 from lusdata.manifests import schemas
 from lusdata.workspace.runs import run_data
 from lustrain.models.backbone import Backbone
+from lustrain.runs.folder import RunFolder
 from lustrain.training.trainer import Trainer
 from tests.lustrain import stripes
 
@@ -45,6 +46,13 @@ def test_arms_differ_in_start_and_loss_alone_and_nothing_is_done_twice(workspace
     stored = "".join(path.read_text() for path in result.folder.rglob("*.json"))
     ids = [*workspace.read(schemas.CLIPS)["clip_id"], *map(str, workspace.read(schemas.FRAMES)["frame_id"])]
     assert not any(name in stored for name in [*ids, "étude", "P4"])
+
+
+def test_only_the_arms_that_say_so_learn_from_simulated_frames(workspace, compare):
+    result = compare(arms=["lus-eiou", "lus-simulated"], settings={"simulated_frames": 3})
+    runs = (workspace.runs / f"compare.seed0.labels-all.{arm}" for arm in result.table["arm"])
+    assert [RunFolder(run).detector().settings.simulated_frames for run in runs] == [0, 3]
+    assert "simulation" in set(result.differences["question"])
 
 
 def test_a_cell_is_scored_by_its_runs_onnx_network(workspace, tiny, no_curves, monkeypatch):
@@ -147,6 +155,7 @@ def test_a_file_stands_for_imagenet_and_must_stay_the_same(workspace, compare, t
     ("options", "message"),
     [
         ({"arms": ["random-eiou", "imagenet-eiou"]}, "needs ImageNet weights"),
+        ({"arms": ["lus-simulated"]}, "needs simulated frames"),
         ({"arms": ["lus"]}, "no arm 'lus'"),
         ({"labels": [5, 500]}, "500 labelled frames"),
         ({"seeds": 0}, "--seeds"),

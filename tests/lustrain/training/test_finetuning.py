@@ -50,7 +50,7 @@ def test_on_one_line_earlier_weights_cannot_win_by_luck(template, monkeypatch, l
     for ap in (0.9, 0.6):
         weight.fill_(ap)
         monkeypatch.setattr(task, "_validate", lambda ap=ap: (0.5, SimpleNamespace(f1=1.0, ap50=1.0, ap=ap)))
-        task.review({})
+        task.review(1, {})
     assert torch.equal(task.kept[name], weight) is keeps_later
 
 
@@ -61,8 +61,9 @@ def last_features(run, architecture, grey):
     return backbone.eval()(grey)[-1]
 
 
-def test_a_timm_network_needs_only_its_name_from_pretraining_to_prediction_and_export(workspace, tmp_path):
+def test_a_timm_network_needs_only_its_name_from_pretraining_to_prediction_and_export(workspace, tmp_path, monkeypatch):
     """`test_convnext` is timm's smallest ConvNeXt."""
+    monkeypatch.setattr("lustrain.prediction.conversion._LEAST_LINES", 1000)  # The network stays in float32.
     named = {"architecture": "test_convnext"}
     pretrained = stripes.train("pretrain", workspace, steps=1, settings=named | {"patch_size": 32})
     run = stripes.train("finetune", workspace, steps=1, backbone="pretrain", settings=named | {"frozen_stages": 2})

@@ -30,15 +30,16 @@ def test_each_command_says_what_it_did_and_what_comes_next(workspace, lus):
         (schemas.SPLITS, "pretrain", "lus split --by-patient"),
         (schemas.SPLITS, "finetune", "lus split --by-patient"),
         (schemas.SPLITS, "evaluate", "lus split --by-patient"),
-        (schemas.REVIEWS, "finetune", "lus labels import"),
-        (schemas.ANNOTATIONS, "finetune", "no labelled B-line"),
-        (schemas.RATINGS, "finetune", "lus pretrain"),
+        (schemas.REVIEWS, "finetune --preset demo", "lus labels import"),
+        (schemas.ANNOTATIONS, "finetune --preset demo", "no labelled B-line"),
+        (schemas.RATINGS, "finetune --preset paper", "lus pretrain"),
+        (schemas.RATINGS, "finetune --backbone pretrain", "lus pretrain"),
         (schemas.RATINGS, "evaluate", "lus finetune"),
     ],
 )
 def test_a_stage_run_too_early_names_the_command_that_comes_first(workspace, lus, emptied, command, advice):
     stripes.replace(workspace, emptied, emptied.rows())
-    result = lus(command, "-w", workspace.root)
+    result = lus(*command.split(), "-w", workspace.root)
     assert result.code == 2
     assert advice in result.err
     assert not list(workspace.runs.glob("*"))
@@ -89,3 +90,11 @@ def test_the_rerun_writes_the_card_of_a_run_that_was_killed_before_it(trained_co
 def test_the_commands_and_run_folders_import_without_torch_or_pandas():
     code = "import sys, lustrain.runs.folder, luscli.main; sys.exit(bool({'torch', 'pandas'} & sys.modules.keys()))"
     assert subprocess.call([sys.executable, "-c", code]) == 0
+
+
+def test_with_no_pretraining_the_default_starts_from_imagenet(workspace, lus, monkeypatch):
+    def find_initial_weights(workspace, backbone, architecture):
+        raise LusError(f"asked for {backbone}")
+
+    monkeypatch.setattr("lustrain.training.stage.find_initial_weights", find_initial_weights)
+    assert "asked for imagenet" in lus("finetune", "-w", workspace.root).err
