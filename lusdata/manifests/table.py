@@ -87,7 +87,7 @@ class Manifest:
         try:
             with path.open("rb") as stream:
                 if os.fstat(stream.fileno()).st_size <= _SMALL_FILE_BYTES:
-                    return _parse_small(self, stream.read(), wanted).copy(deep=False)
+                    return _parse_small(self, stream.read(), wanted).copy()
                 return self._parse(stream, wanted)
         except _OtherFormatError as error:
             raise LusError(f"{path} {error.problem}", error.remedy) from None
