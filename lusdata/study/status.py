@@ -1,5 +1,6 @@
 """What a workspace holds, and what comes next. Status believes the manifests: checking them is the audit's job."""
 
+import json
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from pathlib import Path
@@ -10,7 +11,7 @@ from lusdata.advice import Advice, Command, Placeholder
 from lusdata.disk import StrPath
 from lusdata.display import Displayed
 from lusdata.manifests import schemas
-from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE, FileStatus, Split
+from lusdata.manifests.schemas import RUN_DATA, RUN_DATA_FILE, WEIGHTS_FILE, FileStatus, Split
 from lusdata.study.progress import StudyProgress, study_progress
 from lusdata.workspace import cohort
 from lusdata.workspace.cohort import NO_SPLIT
@@ -254,12 +255,19 @@ def _size(clips: pd.DataFrame) -> Size:
 
 
 def _run_status(folder: Path) -> RunStatus:
-    roles = RUN_DATA.read(folder / RUN_DATA_FILE, ["role"])["role"]
-    stage = RunStage.FINETUNE if (roles == "train").any() else RunStage.PRETRAIN
     state = RunState.UNFINISHED
-    if (folder / "weights.safetensors").exists():
+    if (folder / WEIGHTS_FILE).exists():
         state = RunState.EVALUATED if (folder / "evaluation/metrics.json").exists() else RunState.FINISHED
     # A comparison called `table` names its runs `table.seed0...`.
     family = folder.name.partition(".")[0]
     is_compared = (folder.parent / family / "comparison.json").exists()
-    return RunStatus(folder.name, stage, state, family if is_compared else None)
+    return RunStatus(folder.name, _stage_of(folder), state, family if is_compared else None)
+
+
+def _stage_of(folder: Path) -> RunStage:
+    try:
+        return RunStage(json.loads((folder / "provenance.json").read_bytes())["stage"])
+    except (OSError, ValueError, KeyError, TypeError):
+        # A run that is just starting has only its record of frames.
+        roles = RUN_DATA.read(folder / RUN_DATA_FILE, ["role"])["role"]
+        return RunStage.FINETUNE if (roles == Split.TRAIN).any() else RunStage.PRETRAIN

@@ -132,6 +132,19 @@ def test_the_next_step_follows_the_pipeline(tmp_path):
     assert "leak" in advice()
 
 
+def test_a_detector_that_was_trained_with_no_labels_is_not_taken_for_a_backbone(tmp_path):
+    workspace, clips = add_clips(tmp_path, [{"patient_id": "P1"}, {"patient_id": "P2"}])
+    split(workspace, P1="train", P2="test")
+    label(workspace, clips[1])
+    folder = workspace.folder("runs/finetune")
+    (folder / "data.parquet").write_bytes(RUN_DATA.encode(RUN_DATA.rows()))
+    (folder / "provenance.json").write_text('{"stage": "finetune"}')
+    (folder / "weights.safetensors").touch()
+    status = workspace_status(workspace=tmp_path)
+    assert status.runs == (RunStatus("finetune", "finetune", "finished"),)
+    assert status.next_step.startswith("`lus evaluate`")
+
+
 @pytest.mark.parametrize("command", ["status", "log", "diff"])
 def test_a_folder_that_is_no_workspace_is_a_wrong_call(tmp_path, lus, command):
     result = lus(command, "-w", tmp_path / "absent")
