@@ -78,7 +78,8 @@ def mask_clips(
                 _keep_unmasked(change, clip, rects)
             elif (opened.root / MASKED / clip["clip_id"]).exists():
                 change.delete(f"{MASKED}/{clip['clip_id']}")
-            clip["masks_xyxy"] = list(dict.fromkeys([*map(tuple, clip["masks_xyxy"]), *rects]))
+            masks_now = list(dict.fromkeys([*_drawn_masks(clip), *rects]))
+            clip["masks_xyxy"] = [*masks_now, FRAME] if clip["excluded"] else masks_now
         frames = opened.read(FRAMES, ["clip_id", "path", "sha256"]).groupby("clip_id")
         stored = (_read_frames(opened, frames.get_group(clip["clip_id"])) for clip in chosen)
         _write_again(change, [(clip, erased(theirs, rects)) for clip, theirs in zip(chosen, stored, strict=True)])
@@ -113,6 +114,14 @@ def unmask_clip(clip_id: str, mask: Sequence[int], *, workspace: StrPath = ".", 
         else:
             change.delete(folder)
         change.commit("clips mask: took 1 mask off")
+
+
+def _drawn_masks(clip: Record) -> list[Rect]:
+    """The clip's masks, without the one over the whole frame that excluding it added."""
+    masks = [Rect(*mask) for mask in clip["masks_xyxy"]]
+    if clip["excluded"] and FRAME in masks:
+        masks.remove(FRAME)
+    return masks
 
 
 def _keep_unmasked(change: Change, clip: Record, rects: Sequence[Rect]) -> None:
@@ -177,7 +186,7 @@ def restore_with_links(
                     "Restore private/ from a backup, or run {} on its file into a new workspace.",
                     Command.INGEST,
                 )
-            masks = [Rect(*mask) for mask in clip["masks_xyxy"] if Rect(*mask) != FRAME]
+            masks = _drawn_masks(clip)
             clip |= {"excluded": False, "masks_xyxy": masks}
             rewritten.append((clip, erased(map(read_frame, kept), masks)))
             change.delete(folder)

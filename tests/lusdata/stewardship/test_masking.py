@@ -57,10 +57,11 @@ def test_an_exclusion_is_undone_without_the_source_file(ws, export, lus):
     assert restore_clips(["b1"], workspace=ws) == ()
 
 
-def test_what_is_masked_while_a_clip_is_excluded_stays_erased(ws, tmp_path):
-    mask_clips(["b1"], [(10, 20, 110, 60)], workspace=shutil.copytree(ws, tmp_path / "only masked"))
+@pytest.mark.parametrize("mask", [(10, 20, 110, 60), (0, 0, 616, 480)])
+def test_what_is_masked_while_a_clip_is_excluded_stays_erased(ws, tmp_path, mask):
+    mask_clips(["b1"], [mask], workspace=shutil.copytree(ws, tmp_path / "only masked"))
     exclude_clips(["b1"], workspace=ws)
-    mask_clips(["b1"], [(10, 20, 110, 60)], workspace=ws)
+    mask_clips(["b1"], [mask], workspace=ws)
     restore_clips(["b1"], workspace=ws)
     assert public_bytes(ws) == public_bytes(tmp_path / "only masked")
 
