@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from lusdata.advice import Command, Option, Placeholder
-from lusdata.disk import StrPath, locked, write_durably
+from lusdata.disk import StrPath
 from lusdata.display import Displayed
 from lusdata.errors import LusError
 from lusdata.identity.key import open_key
@@ -23,15 +23,16 @@ from lusdata.identity.study_protocol import remember_order
 from lusdata.identity.visits import LONGEST_PAUSE_S, Visit
 from lusdata.identity.zones import zone_list, zone_protocol
 from lusdata.ingestion.held import held_results, held_subjects
-from lusdata.manifests.predictions import CLIPS_FILE, LOCK, SCORED_CLIPS
+from lusdata.manifests.predictions import CLIPS_FILE, SCORED_CLIPS
 from lusdata.manifests.schemas import CLIPS, PUBLIC_SOURCES, SUBJECTS, Phase
-from lusdata.manifests.table import plain_rows, plain_values
+from lusdata.manifests.table import plain_rows
 from lusdata.sources.clip import Mode
-from lusdata.stewardship.columns import ingested_column, set_columns
+from lusdata.stewardship.describing import ingested_column, set_columns
 from lusdata.stewardship.directory import require_identities
-from lusdata.study.score_files import remove_scores
+from lusdata.stewardship.predictions import update_zones_and_phases
 from lusdata.study.workspaces import prediction_folders
 from lusdata.wording import count
+from lusdata.workspace.cohort import is_usable
 from lusdata.workspace.exports import exports_locked
 from lusdata.workspace.workspace import Workspace
 
@@ -121,7 +122,7 @@ class _Examination:
     """Its B-mode cines, or its stills if it has no cine."""
     all_clips: list[_Clip]
 
-    def left(self, reason: UnassignedReason) -> UnassignedVisit:
+    def unassigned(self, reason: UnassignedReason) -> UnassignedVisit:
         return UnassignedVisit(self.patient_id, self.visit.visit_order, reason, tuple(c.clip_id for c in self.clips))
 
     @property
@@ -173,16 +174,17 @@ def assign_by_time(
         new_phases, unnamed = _phases(examinations) if pre_post else ({}, [])
         set_columns(change, CLIPS, site=new_zones, phase=new_phases)
         set_columns(change, SUBJECTS, site={c: new_zones[c] for c in new_zones.keys() - ingested}, phase=new_phases)
-        change.commit(f"clips assign: zones of {len(new_zones)} clips, pre or post of {len(new_phases)}")
+        change.commit(f"clips assign: zones of {count(len(new_zones), 'clip')}, pre or post of {len(new_phases)}")
         if zones:
             now = zone_of | new_zones
-            remember_order(
-                opened, zones, {zone for one in examinations for c in one.clips if (zone := now.get(c.clip_id))}
-            )
+            in_use = {zone for exam in examinations for clip in exam.clips if (zone := now.get(clip.clip_id))}
+            remember_order(opened, zones, in_use)
     visit_of = dict(plain_rows(placed[["clip_id", "visit"]]))
     phase_of = dict(plain_rows(placed[["clip_id", "phase"]])) | new_phases
     with exports_locked(opened):
-        updated = [folder for folder in folders if _update_predictions(folder, visit_of, zone_of | new_zones, phase_of)]
+        updated = [
+            folder for folder in folders if update_zones_and_phases(folder, visit_of, zone_of | new_zones, phase_of)
+        ]
     return Assignment(
         order=zones,
         pre_post=pre_post,
@@ -220,7 +222,7 @@ def _frame_counts(workspace: Workspace, folders: Sequence[Path]) -> dict[str, in
             scored = SCORED_CLIPS.read(folder / CLIPS_FILE, ["clip_id", "n_frames"])
             counts |= zip(scored["clip_id"].tolist(), scored["n_frames"].tolist(), strict=True)
     clips = workspace.read(CLIPS, ["clip_id", "n_frames", "mode", "excluded"])
-    usable = clips["n_frames"].where((clips["mode"] == Mode.B_MODE) & ~clips["excluded"], 0)
+    usable = clips["n_frames"].where(is_usable(clips), 0)
     counts |= zip(clips["clip_id"].tolist(), usable.tolist(), strict=True)
     for clip_id, held in held_results(workspace).items():
         if held.header and held.header.mode == Mode.B_MODE:
@@ -230,11 +232,11 @@ def _frame_counts(workspace: Workspace, folders: Sequence[Path]) -> dict[str, in
 
 def _examinations(subjects: pd.DataFrame, placed: pd.DataFrame, n_frames: Mapping[str, int]) -> Iterator[_Examination]:
     """`placed` are the `clip_visits` of these rows of `subjects`."""
-    own = past_midnight(subjects["scan_time_s"], subjects["study_time_s"])
+    scan_time_s = past_midnight(subjects["scan_time_s"], subjects["study_time_s"])
     rows = placed.assign(
-        time_s=own.fillna(subjects["study_time_s"]),
+        time_s=scan_time_s.fillna(subjects["study_time_s"]),
         study_date=subjects["study_date"],
-        has_own_time=own.notna(),
+        has_own_time=scan_time_s.notna(),
         number=placed.groupby(["patient_id", "visit"], dropna=False).ngroup(),
     )[~subjects["source"].isin(PUBLIC_SOURCES)]
     groups: dict[int, list[_Clip]] = defaultdict(list)
@@ -249,80 +251,60 @@ def _examinations(subjects: pd.DataFrame, placed: pd.DataFrame, n_frames: Mappin
 
 
 def _zones(
-    examinations: Sequence[_Examination], order: Sequence[str], known: Mapping[str, str | None], *, overwrite: bool
+    examinations: Sequence[_Examination], order: Sequence[str], zone_of: Mapping[str, str | None], *, overwrite: bool
 ) -> tuple[dict[str, str], list[UnassignedVisit]]:
     """The new zones by clip, and the visits that do not fit the order."""
-    same_as = zone_protocol(order).read(filter(None, set(known.values()))).zones
+    same_as = zone_protocol(order).read(filter(None, set(zone_of.values()))).zones
     zones: dict[str, str] = {}
     left = []
-    for one in examinations:
+    for exam in examinations:
         times = {
             (c.study_date or date.min).toordinal() * DAY_S + c.time_s: c.clip_id
-            for c in one.clips
+            for c in exam.clips
             if c.time_s is not None
         }
-        # A study's time is no clip's own, where others of its clips have theirs.
-        if len({clip.has_own_time for clip in one.clips}) > 1:
+        # If only some clips have a time of their own, the study's time cannot place the others among them.
+        if len({clip.has_own_time for clip in exam.clips}) > 1:
             times = {}
-        if len(one.clips) == len(times) == len(order) and one.visit.visit:
+        if len(exam.clips) == len(times) == len(order) and exam.visit.visit:
             wanted = dict(zip((times[time] for time in sorted(times)), order, strict=True))
-            new = {c: zone for c, zone in wanted.items() if c in known and same_as.get(known[c] or "") != zone}
-            if overwrite or not any(known[clip_id] for clip_id in new):
+            new = {c: zone for c, zone in wanted.items() if c in zone_of and same_as.get(zone_of[c] or "") != zone}
+            if overwrite or not any(zone_of[clip_id] for clip_id in new):
                 zones |= new
             else:
-                left.append(one.left(UnassignedReason.OTHER_ZONES))
-        elif overwrite or not all(known.get(clip.clip_id) for clip in one.clips):
-            timed = len(times) == len(one.clips) and one.visit.visit
-            left.append(one.left(UnassignedReason.WRONG_NUMBER if timed else UnassignedReason.NO_TIMES))
+                left.append(exam.unassigned(UnassignedReason.OTHER_ZONES))
+        elif overwrite or not all(zone_of.get(clip.clip_id) for clip in exam.clips):
+            timed = len(times) == len(exam.clips) and exam.visit.visit
+            left.append(exam.unassigned(UnassignedReason.WRONG_NUMBER if timed else UnassignedReason.NO_TIMES))
     return zones, left
 
 
 def _phases(examinations: Sequence[_Examination]) -> tuple[dict[str, Phase], list[UnassignedVisit]]:
     """The new phases by clip, and the visits that cannot be called pre or post."""
     days: dict[tuple[str, date | None], list[_Examination]] = defaultdict(list)
-    for one in sorted(examinations, key=lambda one: one.visit.visit_order or 0):
-        days[one.patient_id, one.visit.shifted_date].append(one)
+    for exam in sorted(examinations, key=lambda exam: exam.visit.visit_order or 0):
+        days[exam.patient_id, exam.visit.shifted_date].append(exam)
     phases: dict[str, Phase] = {}
     left = []
     for day in days.values():
         if reason := _why_not_a_pair(day):
-            left += [one.left(reason) for one in day if not one.visit.phase]
+            left += [exam.unassigned(reason) for exam in day if not exam.visit.phase]
         else:
-            for one, phase in zip(day, Phase, strict=True):
-                phases |= {clip.clip_id: phase for clip in one.all_clips if not one.visit.phase}
+            for exam, phase in zip(day, Phase, strict=True):
+                phases |= {clip.clip_id: phase for clip in exam.all_clips if not exam.visit.phase}
     return phases, left
 
 
 def _why_not_a_pair(day: Sequence[_Examination]) -> UnassignedReason | None:
-    if not all(one.visit.shifted_date and one.visit.visit_order for one in day):
+    if not all(exam.visit.shifted_date and exam.visit.visit_order for exam in day):
         return UnassignedReason.NO_ORDER
     if len(day) != len(Phase):
         return UnassignedReason.NOT_TWO_VISITS
     first, second = day
     if first.visit.phase == Phase.POST or second.visit.phase == Phase.PRE:
         return UnassignedReason.OTHER_PHASE
-    # That is one examination whose study was started again.
+    # Two visits this close are one examination whose study was started again.
     earlier, later = first.times_s, second.times_s
     if earlier and later and min(later) - max(earlier) <= LONGEST_PAUSE_S:
         return UnassignedReason.TOO_CLOSE
     return None
-
-
-def _update_predictions(
-    folder: Path, visits: Mapping[str, str | None], zones: Mapping[str, str | None], phases: Mapping[str, str | None]
-) -> bool:
-    """Write the new zones and phases into a folder of predictions, and say whether that worked."""
-    path = folder / CLIPS_FILE
-    with suppress(LusError, OSError), locked(folder / LOCK, folder, if_busy=LusError("A prediction is writing.")):
-        rows = SCORED_CLIPS.read(path)
-        clip_ids = rows["clip_id"].tolist()
-        stored = {name: plain_values(rows[name]) for name in ("visit", "site", "phase")}
-        if stored.pop("visit") != [visits.get(c, "") for c in clip_ids]:
-            return False
-        now = {"site": [zones[c] for c in clip_ids], "phase": [phases[c] for c in clip_ids]}
-        if now != stored:
-            remove_scores(folder)
-            rows["site"], rows["phase"] = now["site"], now["phase"]
-            write_durably(path, SCORED_CLIPS.encode(rows))
-        return True
-    return False

@@ -14,11 +14,12 @@ from lusdata.identity.pseudonyms import DAY_S, ClipSubject
 from lusdata.identity.visit_names import DateOrder, VisitName, date_order
 from lusdata.identity.zones import parse_zone
 from lusdata.manifests.schemas import CLIPS, SUBJECTS
+from lusdata.manifests.table import Manifest, plain_values
 from lusdata.sources.clip import Mode
 from lusdata.spreadsheets import read_rows, write_rows
-from lusdata.stewardship.columns import ingested_column, set_columns
 from lusdata.stewardship.directory import Directory
-from lusdata.workspace.workspace import Workspace
+from lusdata.wording import count
+from lusdata.workspace.workspace import Change, Workspace
 
 TEMPLATE = "private/clips.csv"
 _MODES = {mode.replace("_", ""): mode.value for mode in Mode}
@@ -99,7 +100,7 @@ def describe_clips(table: StrPath, *, workspace: StrPath = ".") -> int:
         if names:
             settle_patients(change, key)
         changed = {*zones, *names, *new_modes}
-        change.commit(f"clips describe: visit, zone or mode of {len(changed)} clips")
+        change.commit(f"clips describe: visit, zone or mode of {count(len(changed), 'clip')}")
     return len(changed)
 
 
@@ -108,6 +109,22 @@ def checked_zone(text: str) -> str:
     if not (zone := parse_zone(text)):
         raise LusError(f"{text!r} is not a chest zone.", "Write it as L1, right anterior superior, RAS or 7.")
     return zone
+
+
+def ingested_column(workspace: Workspace, name: str) -> dict[str, str | None]:
+    """A column of text in `clips`, by clip."""
+    clips = workspace.read(CLIPS, ["clip_id", name])
+    return dict(zip(clips["clip_id"].tolist(), plain_values(clips[name]), strict=True))
+
+
+def set_columns(change: Change, manifest: Manifest, **columns: Mapping[str, str]) -> None:
+    """Set each column's new values, given by clip. Clips that the table lacks are passed over."""
+    if any(columns.values()) and len(rows := change.read(manifest)):
+        clip_ids = rows["clip_id"].tolist()
+        for name, values in columns.items():
+            if values:
+                rows[name] = [values.get(c, old) for c, old in zip(clip_ids, plain_values(rows[name]), strict=True)]
+        change.write(manifest, rows)
 
 
 def _changed(given: Mapping[str, Mapping[str, str]], column: str, known: Mapping[str, str | None]) -> dict[str, str]:

@@ -72,7 +72,7 @@ class _Patient:
     def __init__(self, change: Change, clips: pd.DataFrame, patient_id: str) -> None:
         self._change, self._patient_id, self._key = change, patient_id, open_key(change.workspace)
         self._table = change.read(SUBJECTS)
-        pseudonyms = [patient_id, *(alias for alias, meant in read_aliases(change).items() if meant == patient_id)]
+        pseudonyms = [patient_id, *(alias for alias, kept in read_aliases(change).items() if kept == patient_id)]
         self._subjects = subjects_in(self._table[self._table["patient_id"].isin(pseudonyms)])
         self._ingested = self._subjects.keys() & set(clips["clip_id"].tolist())
         self._usual_order = date_order(self._table.loc[self._table["clip_id"].isin(clips["clip_id"]), "visit_name"])
@@ -91,9 +91,9 @@ class _Patient:
 
     def name_visit(self, clip_id: str, phase: str) -> None:
         subject, together = self._subjects[clip_id], self._visit_with(clip_id)
-        bare = {c: name for c, s in self._subjects.items() if (name := s.visit_name) and not without_phase(name)}
-        if not together or (clip_id in bare and not subject.study_date):
-            joined = {c: name for c, name in bare.items() if phase_of(name) == phase and c != clip_id}
+        phase_only = {c: name for c, s in self._subjects.items() if (name := s.visit_name) and not without_phase(name)}
+        if not together or (clip_id in phase_only and not subject.study_date):
+            joined = {c: name for c, name in phase_only.items() if phase_of(name) == phase and c != clip_id}
             name = min(joined.values(), default=phase)
             self._regroup(clip_id, set(joined), {clip_id: name}, None, f"Choose which `{phase}` visit it belongs to.")
             return
@@ -115,7 +115,11 @@ class _Patient:
     def _regroup(
         self, clip_id: str, joined: set[str], names: Mapping[str, str], phase: str | None, otherwise: str
     ) -> None:
-        """Give these clips these names and this phase, provided that the one clip `joined` those and no other moved."""
+        """Give clips the visit `names` and the `phase`.
+
+        Afterwards `clip_id` must share a visit with exactly the clips in `joined`, and no other clip may have moved.
+        If not, nothing changes, and the error gives the reason `otherwise`.
+        """
         new = self._subjects | {c: replace(self._subjects[c], visit_name=n, phase=phase) for c, n in names.items()}
         new_visits = self._visits_of(new)
         before, after = _groups(self._visits), _groups(new_visits)

@@ -89,7 +89,7 @@ class Directory:
         return as_given or self._clips.get(_comparable_path(normalised(path).as_posix()), set())
 
     def with_id(self, text: str, *, zeros_may_be_lost: bool = False) -> set[str]:
-        """The patients with this pseudonym or real id, in any spelling that `KnownIds` finds."""
+        """The patients with this pseudonym or real id, in any spelling that `PatientIds` finds."""
         return self._ids.find(text, zeros_may_be_lost=zeros_may_be_lost)
 
     def patients(self, text: str, *, zeros_may_be_lost: bool = False) -> set[str]:
@@ -101,10 +101,10 @@ class Directory:
     def clip(self, text: str) -> str:
         if text in self.roster.patient_of:
             return text
-        return only(self.clips(text) & self.roster.patient_of.keys(), text, "clip")
+        return only_match(self.clips(text) & self.roster.patient_of.keys(), text, "clip")
 
     def patient(self, text: str, *, zeros_may_be_lost: bool = False) -> str:
-        return only(self.patients(text, zeros_may_be_lost=zeros_may_be_lost), text, "patient")
+        return only_match(self.patients(text, zeros_may_be_lost=zeros_may_be_lost), text, "patient")
 
 
 def look_up(text: str, *, workspace: StrPath = ".") -> list[Person]:
@@ -137,7 +137,7 @@ def _comparable_path(path: str) -> str:
     return unicodedata.normalize("NFKC", path).casefold()
 
 
-def only(found: set[str], text: str, kind: str) -> str:
+def only_match(found: set[str], text: str, kind: str) -> str:
     """The one patient or clip that `text` was found to fit."""
     if len(found) > 1:
         raise LusError(f"{text!r} fits {len(found)} {kind}s: {', '.join(sorted(found)[:8])}.", "Name one by that id.")

@@ -1,4 +1,4 @@
-"""Clips that could not be made safe, and their release."""
+"""Clips that are held back because they could not be cleared of text, and their release."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +29,7 @@ from lusdata.manifests.frames import OVERVIEWS
 from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, FRAMES, PUBLIC, FileStatus
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.masking import MASKED, Affected, checked_rects, delete_pictures
+from lusdata.wording import count
 from lusdata.workspace.exports import exports_locked
 from lusdata.workspace.undoing import PLACES, StaleError, revert
 from lusdata.workspace.workspace import Change, Edit, Workspace
@@ -138,7 +139,7 @@ def _hold_again(workspace: Workspace, release: Edit, held: Mapping[str, Mapping[
         for manifest in _LARGE_TABLES.values():
             rows = change.read(manifest)
             change.write(manifest, rows[~rows["clip_id"].isin(held)])
-        if Affected.by(workspace, list(held)) != Affected(tuple(held), (), ()) or _has_loose_ends(change):
+        if Affected.by(workspace, list(held)) != Affected(tuple(held), (), ()) or _has_dangling_references(change):
             raise StaleError("That release cannot be undone, since the clip has been used.", "Exclude it instead.")
         for clip_id, files in held.items():
             for name, data in files.items():
@@ -146,10 +147,10 @@ def _hold_again(workspace: Workspace, release: Edit, held: Mapping[str, Mapping[
             for folder in ("frames", MASKED):
                 change.delete(f"{folder}/{clip_id}")
         delete_pictures(change, clips, spared=(OVERVIEWS, PLACES))
-        change.commit(f"clips release: held {len(held)} clips again")
+        change.commit(f"clips release: held {count(len(held), 'clip')} again")
 
 
-def _has_loose_ends(change: Change) -> bool:
+def _has_dangling_references(change: Change) -> bool:
     """Whether a label, sign-off, link or split refers to a row that is gone."""
     tables = {manifest.name: change.read(manifest) for manifest in PUBLIC}
     references = ((m.name, c.name, *c.refers_to.split(".")) for m in PUBLIC for c in m.columns if c.refers_to)

@@ -1,4 +1,4 @@
-"""A steward's rulings on who is who."""
+"""Listing patients, and a steward's decisions on who is who: linking, unlinking and confirming them."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from lusdata.identity.pseudonyms import Pseudonyms
 from lusdata.identity.spellings import restored_id
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, LINKS, PATIENTS, SPLITS, SUBJECTS, Identity
 from lusdata.spreadsheets import read_rows
-from lusdata.stewardship.directory import Directory, only
+from lusdata.stewardship.directory import Directory, only_match
 from lusdata.wording import listed
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES, linked_groups
 from lusdata.workspace.workspace import Workspace
@@ -62,7 +62,7 @@ def list_patients(*, workspace: StrPath = ".", doubtful: bool = False) -> pd.Dat
 
 
 def confirm_patients(patients: Sequence[str] | None = None, *, workspace: StrPath = ".") -> list[str]:
-    """Rule that unknown patients, by default all of them, are separate people. Returns their pseudonyms.
+    """Record that unknown patients, by default all of them, are separate people. Returns their pseudonyms.
 
     >>> lusdata.confirm_patients(workspace="study")  # Every header has an id here.
     []
@@ -113,19 +113,19 @@ def link_patients(links: StrPath | Sequence[tuple[str, str]], *, workspace: StrP
                     named.append(pseudonyms.assign(subject))
                     other = named[-1].patient_id
                 else:
-                    other = only(found, second, "patient")
+                    other = only_match(found, second, "patient")
                 resolved.append((patient_id, other))
             except LusError as error:
                 problems.append(Advice("{}: {}", place, error.message))
         if problems:
             raise LusError(Advice.joined(["Nothing was linked.", *problems], "\n"))
         change.put(SUBJECTS, map(vars, named))
-        now_is = _survivors(resolved, unknown)
+        survivor_of = _survivors(resolved, unknown)
         aliases = ALIASES.records(change.read(ALIASES))
-        earlier = {row["alias"]: now_is.get(row["patient_id"], row["patient_id"]) for row in aliases}
-        change.put(ALIASES, ({"alias": old, "patient_id": kept} for old, kept in (earlier | now_is).items()))
+        earlier = {row["alias"]: survivor_of.get(row["patient_id"], row["patient_id"]) for row in aliases}
+        change.put(ALIASES, ({"alias": old, "patient_id": kept} for old, kept in (earlier | survivor_of).items()))
         settle_patients(change, key)
-        renamed = {old: kept for old, kept in now_is.items() if old != kept}
+        renamed = {old: kept for old, kept in survivor_of.items() if old != kept}
         change.commit(f"patients link: {len(renamed)} joined to other patients")
     return Linked(renamed, tuple(sorted({subject.patient_id for subject in named})))
 
@@ -158,6 +158,7 @@ def unlink_patient(patient: str, *, workspace: StrPath = ".") -> list[str]:
 
 
 def _pairs(links: StrPath | Sequence[tuple[str, str]]) -> list[tuple[str, str, str]]:
+    """For each pair: where it was given, for messages, and its two patients."""
     if isinstance(links, Sequence) and not isinstance(links, str):
         return [(f"pair {number}", first, second) for number, (first, second) in enumerate(links, 1)]
     pairs = []

@@ -25,7 +25,7 @@ from lusdata.preprocess.frames import erased
 from lusdata.stewardship.directory import Directory
 from lusdata.stewardship.predictions import remove_overlays
 from lusdata.study.workspaces import prediction_folders
-from lusdata.wording import listed
+from lusdata.wording import count, listed
 from lusdata.workspace.exports import ExportRecord, exports_locked, exports_with
 from lusdata.workspace.runs import runs_using
 from lusdata.workspace.signoff import drop_signoffs
@@ -35,7 +35,7 @@ from lusdata.workspace.workspace import Change, Workspace
 EXCLUDED = "private/excluded"
 """Has a folder for each excluded clip, with its frames as they were."""
 MASKED = "private/masked"
-"""Likewise for each clip with a mask that can be taken off again."""
+"""Has a folder for each clip with a mask that can be taken off again, with its frames before that mask."""
 _REMOVABLE = "masks.json"
 
 
@@ -82,7 +82,7 @@ def mask_clips(
             clip["masks_xyxy"] = [*masks_now, FRAME] if clip["excluded"] else masks_now
         frames = opened.read(FRAMES, ["clip_id", "path", "sha256"]).groupby("clip_id")
         stored = (_read_frames(opened, frames.get_group(clip["clip_id"])) for clip in chosen)
-        _write_again(change, [(clip, erased(theirs, rects)) for clip, theirs in zip(chosen, stored, strict=True)])
+        _replace_frames(change, [(clip, erased(theirs, rects)) for clip, theirs in zip(chosen, stored, strict=True)])
         return _commit_erasure(change, chosen, "mask")
 
 
@@ -106,7 +106,7 @@ def unmask_clip(clip_id: str, mask: Sequence[int], *, workspace: StrPath = ".", 
         if rect not in removable or len(kept) != clip["n_frames"]:
             raise LusError(f"That mask cannot be taken off: {opened.root / folder} does not have what it erased.")
         clip["masks_xyxy"] = [Rect(*other) for other in clip["masks_xyxy"] if Rect(*other) != rect]
-        (row,) = _write_again(change, [(clip, erased(map(read_frame, kept), clip["masks_xyxy"]))])
+        (row,) = _replace_frames(change, [(clip, erased(map(read_frame, kept), clip["masks_xyxy"]))])
         if not keep_signoffs and row["frames_sha256"] != clip["frames_sha256"]:
             drop_signoffs(change, clip_id, row["frames_sha256"])
         if others := [other for other in removable if other != rect]:
@@ -133,7 +133,7 @@ def _keep_unmasked(change: Change, clip: Record, rects: Sequence[Rect]) -> None:
 
 
 def _keep_frames(change: Change, clip_id: str, folder: str) -> None:
-    # A copy, since a journal that is played again would move the new frames after the true ones.
+    # They are copied and not moved: a journal that is played twice would move the new frames over them.
     workspace, kept = change.workspace, f"{STAGING}/{SCRATCH}/kept/{clip_id}"
     with suppress(FileNotFoundError):
         shutil.copytree(workspace.root / "frames" / clip_id, workspace.folder(kept), dirs_exist_ok=True)
@@ -156,7 +156,7 @@ def exclude_clips(clips: Sequence[str], *, workspace: StrPath = ".") -> Affected
             _keep_frames(change, clip["clip_id"], EXCLUDED)
             clip |= {"excluded": True, "masks_xyxy": [*clip["masks_xyxy"], FRAME]}
         black = np.zeros((FRAME.height, FRAME.width), np.uint8)
-        _write_again(change, [(clip, [black] * clip["n_frames"]) for clip in new])
+        _replace_frames(change, [(clip, [black] * clip["n_frames"]) for clip in new])
         links, clip_ids = change.read(LINKS), [clip["clip_id"] for clip in chosen]
         change.write(LINKS, links[~(links["clip_id"].isin(clip_ids) | links["other_clip_id"].isin(clip_ids))])
         return _commit_erasure(change, chosen, "exclude")
@@ -190,14 +190,14 @@ def restore_with_links(
             clip |= {"excluded": False, "masks_xyxy": masks}
             rewritten.append((clip, erased(map(read_frame, kept), masks)))
             change.delete(folder)
-        _write_again(change, rewritten)
+        _replace_frames(change, rewritten)
         clip_ids = tuple(clip["clip_id"] for clip in restored)
-        if change.commit(f"clips restore: {len(clip_ids)} clips"):
+        if change.commit(f"clips restore: {count(len(clip_ids), 'clip')}"):
             # Excluding cut their links to look-alikes. Without those, training would accept a split that leaks.
             found = duplicates(opened)
             theirs = found[found["clip_id"].isin(clip_ids) | found["other_clip_id"].isin(clip_ids)]
             change.put(LINKS, LINKS.records(theirs.assign(reason=LinkReason.DUPLICATE).sort_values("similarity")))
-            change.commit(f"clips restore: linked {len(theirs)} duplicates again")
+            change.commit(f"clips restore: linked {count(len(theirs), 'duplicate')} again")
     return clip_ids
 
 
@@ -235,7 +235,7 @@ def _read_frames(workspace: Workspace, frames: pd.DataFrame) -> Iterator[Grey]:
     return (read_frame(workspace.root / path, sha256) for path, sha256 in frames[["path", "sha256"]].to_numpy())
 
 
-def _write_again(change: Change, clips: Sequence[tuple[Record, Iterable[Grey]]]) -> list[Record]:
+def _replace_frames(change: Change, clips: Sequence[tuple[Record, Iterable[Grey]]]) -> list[Record]:
     """Store these rows of `clips`, each with its new frames, and return the rows as stored."""
     staged, rows, outdated = {}, [], []
     for clip, frames in clips:
@@ -258,7 +258,7 @@ def _commit_erasure(change: Change, clips: Sequence[Record], command: str) -> Af
     for folder in prediction_folders(change.workspace):
         with suppress(OSError):  # The folder is named among the exports in any case.
             remove_overlays(folder, clip_ids)
-    change.commit(f"clips {command}: {len(clip_ids)} clips")
+    change.commit(f"clips {command}: {count(len(clip_ids), 'clip')}")
     return affected
 
 

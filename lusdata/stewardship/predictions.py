@@ -1,8 +1,9 @@
-"""Carrying a steward's erasures into the workspace's folders of predictions."""
+"""Carrying a steward's changes into the workspace's folders of predictions."""
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,8 +14,30 @@ from lusdata.errors import LusError
 from lusdata.labels.coco_writer import write_coco
 from lusdata.manifests import predictions as names
 from lusdata.manifests.frames import clip_id_of, frame_id_of
+from lusdata.manifests.table import plain_values
+from lusdata.study.score_files import remove_scores
 
 _ID = re.compile(rb"[CP][0-9a-f]{12,16}")
+
+
+def update_zones_and_phases(
+    folder: Path, visits: Mapping[str, str | None], zones: Mapping[str, str | None], phases: Mapping[str, str | None]
+) -> bool:
+    """Write the new zones and phases into a folder of predictions, and say whether that worked."""
+    path = folder / names.CLIPS_FILE
+    with suppress(LusError, OSError), locked(folder / names.LOCK, folder, if_busy=LusError("A prediction is writing.")):
+        rows = names.SCORED_CLIPS.read(path)
+        clip_ids = rows["clip_id"].tolist()
+        stored = {name: plain_values(rows[name]) for name in ("visit", "site", "phase")}
+        if stored.pop("visit") != [visits.get(c, "") for c in clip_ids]:
+            return False
+        now = {"site": [zones[c] for c in clip_ids], "phase": [phases[c] for c in clip_ids]}
+        if now != stored:
+            remove_scores(folder)
+            rows["site"], rows["phase"] = now["site"], now["phase"]
+            write_durably(path, names.SCORED_CLIPS.encode(rows))
+        return True
+    return False
 
 
 def remove_patients(
@@ -100,10 +123,10 @@ def _drop_coco(folder: Path, frame_ids: Collection[int]) -> None:
         write_coco(path, document | {"images": kept(document["images"], "id")})
 
 
-def _drop_rows(path: Path, column: str, goes: Callable[[str], bool]) -> bool:
-    """Remove rows a batch at a time, keeping the file's columns and format version. Says whether any went."""
+def _drop_rows(path: Path, column: str, should_drop: Callable[[str], bool]) -> bool:
+    """Remove rows a batch at a time, keeping the file's columns and format version. Says whether any were removed."""
     with path.open("rb") as stream, pq.ParquetFile(stream) as file:
-        if not any(map(goes, file.read([column])[column].unique().to_pylist())):
+        if not any(map(should_drop, file.read([column])[column].unique().to_pylist())):
             return False
     with (
         replacing(path) as target,
@@ -112,5 +135,5 @@ def _drop_rows(path: Path, column: str, goes: Callable[[str], bool]) -> bool:
         pq.ParquetWriter(target, file.schema_arrow, compression="zstd") as writer,
     ):
         for batch in file.iter_batches():
-            writer.write_batch(batch.filter([not goes(value) for value in batch[column].to_pylist()]))
+            writer.write_batch(batch.filter([not should_drop(value) for value in batch[column].to_pylist()]))
     return True
