@@ -37,7 +37,7 @@ _LONGEST_NAME = 30
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Two raters' agreement, and their counts, in rows of the reference's and the other's."""
+    """Two raters' agreement, and their counts in two columns: the reference's, then the other's."""
 
     agreement: Agreement
     counts: Values = field(default_factory=lambda: np.empty((0, 2)))
@@ -50,11 +50,13 @@ def describe(pair: Agreement) -> str:
     if not pair.counted:
         return "\n".join([str(pair), *pair.cautions])
     parts = [f"{pair}\nThe reference is {pair.labeller}, and the bias is {pair.other_labeller} minus {pair.labeller}."]
-    tables = [figure_table(pair), *[zone_table(pair)] * (len(pair.by_zone) > 1)]
+    tables = [_figure_table(pair)]
+    if len(pair.by_zone) > 1:
+        tables.append(_zone_table(pair))
     return "\n\n".join(filter(None, [*parts, *(text_table(*table) for table in tables), "\n".join(pair.cautions)]))
 
 
-def figure_table(pair: Agreement) -> tuple[list[str], list[list[str]]]:
+def _figure_table(pair: Agreement) -> tuple[list[str], list[list[str]]]:
     """Headings and rows: each figure with its interval, for single clips or zones and for visits."""
     levels = {pair.unit: pair, **({"visit": pair.by_visit} if pair.by_visit else {})}
     headings = [
@@ -64,7 +66,7 @@ def figure_table(pair: Agreement) -> tuple[list[str], list[list[str]]]:
     return ["Figure (95% interval)", *headings], rows
 
 
-def zone_table(pair: Agreement) -> tuple[list[str], list[list[str]]]:
+def _zone_table(pair: Agreement) -> tuple[list[str], list[list[str]]]:
     """Headings and rows: the main figures of each zone."""
     names = ("icc", "weighted_kappa", "bias")
     rows = [[zone, f"{at.counted:,}", *(_cell(at, name) for name in names)] for zone, at in pair.by_zone.items()]

@@ -25,17 +25,17 @@ def analyse(
     """The treatments that have a count or a row in one of the clinical `tables`. `clips` are those of `Counts`."""
     scanned, clinical = _scanned_treatments(clips), None
     if study:
-        numbers = {(scans.patient_id, scans.visit): number for number, own in scanned for scans in own}
+        numbers = {(scans.patient_id, scans.visit): number for number, group in scanned for scans in group}
         clinical = ClinicalValues(study, numbers, keep=keep, taken={field.name for field in fields(Treatment)})
         clinical.read(tables)
     scores = {(visit.patient_id, visit.visit or ""): visit for visit in visits}
     treatments = []
-    for number, own in scanned:
-        patient_id = own[0].patient_id
-        counted = [score for scans in own if (score := scores.get((patient_id, scans.visit)))]
+    for number, group in scanned:
+        patient_id = group[0].patient_id
+        counted = [score for scans in group if (score := scores.get((patient_id, scans.visit)))]
         if counted or (clinical and clinical.has_row(patient_id, number)):
             values = clinical.of(patient_id, number) if clinical else {}
-            treatments.append(_treatment(number, own[0], counted, values))
+            treatments.append(_treatment(number, group[0], counted, values))
     return treatments, clinical.outcome((one.patient_id, one.treatment) for one in treatments) if clinical else None
 
 

@@ -6,8 +6,6 @@ independent rating, and agreement never reads one.
 
 from dataclasses import dataclass
 
-import pandas as pd
-
 from lusdata.advice import Advice, Command, Option
 from lusdata.b_line_count import HIGHEST_COUNT
 from lusdata.disk import StrPath
@@ -66,17 +64,17 @@ def correct_count(
         if clip:
             _require_clip(opened, clip)
         clip_ids, zone = _zone_at_visit(opened, clip, patient, visit, zone) if zone else ([str(clip)], None)
-        before = put_correction(change, clip_ids, count, labeller=labeller, zone=zone)
+        before = _put_correction(change, clip_ids, count, labeller=labeller, zone=zone)
         what = f"zone {zone} at the visit of {clip_ids[0]}" if zone else clip_ids[0]
         change.commit(f"withdrew the correction of {what}" if count is None else f"corrected the count of {what}")
     return before
 
 
-def put_correction(
-    change: Change, clip_ids: list[str], count: int | str | None, *, labeller: str, zone: str | None = None
+def _put_correction(
+    change: Change, clip_ids: list[str], count: int | str | None, *, labeller: str, zone: str | None
 ) -> Correction | None:
-    """`correct_count` within a change that the caller commits. `clip_ids` are one clip, or with a `zone` a visit's."""
-    new = [] if count is None else [{"clip_id": clip_ids[0], "zone": zone} | _said(count, labeller)]
+    """Replace a correction, and return the earlier one. `clip_ids` are one clip, or with a `zone` a visit's."""
+    new = [] if count is None else [{"clip_id": clip_ids[0], "zone": zone} | _count_columns(count, labeller)]
     rows = change.read(CORRECTIONS)
     earlier = rows["clip_id"].isin(clip_ids) & (rows["zone"].fillna("") == (zone or ""))
     if new or earlier.any():
@@ -84,12 +82,7 @@ def put_correction(
     return next(map(_as_correction, CORRECTIONS.records(rows[earlier])), None)
 
 
-def read_corrections(workspace: Workspace) -> pd.DataFrame:
-    """The rows of `corrections`. Where `zone` is null, that clip alone is corrected."""
-    return workspace.read(CORRECTIONS)
-
-
-def _said(count: int | str, labeller: str) -> Record:
+def _count_columns(count: int | str, labeller: str) -> Record:
     try:
         value: TypedCount | None = read_count(str(count))
     except UnreadableCountError:
@@ -103,8 +96,9 @@ def _said(count: int | str, labeller: str) -> Record:
 
 def _as_correction(row: Record) -> Correction:
     count = row["b_line_count"] if row["b_line_percent"] is None else f"{row['b_line_percent']:g}%"
-    count = "n/a" if count is None else f"confluent {count}" if row["confluent"] else count
-    return Correction(count, row["labeller"])
+    if count is None:
+        return Correction("n/a", row["labeller"])
+    return Correction(f"confluent {count}" if row["confluent"] else count, row["labeller"])
 
 
 def _require_clip(workspace: Workspace, clip_id: str) -> None:
@@ -131,4 +125,4 @@ def _zone_at_visit(
         raise LusError(f"Nothing was corrected: {found}.")
     else:
         scans = found
-    return [clip_id for clip_id, own in sorted(scans.clips, key=lambda one: one[1] != spelling)], spelling
+    return [clip_id for clip_id, _ in sorted(scans.clips, key=lambda one: one[1] != spelling)], spelling

@@ -16,13 +16,12 @@ from lusdata.identity.zones import ZoneProtocol, parse_zone
 from lusdata.labels.agreement import reference_first
 from lusdata.labels.zone_counts import ZONE_AT_A_VISIT, clip_of_each_zone, zone_counts
 from lusdata.manifests.predictions import CLIPS_FILE, OLD_SCORING_VERSION
-from lusdata.manifests.schemas import LabellerKind
+from lusdata.manifests.schemas import CORRECTIONS, LabellerKind
 from lusdata.manifests.table import plain_rows
-from lusdata.study.corrections import read_corrections
 from lusdata.study.results import Corrected
 from lusdata.wording import count
 from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
-from lusdata.workspace.labels import CONSENSUS
+from lusdata.workspace.labels import is_consensus
 from lusdata.workspace.workspace import Workspace
 
 _NEEDED = ("patient_id", "visit", "site", "b_line_count")
@@ -35,7 +34,7 @@ _TYPES = {
     "confluent": pa.bool_(),
     "blank": pa.bool_(),
 }
-_PLACE = ["patient_id", "identity", "doubt", "visit", "visit_order", "phase", "day", "time_s", "visit_name"]
+_PATIENT_AND_VISIT = ["patient_id", "identity", "doubt", "visit", "visit_order", "phase", "day", "time_s", "visit_name"]
 _COUNT = ["b_line_count", "b_line_percent", "confluent"]
 _VISIT = ["patient_id", "visit"]
 
@@ -76,15 +75,17 @@ def model_counts(
     rows = _read_clips(folder)
     version, clips = _scoring_version(rows, folder), rows
     if known is not None:
-        rows, clips = _as_the_workspace_has_them(rows, known)
+        rows, clips = _updated_from_workspace(rows, known)
     clip_ids = tuple(rows["clip_id"].dropna().tolist())
-    said = read_corrections(workspace) if workspace and corrections else None
-    names, note = _zone_names(protocol, rows["zone"], *([] if said is None else [said["zone"]]))
+    stored = workspace.read(CORRECTIONS) if workspace and corrections else CORRECTIONS.rows()
+    names, note = _zone_names(protocol, rows["zone"], stored["zone"])
     rows = rows.assign(zone=rows["zone"].map(names), labeller=None, is_clip=True)
     corrected: list[Corrected] = []
-    if said is not None and len(said):
-        of_zones = said.dropna(subset="zone").merge(clips[["clip_id", *_PLACE]], on="clip_id")
-        rows, corrected = _corrected(rows, said[said["zone"].isna()], of_zones.assign(zone=of_zones["zone"].map(names)))
+    if len(stored):
+        of_zones = stored.dropna(subset="zone").merge(clips[["clip_id", *_PATIENT_AND_VISIT]], on="clip_id")
+        rows, corrected = _corrected(
+            rows, stored[stored["zone"].isna()], of_zones.assign(zone=of_zones["zone"].map(names))
+        )
     return Counts(rows, clips, clip_ids, note, version, tuple(corrected))
 
 
@@ -112,7 +113,7 @@ def rater_counts(workspace: Workspace, known: pd.DataFrame, protocol: ZoneProtoc
         rows = _undisputed(rows)
     rank = rows["labeller"].map({name: place for place, name in enumerate(dict.fromkeys(named or raters))})
     rows = rows.assign(rank=rank).sort_values(["rank", "b_line_count"], ascending=[True, False]).drop_duplicates("item")
-    rows = rows.merge(known.sort_values("day").drop_duplicates(_VISIT)[_PLACE], on=_VISIT)
+    rows = rows.merge(known.sort_values("day").drop_duplicates(_VISIT)[_PATIENT_AND_VISIT], on=_VISIT)
     clip_ids = known.loc[known["patient_id"].isin(rows["patient_id"].unique()), "clip_id"]
     labellers = tuple(rows["labeller"].unique())
     if models := rows.loc[rows["labeller_kind"] == LabellerKind.MODEL, "labeller"].unique().tolist():
@@ -122,7 +123,7 @@ def rater_counts(workspace: Workspace, known: pd.DataFrame, protocol: ZoneProtoc
 
 def _undisputed(rows: pd.DataFrame) -> pd.DataFrame:
     """Raters may share the work, and a consensus settles a zone. Between two who differ, only the user can choose."""
-    settles = rows["labeller"].str.contains(CONSENSUS, case=False)
+    settles = is_consensus(rows)
     rows = rows[settles | ~settles.groupby(rows["item"]).transform("any")]
     differ = rows.groupby("item")["b_line_count"].transform("nunique", dropna=False) > 1
     if differ.any():
@@ -190,10 +191,10 @@ def _scoring_version(rows: pd.DataFrame, folder: Path) -> int | None:
     return int(versions[0]) if len(versions) else None
 
 
-def _as_the_workspace_has_them(rows: pd.DataFrame, known: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The predicted clips with what has been ruled on since, and all the study's clips.
+def _updated_from_workspace(rows: pd.DataFrame, known: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The predicted clips with their present patients, visits, zones and exclusions, and all the study's clips.
 
-    A read-only workspace recorded neither new clips nor what a pattern said, so there the folder knows more.
+    A read-only workspace stored neither new clips nor what a path pattern gave, so then the folder's values stay.
     """
     now = rows[["clip_id"]].merge(known, on="clip_id", how="left")
     rows = rows.assign(excluded=now["excluded"].eq(True), zone=now["zone"].fillna(rows["zone"]))
@@ -202,7 +203,7 @@ def _as_the_workspace_has_them(rows: pd.DataFrame, known: pd.DataFrame) -> tuple
     knows_less = (now["visit"].isna() & rows["visit"].notna()) | (
         now["identity"].isin(UNKNOWN_IDENTITIES) & ~rows["identity"].isin(UNKNOWN_IDENTITIES)
     )
-    rows = rows.assign(**{name: now[name].mask(knows_less, rows[name]) for name in _PLACE})
+    rows = rows.assign(**{name: now[name].mask(knows_less, rows[name]) for name in _PATIENT_AND_VISIT})
     if not knows_less.any():
         return rows, known
     return rows, pd.concat([rows, known]).drop_duplicates("clip_id")
@@ -217,8 +218,8 @@ def _corrected(
     of_zones = of_zones.drop_duplicates(ZONE_AT_A_VISIT).assign(clip_id=None)
     best = clip_of_each_zone(model[~model["blank"]])[[*ZONE_AT_A_VISIT, "model_count"]]
     of_zones = _as_whole_zones(of_zones.merge(best, on=ZONE_AT_A_VISIT, how="left"))
-    said = of_clips[["clip_id", "labeller", *_COUNT]]
-    of_clips = model.drop(columns=["labeller", *_COUNT]).merge(said, on="clip_id").assign(blank=False)
+    new_counts = of_clips[["clip_id", "labeller", *_COUNT]]
+    of_clips = model.drop(columns=["labeller", *_COUNT]).merge(new_counts, on="clip_id").assign(blank=False)
     rows = pd.concat([rows[~rows["clip_id"].isin(of_clips["clip_id"])], of_clips], ignore_index=True)
     overruled = rows[ZONE_AT_A_VISIT].merge(of_zones[ZONE_AT_A_VISIT], how="left", indicator=True)["_merge"] == "both"
     rows = pd.concat([rows[~overruled], of_zones], ignore_index=True)

@@ -86,9 +86,9 @@ def study_progress(workspace: Workspace, usable_clips: set[str]) -> StudyProgres
     # The record does not say whose counts were summed into a folder of the user's choice.
     other_scores = {Path(record.path) for record in records if record.kind == "scores"}
     other_scores = {path for path in other_scores if path.parent not in (raters_scores.parent, *folders)}
-    placing = [workspace.root / table.path for table in (CLIPS, SUBJECTS)]
-    of_model = [*placing, workspace.root / CORRECTIONS.path]
-    of_raters = [*placing, *(workspace.root / table.path for table in (RATINGS, ZONE_RATINGS))]
+    clip_tables = [workspace.root / table.path for table in (CLIPS, SUBJECTS)]
+    model_inputs = [*clip_tables, workspace.root / CORRECTIONS.path]
+    rater_inputs = [*clip_tables, *(workspace.root / table.path for table in (RATINGS, ZONE_RATINGS))]
 
     predictions = []
     for folder in folders:
@@ -100,18 +100,20 @@ def study_progress(workspace: Workspace, usable_clips: set[str]) -> StudyProgres
                 folder=_shortened(folder),
                 clips=len(clip_ids),
                 has_zones=not clip_ids.isdisjoint(with_zone),
-                scored=_is_newer([folder / names.SCORES_CSV, *other_scores], [*of_model, folder / names.CLIPS_FILE]),
+                scored=_is_newer(
+                    [folder / names.SCORES_CSV, *other_scores], [*model_inputs, folder / names.CLIPS_FILE]
+                ),
                 missing_clips=len(usable_clips - clip_ids) if can_grow else 0,
                 model=_model_name(workspace, model["weights_sha256"]),
             )
             predictions += [status] if clip_ids else []
     reports = {workspace.root / "report", *(Path(record.path) for record in records if record.kind == "report")}
     pages = [page for folder in reports if _changed_at([page := folder / "report.html"])]
-    inputs = [*of_model, *of_raters, *(one.folder / names.CLIPS_FILE for one in predictions[-1:])]
+    inputs = [*model_inputs, *rater_inputs, *(one.folder / names.CLIPS_FILE for one in predictions[-1:])]
     return StudyProgress(
         predictions=tuple(predictions),
         has_counts=len(workspace.read(ZONE_RATINGS, ["zone"])) > 0 or not with_zone.isdisjoint(counted),
-        counts_scored=_is_newer([raters_scores, *other_scores], of_raters),
+        counts_scored=_is_newer([raters_scores, *other_scores], rater_inputs),
         report=_shortened(max(pages, key=lambda page: _changed_at([page]))) if pages else None,
         report_is_current=_is_newer(pages, inputs),
     )

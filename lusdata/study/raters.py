@@ -1,4 +1,4 @@
-"""What each rater has said of clips and of zones, with a folder of predictions as one more rater."""
+"""Each rater's ratings of clips and counts of zones, with a folder of predictions as one more rater."""
 
 import logging
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from lusdata.workspace.cohort import UNKNOWN_IDENTITIES
 from lusdata.workspace.runs import record_of_weights, seen_patients
 from lusdata.workspace.workspace import Workspace
 
-_SAID = ["labeller", "labeller_kind", "assessable", "has_b_lines", "b_line_count"]
+_RATING_COLUMNS = ["labeller", "labeller_kind", "assessable", "has_b_lines", "b_line_count"]
 
 _log = logging.getLogger(__name__)
 
@@ -80,8 +80,10 @@ def read_raters(known: Known, folders: Sequence[Path] | None) -> Raters:
     predicted = [_as_ratings(model.clips, name) for name, model in models.items()]
     return Raters(
         names=(*names, *models),
-        of_clips=pd.concat(rows[["clip_id", *ZONE_AT_A_VISIT, *_SAID]] for rows in (of_clips, *predicted)),
-        of_zones=pd.concat(rows[[*ZONE_AT_A_VISIT, *_SAID]] for rows in (of_zones, *map(clip_of_each_zone, predicted))),
+        of_clips=pd.concat(rows[["clip_id", *ZONE_AT_A_VISIT, *_RATING_COLUMNS]] for rows in (of_clips, *predicted)),
+        of_zones=pd.concat(
+            rows[[*ZONE_AT_A_VISIT, *_RATING_COLUMNS]] for rows in (of_zones, *map(clip_of_each_zone, predicted))
+        ),
         with_tables=with_tables,
         models=models,
         links=links,

@@ -168,7 +168,7 @@ class Scores(Displayed):
     labellers: tuple[str, ...] = ()
     """The raters whose counts were summed, if not a model's."""
     clip_ids: tuple[str, ...] = field(default=(), repr=False)
-    """For the record of copies."""
+    """The clips behind these scores, which the record of copies lists."""
 
     def __str__(self) -> str:
         parts = (_describe_visits, _describe_changes, _describe_corrections, _describe_left_out, _describe_clinical)

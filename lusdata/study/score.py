@@ -69,8 +69,8 @@ def score_visits(
     if elsewhere and (target / MARKER).exists():
         raise LusError(f"{target} holds other counts than these.", "Name another folder with {}.", Option("out"))
     # A folder of predictions is on record already, so a read-only workspace does not keep it from being scored.
-    keeper = opened if opened and (elsewhere or (opened.has_private and os.access(opened.private, os.W_OK))) else None
-    with exports_locked(keeper) if keeper else nullcontext():
+    recorder = opened if opened and (elsewhere or (opened.has_private and os.access(opened.private, os.W_OK))) else None
+    with exports_locked(recorder) if recorder else nullcontext():
         scores = compute_scores(
             source,
             workspace=opened or workspace,
@@ -80,8 +80,8 @@ def score_visits(
             clinical=clinical,
             keep=keep,
         )
-        if keeper and (elsewhere or workspace_of(normalised(target)) != keeper.root.resolve()):
-            _put_on_record(keeper, target, scores)
+        if recorder and (elsewhere or workspace_of(normalised(target)) != recorder.root.resolve()):
+            _put_on_record(recorder, target, scores)
         try:
             scores = write_scores(target, scores, all_charts=all_charts)
         except OSError as error:
@@ -116,25 +116,25 @@ def compute_scores(
         problem = f"Only the workspace of {source} knows the patients' ids and dates, and it was not found."
         raise LusError(problem, "Name it with {}.", Option("workspace"))
 
-    def read(tables_of: Workspace) -> tuple[ZoneProtocol, Counts, Study | None]:
-        clips = placed_clips(known if known and known.workspace == tables_of else read_known(tables_of))
-        scanned = named or _default_protocol(tables_of, clips)
-        study = Study(tables_of, clips) if tables else None
+    def read(current: Workspace) -> tuple[ZoneProtocol, Counts, Study | None]:
+        clips = placed_clips(known if known and known.workspace == current else read_known(current))
+        chosen = named or _default_protocol(current, clips)
+        study = Study(current, clips) if tables else None
         if source:
-            return scanned, model_counts(source, tables_of, clips, scanned, corrections=corrections), study
-        return scanned, rater_counts(tables_of, clips, scanned, listed(labeller or ())), study
+            return chosen, model_counts(source, current, clips, chosen, corrections=corrections), study
+        return chosen, rater_counts(current, clips, chosen, listed(labeller or ())), study
 
     if opened:
-        scanned, counts, study = opened.at_one_version(lambda: read(opened))
+        chosen, counts, study = opened.at_one_version(lambda: read(opened))
     else:
-        scanned = named or zone_protocol(evident_protocol(predicted_zones(Path(str(source)))))
-        counts, study = model_counts(Path(str(source)), None, None, scanned, corrections=False), None
+        chosen = named or zone_protocol(evident_protocol(predicted_zones(Path(str(source)))))
+        counts, study = model_counts(Path(str(source)), None, None, chosen, corrections=False), None
     if source:
         require_none_forgotten(source, opened, counts.clip_ids)
-    visits, left_out = visit_scores(counts.rows, scanned.zones, by_model=source is not None)
+    visits, left_out = visit_scores(counts.rows, chosen.zones, by_model=source is not None)
     treatments, join = analyse(visits, counts.clips, study, tables, listed(keep))
     return Scores(
-        sites=scanned.zones,
+        sites=chosen.zones,
         visits=tuple(visits),
         left_out=tuple(left_out),
         table=None,

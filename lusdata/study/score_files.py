@@ -19,7 +19,7 @@ from lusdata.study.results import Scores, Treatment, VisitScore
 
 MOST_CHARTS = 30
 """Unless all are asked for. Each takes about a tenth of a second."""
-_OF_A_TREATMENT = [field.name for field in fields(Treatment) if field.name != "clinical"]
+_TREATMENT_COLUMNS = [field.name for field in fields(Treatment) if field.name != "clinical"]
 
 
 def write_scores(folder: Path, scores: Scores, *, all_charts: bool) -> Scores:
@@ -30,7 +30,7 @@ def write_scores(folder: Path, scores: Scores, *, all_charts: bool) -> Scores:
     folder.mkdir(parents=True, exist_ok=True)
     _write_visits(folder, scores)
     if analysis:
-        write_rows(analysis, *analysis_rows(scores))
+        write_rows(analysis, *_analysis_rows(scores))
     elif _is_our_analysis(folder / ANALYSIS_CSV):
         remove(folder / ANALYSIS_CSV)
     charted = scores.visits if all_charts else _worth_a_chart(scores.visits)
@@ -54,14 +54,14 @@ def needs_analysis(scores: Scores) -> bool:
     return scores.clinical is not None or any(visit.phase for visit in scores.visits)
 
 
-def analysis_rows(scores: Scores) -> tuple[list[str], list[list[object]]]:
+def _analysis_rows(scores: Scores) -> tuple[list[str], list[list[object]]]:
     """The headings, and a row for each treatment."""
     clinical = list(scores.clinical.columns) if scores.clinical else []
     rows = [
-        [*(getattr(one, name) for name in _OF_A_TREATMENT), *(_plain(one.clinical.get(name)) for name in clinical)]
+        [*(getattr(one, name) for name in _TREATMENT_COLUMNS), *(_plain(one.clinical.get(name)) for name in clinical)]
         for one in scores.treatments
     ]
-    return [*_OF_A_TREATMENT, *clinical], rows
+    return [*_TREATMENT_COLUMNS, *clinical], rows
 
 
 def _plain(value: float | str | None) -> float | str | None:
@@ -71,7 +71,7 @@ def _plain(value: float | str | None) -> float | str | None:
 def _is_our_analysis(path: Path) -> bool:
     """Whether lus wrote this analysis.csv. A user's own file may well have that name."""
     with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline().startswith(",".join(_OF_A_TREATMENT))
+        return file.readline().startswith(",".join(_TREATMENT_COLUMNS))
     return False
 
 

@@ -26,20 +26,19 @@ def visit_scores(rows: pd.DataFrame, zones: Sequence[str], *, by_model: bool) ->
     used = rows[reasons == ""]
 
     best = clip_of_each_zone(used)
-    best = best.assign(place=best["zone"].map({zone: n for n, zone in enumerate(zones)})).sort_values(
-        ["number", "place"]
-    )
-    # Each visit's zones are a stretch of these lists.
+    best = best.assign(place=best["zone"].map({zone: n for n, zone in enumerate(zones)}))
+    best = best.sort_values(["number", "place"])
+    # Plain lists are far quicker than a table for each visit. A visit's zones are one slice of them.
     ends = best.groupby("number").size().cumsum()
-    stretches = dict(zip(ends.index.tolist(), starmap(slice, pairwise([0, *ends.tolist()])), strict=True))
-    seen, values, shares, merged = (plain_values(best[name]) for name in ("zone", *_COUNT))
+    slices = dict(zip(ends.index.tolist(), starmap(slice, pairwise([0, *ends.tolist()])), strict=True))
+    best_zones, best_counts, best_percents, best_confluent = (plain_values(best[name]) for name in ("zone", *_COUNT))
     repeats: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     repeated = used[used.duplicated(["number", "zone"], keep=False)].sort_values("b_line_count", ascending=False)
     for number, zone, b_line_count in plain_rows(repeated[["number", "zone", "b_line_count"]]):
         repeats[number][zone].append(b_line_count)
-    said = rows.loc[rows["labeller"].notna() & rows["zone"].isin(zones), ["number", "zone", "labeller"]]
+    by_person = rows.loc[rows["labeller"].notna() & rows["zone"].isin(zones), ["number", "zone", "labeller"]]
     people: dict[int, list[tuple[str, str]]] = defaultdict(list)
-    for number, zone, name in plain_rows(said if by_model else said.drop_duplicates(["number", "labeller"])):
+    for number, zone, name in plain_rows(by_person if by_model else by_person.drop_duplicates(["number", "labeller"])):
         people[number].append((zone, name))
 
     firsts = used.assign(n_clips=used.groupby("number")["is_clip"].transform("sum"))
@@ -48,8 +47,8 @@ def visit_scores(rows: pd.DataFrame, zones: Sequence[str], *, by_model: bool) ->
     columns = ["number", *_VISIT, "visit_order", "phase", "day", "doubt", "n_clips"]
     visits = []
     for number, patient_id, visit, order, phase, day, doubt, n_clips in plain_rows(firsts[columns]):
-        at = stretches[number]
-        counts, percents = dict(zip(seen[at], values[at], strict=True)), shares[at]
+        at = slices[number]
+        counts, percents = dict(zip(best_zones[at], best_counts[at], strict=True)), best_percents[at]
         complete = len(counts) == len(zones)
         several = repeats.get(number)
         by_people = people.get(number, [])
@@ -64,7 +63,7 @@ def visit_scores(rows: pd.DataFrame, zones: Sequence[str], *, by_model: bool) ->
                 complete=complete,
                 counts=counts,
                 missing_sites=() if complete else tuple(zone for zone in zones if zone not in counts),
-                confluent_sites=tuple(compress(seen[at], merged[at])),
+                confluent_sites=tuple(compress(best_zones[at], best_confluent[at])),
                 n_clips=n_clips,
                 doubt=doubt,
                 repeats={zone: tuple(several[zone]) for zone in counts if zone in several} if several else {},
@@ -78,7 +77,7 @@ def visit_scores(rows: pd.DataFrame, zones: Sequence[str], *, by_model: bool) ->
 
 
 def _reasons_to_leave_out(rows: pd.DataFrame, zones: Sequence[str]) -> "pd.Series[str]":
-    """For each row the first that applies, or an empty text."""
+    """For each row, the first reason that applies, or empty text."""
     has_count = rows["b_line_count"].notna()
     unnamed = rows[has_count & ~rows["blank"] & ~rows["excluded"] & rows["zone"].notna() & rows["visit"].isna()]
     scanned_twice = unnamed.loc[unnamed.duplicated([*ZONE_AT_A_VISIT, "is_still"]), "patient_id"].unique()

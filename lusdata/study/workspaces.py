@@ -1,4 +1,4 @@
-"""Finding the workspace that knows the patients in a folder of predictions."""
+"""Finding a workspace's folders of predictions, and the workspace that such a folder belongs to."""
 
 import os
 from collections.abc import Sequence
@@ -66,7 +66,7 @@ def remember_workspace(folder: Path, workspace: Workspace) -> None:
 
 
 def workspace_knowing(folder: Path, named: StrPath) -> Workspace | None:
-    """The workspace that knows the patients in a folder of predictions. One who was handed them alone has none.
+    """The workspace that knows the patients in a folder of predictions. None if it was handed on alone.
 
     Another workspace may have the same files under other pseudonyms, so the key decides before the name.
     """
