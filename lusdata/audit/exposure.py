@@ -50,13 +50,13 @@ _ESCAPED_SPACE = re.compile(r"(?<!\\)\\[nrt]")
 
 
 def check_exposure(
-    snapshot: Snapshot, files: FrameFiles, identifiers: Identifiers, also: Sequence[str]
+    snapshot: Snapshot, files: FrameFiles, identifiers: Identifiers, documents: Sequence[str]
 ) -> Iterator[Finding]:
-    """Search everything that lus writes outside private/, and the files that `also` names."""
-    copied = _MANIFEST_PATHS.union(also, files.is_regular.keys() - set(files.strays))
+    """Search everything that lus writes outside private/, and the files that `documents` names."""
+    copied = _MANIFEST_PATHS.union(documents, files.is_regular.keys() - set(files.strays))
     innocent = {kind: _words_in(snapshot, columns) for kind, columns in _NAMESAKE_COLUMNS.items()}
     shared, local, namesakes, unread = set[str](), set[str](), set[str](), list[str]()
-    for path, where, found in _search(snapshot, files, identifiers, also, unread):
+    for path, where, found in _search(snapshot, files, identifiers, documents, unread):
         if any(identifier.kind is IdentifierKind.NAME for identifier in found):
             found = {identifier for identifier in found if identifier.kind is not IdentifierKind.NAME_PART}
         for identifier in found:
@@ -144,18 +144,18 @@ def _words_in(snapshot: Snapshot, columns: Sequence[str]) -> set[str]:
 
 
 def _search(
-    snapshot: Snapshot, files: FrameFiles, identifiers: Identifiers, also: Sequence[str], unread: list[str]
+    snapshot: Snapshot, files: FrameFiles, identifiers: Identifiers, documents: Sequence[str], unread: list[str]
 ) -> Iterator[tuple[str, str, set[Identifier]]]:
     """Yield a file, a place in it and the identifiers there. Files that cannot be read are added to `unread`."""
     find_cached, since = cache(identifiers.find), _first_day(snapshot)
     # A frame that passed its checks holds nothing but pixels, so only its name is searched.
     suspect = {*files.strays, *files.faults[FrameFault.CHANGED], *files.faults[FrameFault.FORMAT]}
     paths = {path: regular and path in suspect for path, regular in files.is_regular.items()}
-    paths |= dict.fromkeys(also, True)
+    paths |= dict.fromkeys(documents, True)
     for folder in sorted(FOLDERS - {"frames", "private"}):
         paths |= {path: regular for path, regular in walk(snapshot.root, folder) if not path.startswith(PENDING)}
     for path, to_read in paths.items():
-        is_record = path.startswith(("runs/", "history/")) or path in also
+        is_record = path.startswith(("runs/", "history/")) or path in documents
         texts = chain([("its name", FRAME_STEM.sub("", path))], _texts_in(snapshot.root / path) if to_read else ())
         try:
             for where, text in texts:

@@ -58,7 +58,10 @@ def inspect(workspace: Workspace, *, open_frames: bool = True) -> Inspection:
 
 
 def inspect_beside_saves(workspace: Workspace) -> Inspection:
-    """As `inspect`, but it neither starts again nor holds others up. Frames that change meanwhile look damaged."""
+    """As `inspect`, for use while people save their work: it never starts again, and never holds them up.
+
+    Frames that change meanwhile look damaged.
+    """
     return _inspect(workspace, workspace.at_one_version(lambda: take_snapshot(workspace)))
 
 
@@ -67,7 +70,7 @@ def audit_copy(copy: Workspace, original: Inspection, documents: Sequence[str]) 
 
     It is searched for the original's identifiers, and so are its `documents`.
     """
-    return _inspect(copy, take_snapshot(copy), open_frames=False, original=original, also=documents).audit
+    return _inspect(copy, take_snapshot(copy), open_frames=False, original=original, documents=documents).audit
 
 
 def _inspect(
@@ -76,7 +79,7 @@ def _inspect(
     *,
     open_frames: bool = True,
     original: Inspection | None = None,
-    also: Sequence[str] = (),
+    documents: Sequence[str] = (),
 ) -> Inspection:
     snapshot, schema_findings = taken
     not_checked = [] if original else _unknown_identifiers(snapshot)
@@ -102,7 +105,7 @@ def _inspect(
         ("labels", labels.check_labels(snapshot)),
         ("inputs", steward.check_inputs(snapshot)),
         ("licences", steward.check_licences(snapshot)),
-        ("identifiers", exposure.check_exposure(snapshot, files, identifiers, also)),
+        ("identifiers", exposure.check_exposure(snapshot, files, identifiers, documents)),
         ("identifiers", exposure.check_safeguards(snapshot)),
         ("pixels", steward.check_signoffs(snapshot, files)),
         ("runs", runs.check_history(snapshot)),

@@ -31,7 +31,7 @@ from lusdata.workspace.cohort import NO_SPLIT, count_by, is_usable
 from lusdata.workspace.exports import recorded
 from lusdata.workspace.labels import only_b_lines
 from lusdata.workspace.licences import terms_of
-from lusdata.workspace.signoff import Review, ShownClip, page_code, shown_on
+from lusdata.workspace.signoff import ReviewState, ShownClip, page_code, shown_on
 from lusdata.workspace.workspace import Workspace
 
 MAX_PAIRS = 60
@@ -61,9 +61,9 @@ def write_page(
     pairs = duplicates.sort_values("similarity", ascending=False)[["clip_id", "other_clip_id", "similarity"]]
     settled = is_settled(duplicates, snapshot.read_or_empty(LINKS), snapshot.read_or_empty(SPLITS))
     unsigned, inputs = unreviewed(snapshot, files), snapshot.read_or_empty(FILES)
-    first = readiness(clips, unsigned, inputs, settled.count(False), audit.findings)
+    summary = readiness(clips, unsigned, inputs, settled.count(False), audit.findings)
     from_manifests = {
-        "portions": [[portion.clips, portion.text, portion.tone] for portion in first.portions],
+        "portions": [[portion.clips, portion.text, portion.tone] for portion in summary.portions],
         "totals": {
             "patient": clips["patient_id"].nunique(),
             "clip": len(clips),
@@ -80,7 +80,7 @@ def write_page(
     withhold = cache(identifiers.withhold)
     values = {name: _withheld(value, withhold) for name, value in from_manifests.items()}
     values |= {"audit": audit, "topics": TOPICS, "today": date.today(), "pair_count": len(pairs)}
-    values |= {"signable": signable, "code": page_code(signable), "first": first}
+    values |= {"signable": signable, "code": page_code(signable), "summary": summary}
     values |= {"style": _inlined("page.css"), "script": _inlined("page.js")}
     page = render_template(__package__, "page.html.jinja", values, {"base64": _base64})
     try:
@@ -97,13 +97,13 @@ def _signable(cards: dict[str, Record], replaced: dict[str, ShownClip]) -> dict[
     While that page has clips left to sign, it may be open in a browser, which does not show what has been added.
     """
     cards = {clip_id: card for clip_id, card in cards.items() if card["verified"] and card["pictures"]}
-    seen = {clip_id for clip_id, clip in replaced.items() if clip.review is not Review.ADDED}
+    seen = {clip_id for clip_id, clip in replaced.items() if clip.review is not ReviewState.ADDED}
     in_use = any(not cards[clip_id]["stewards"] for clip_id in seen & cards.keys())
 
-    def review(clip_id: str) -> Review:
+    def review(clip_id: str) -> ReviewState:
         if cards[clip_id]["stewards"]:
-            return Review.SIGNED
-        return Review.ADDED if in_use and clip_id not in seen else Review.UNREVIEWED
+            return ReviewState.SIGNED
+        return ReviewState.ADDED if in_use and clip_id not in seen else ReviewState.UNREVIEWED
 
     return {clip_id: ShownClip(card["frames_sha256"], review(clip_id)) for clip_id, card in cards.items()}
 

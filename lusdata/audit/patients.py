@@ -56,7 +56,7 @@ def check_leaks(snapshot: Snapshot, duplicates: pd.DataFrame) -> Iterator[Findin
         "split_leak",
         (_describe_places(splits[splits["patient_id"].isin(group)]) for group in leaks(splits, links)),
         "Patients, or groups of linked patients, that lie on two sides of the split",
-        Advice("Run {} for the ways out, or {} to start afresh.", _SPLIT, _SPLIT(reshuffle=True)),
+        Advice("Run {} to see how to mend it, or {} to start afresh.", _SPLIT, _SPLIT(reshuffle=True)),
     )
     unknown = patients["identity"].isin(UNKNOWN_IDENTITIES)
     yield from errors(

@@ -49,7 +49,7 @@ class Readiness:
     headline: str
     detail: str
     tone: Tone
-    """`good` only if every clip that is not excluded may go and has been signed."""
+    """`good` only if every clip that is not excluded may be shared and has been signed."""
     portions: tuple[Portion, ...]
     steps: tuple[Step, ...]
     """The most urgent first."""
@@ -67,32 +67,32 @@ def readiness(
     allowed = clips[clips["clip_id"].isin([c for terms, some in by_terms.items() if not terms.refusal for c in some])]
     unsigned = allowed[allowed["clip_id"].isin(unreviewed)]
     waiting = int(needs_signoff(unsigned).sum())
-    unwatched, may_go = len(unsigned) - waiting, len(allowed)
+    unwatched, shareable = len(unsigned) - waiting, len(allowed)
     errors = [finding for finding in findings or () if finding.level is Level.ERROR]
     blocking = [error for error in errors if not error.stays_behind]
     forbidden = Counter({f"{t.name}: {t.refusal}": len(some) for t, some in by_terms.items() if t.refusal})
     portions = (
-        Portion(may_go - len(unsigned), "signed off", "good"),
+        Portion(shareable - len(unsigned), "signed off", "good"),
         Portion(unwatched, "unreviewed, but published or simulated, so they need no sign-off", "warn"),
         Portion(waiting, "waiting for a sign-off", "bad"),
-        *(Portion(number, f"may not go ({reason})", "plain") for reason, number in forbidden.most_common()),
+        *(Portion(number, f"may not be shared ({reason})", "plain") for reason, number in forbidden.most_common()),
         Portion(int(clips["excluded"].sum()), "excluded", "plain"),
     )
     every = f"all {total:,} clips" if total > 1 else "the one clip"
-    share = f"{may_go:,} of {count(total, 'clip')}" if may_go < total else every
+    share = f"{shareable:,} of {count(total, 'clip')}" if shareable < total else every
     verdict: tuple[str, str, Tone]
     if blocking:
-        detail = f"The audit found {count(len(blocking), 'error')}, and no clip may go before that is put right."
+        detail = f"The audit found {count(len(blocking), 'error')}, and no clip may be shared until that is put right."
         verdict = "This data set may not be shared", detail, "bad"
-    elif not may_go:
+    elif not shareable:
         verdict = "No clip may be shared", "Each is excluded, or its licence forbids it." if total else "", "bad"
     elif waiting:
-        detail = f"A steward has yet to sign off {count(waiting, 'clip')}. Once that is done, {share} may go."
+        detail = f"A steward has yet to sign off {count(waiting, 'clip')}. Once that is done, {share} may be shared."
         verdict = "Not ready to share", detail, "bad"
     else:
-        caveats = [f"Licences keep {count(forbidden.total(), 'clip')} back."] if forbidden else []
-        caveats += [f"Nobody has looked at {unwatched:,} of those that may go."] if unwatched else []
-        caveats += [f"The audit found {count(len(errors), 'error')} in what stays behind."] if errors else []
+        caveats = [f"Licences forbid sharing {count(forbidden.total(), 'clip')}."] if forbidden else []
+        caveats += [f"Nobody has looked at {unwatched:,} of those that may be shared."] if unwatched else []
+        caveats += [f"The audit found {count(len(errors), 'error')} in files that are not shared."] if errors else []
         headline = f"{share} may be shared".capitalize()
         if findings is None:
             verdict = f"{headline}, if the audit finds no error", " ".join(caveats), "plain"
@@ -106,7 +106,7 @@ def readiness(
         *_reviews(waiting, unwatched, open_duplicates, held),
         *(_put_right(error) for error in errors if error.stays_behind),
     ]
-    if may_go and not (blocking or waiting or findings is None):
+    if shareable and not (blocking or waiting or findings is None):
         steps.append(Step("Make a copy for a collaborator", Advice("Run {}.", Command.SHARE(Placeholder("OUT")))))
     if not total:
         steps.append(Step("Add clips", Advice("Run {}.", Command.INGEST(Placeholder("PATH")))))

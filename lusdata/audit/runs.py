@@ -1,12 +1,12 @@
 """Checks of the runs against the data as it is now, and of the manifests against the log."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from lusdata.advice import Advice, Command
 from lusdata.audit.findings import Finding, errors, warnings
 from lusdata.audit.manifests import RESTORE, Snapshot
+from lusdata.disk import file_sha256
 from lusdata.errors import LusError
 from lusdata.manifests.schemas import FRAMES, PUBLIC, RUN_DATA, RUN_DATA_FILE, SPLITS
 from lusdata.workspace import history
@@ -72,4 +72,4 @@ def check_history(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _sha256(path: Path) -> str | None:
-    return hashlib.sha256(path.read_bytes()).hexdigest() if path.exists() else None
+    return file_sha256(path) if path.exists() else None

@@ -29,7 +29,7 @@ FILL_SPLITS = Advice(
 
 
 def linked_groups(links: pd.DataFrame) -> dict[str, str]:
-    """Map each linked patient to their group, which is named after the least patient id in it."""
+    """Map each linked patient to their group, which is named after the smallest patient id in it."""
     parent: dict[str, str] = {}
 
     def root(patient: str) -> str:
@@ -39,8 +39,8 @@ def linked_groups(links: pd.DataFrame) -> dict[str, str]:
         return patient
 
     for one, other in zip(links["patient_id"], links["other_patient_id"], strict=True):
-        least, greatest = sorted((root(one), root(other)))
-        parent[greatest] = least
+        smaller, larger = sorted((root(one), root(other)))
+        parent[larger] = smaller
     return {patient: root(patient) for patient in parent}
 
 
@@ -77,7 +77,7 @@ def require_sound_split(workspace: Workspace) -> None:
         raise LusError("No patient is in a split yet.", "Run {} first.", Command.SPLIT)
     if found := leaks(splits, workspace.read(LINKS)):
         members = ", ".join(f"{patient} ({split})" for patient, split in found[0].items())
-        raise LusError(f"The split leaks: {members} are linked.", "Run {} for the ways out.", Command.SPLIT)
+        raise LusError(f"The split leaks: {members} are linked.", "Run {} to see how to mend it.", Command.SPLIT)
 
 
 def is_usable(clips: pd.DataFrame) -> "pd.Series[bool]":

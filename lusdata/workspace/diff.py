@@ -20,7 +20,7 @@ from lusdata.workspace.workspace import Workspace
 RowKey = dict[str, object]
 """The columns that identify a row, and their values."""
 
-_Values = tuple[object, ...]
+_RowValues = tuple[object, ...]
 
 # An annotation's id is only its number in one workspace, so annotations are matched by who drew what where.
 _ANNOTATION_KEY = ("image_id", "labeller", "category_id", "bbox")
@@ -35,7 +35,7 @@ _ROW_WORDS = {
     "frames": ("frame", "clip_id", "in "),
     "annotations": ("B-line", "labeller", "by "),
     "reviews": ("labelled frame", "labeller", "by "),
-    "guesses": ("guessed B-line", "frame_id", ""),
+    "guesses": ("pre-annotation", "frame_id", ""),
     "ratings": ("clip rating", "labeller", "by "),
     "zone_ratings": ("zone rating", "labeller", "by "),
     "corrections": ("correction", "clip_id", "of "),
@@ -181,7 +181,7 @@ def _compare(manifest: Manifest, before: Path | None, after: Path | None) -> Man
     others = [name for name in manifest.schema.names if name not in key + manifest.key]
     old, new = (_rows_by_key(manifest, path, key, others) if path else {} for path in (before, after))
 
-    def named(identity: _Values) -> RowKey:
+    def named(identity: _RowValues) -> RowKey:
         return dict(zip(key, identity, strict=False))
 
     changed = []
@@ -195,11 +195,13 @@ def _compare(manifest: Manifest, before: Path | None, after: Path | None) -> Man
     return ManifestDiff(added, removed, tuple(changed))
 
 
-def _rows_by_key(manifest: Manifest, path: Path, key: tuple[str, ...], others: list[str]) -> dict[_Values, _Values]:
+def _rows_by_key(
+    manifest: Manifest, path: Path, key: tuple[str, ...], others: list[str]
+) -> dict[_RowValues, _RowValues]:
     """Each row's values in `others`. A count is appended to its key, which tells apart rows that have one key."""
     table = manifest.read(path)
     columns = (_plain_values(pa.array(table[name], from_pandas=True)) for name in (*key, *others))
-    rows, seen = {}, Counter[_Values]()
+    rows, seen = {}, Counter[_RowValues]()
     for values in zip(*columns, strict=True):
         identity = values[: len(key)]
         seen[identity] += 1

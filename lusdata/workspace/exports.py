@@ -31,12 +31,12 @@ class ExportRecord:
     time: str
     clip_ids: list[str]
     forgotten: list[str] = field(default_factory=list, repr=False)
-    """Keyed marks of the patients whom it had, and who have been forgotten since."""
+    """The tombstones of the patients who are in this copy, and have been forgotten since."""
 
 
 @contextmanager
 def exports_locked(workspace: Workspace) -> Iterator[None]:
-    """Hold this from the first read to the last write of a copy, or to erase. It comes before `Workspace.change`.
+    """Hold this lock while a copy is made or data is erased. Take it before `Workspace.change`.
 
     So no copy is made of what is being erased, and erasing finds every copy on record. An ingest need not wait.
     """
@@ -89,7 +89,7 @@ def encode_exports(records: Iterable[ExportRecord]) -> bytes:
 
 
 def _keeps_record(workspace: Workspace) -> bool:
-    """A shared copy keeps none, since it may be handed on. Its private/, if it has one, holds only caches."""
+    """A shared copy keeps no record, since it may be handed on. Its private/, if it has one, holds only caches."""
     try:
         os.scandir(workspace.private).close()
     except OSError as error:
@@ -113,7 +113,10 @@ def _write(workspace: Workspace, records: Iterable[ExportRecord]) -> None:
 
 
 def _decoded(line: bytes, workspace: Workspace) -> ExportRecord | None:
-    """On a full disk, lus 0.2 could leave half a line. If that gets as far as the path, the copy may have any clip."""
+    """Read one record. On a full disk, lus 0.2 could leave half a line.
+
+    If such a line still has its path, that copy is taken to hold every clip.
+    """
     with suppress(ValueError, TypeError):
         return ExportRecord(**json.loads(line))
     with suppress(ValueError, TypeError, KeyError):

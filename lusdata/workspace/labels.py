@@ -47,24 +47,24 @@ class Labels:
 
 
 def only_b_lines(annotations: pd.DataFrame) -> pd.DataFrame:
-    """Those of these rows of the `annotations` manifest that are B-lines, confluent or not."""
+    """The rows of `annotations` that are B-lines, confluent or not."""
     return annotations[annotations["category_id"] != PLEURA_CATEGORY_ID]
 
 
-def is_consensus(judged: pd.DataFrame) -> "pd.Series[bool]":
+def is_consensus(rows: pd.DataFrame) -> "pd.Series[bool]":
     """Which of these reviews or ratings settle what others dispute."""
-    return judged["labeller"].str.contains(CONSENSUS, case=False).astype(bool)
+    return rows["labeller"].str.contains(CONSENSUS, case=False).astype(bool)
 
 
-def deciding(judged: pd.DataFrame, item: str) -> pd.DataFrame:
-    """Those reviews or ratings that have a say on their frame or clip, whose id is in the column `item`.
+def deciding(rows: pd.DataFrame, item: str) -> pd.DataFrame:
+    """For each frame or clip, whose id is in the column `item`, the reviews or ratings of the highest rank.
 
-    A consensus outranks people, people unknown labellers, and those models. A model's consensus outranks only models.
+    The ranks are: a consensus, people, labellers of unknown kind, a model's consensus, and models.
     """
-    rank = 2 * judged["labeller_kind"].map({kind: rank for rank, kind in enumerate(LabellerKind)}).astype(int)
-    settles, by_model = is_consensus(judged), judged["labeller_kind"] == LabellerKind.MODEL
+    rank = 2 * rows["labeller_kind"].map({kind: rank for rank, kind in enumerate(LabellerKind)}).astype(int)
+    settles, by_model = is_consensus(rows), rows["labeller_kind"] == LabellerKind.MODEL
     rank = rank.mask(settles & by_model, rank - 1).mask(settles & ~by_model, rank - 2 * len(LabellerKind))
-    return judged[rank == rank.groupby(judged[item]).transform("min")]
+    return rows[rank == rank.groupby(rows[item]).transform("min")]
 
 
 def chosen_labels(workspace: Workspace) -> Labels:
@@ -92,7 +92,7 @@ def agreed_labels(reviews: pd.DataFrame, annotations: pd.DataFrame) -> Labels:
     return Labels(reviews, b_lines.merge(chosen, on=["image_id", "labeller"]), disputed)
 
 
-# While people label, this is asked again after every save.
+# Cached, since `lus review` asks again after every save.
 @lru_cache(maxsize=10_000)
 def _most_typical(drawings: tuple[tuple[str, _Drawing], ...]) -> str | None:
     """Of the labellers with whom a majority agrees, the one who is closest to the others. Names play no part."""
@@ -102,8 +102,8 @@ def _most_typical(drawings: tuple[tuple[str, _Drawing], ...]) -> str | None:
         if len(agreeing) > len(drawings) / 2:
             # Two labellers are always equally close. An outline teaches more than a box, and a hash favours no shape.
             outlines = sum(bool(polygons) for _, _, polygons in drawing)
-            lot = hashlib.sha256(json.dumps(sorted(drawing)).encode()).digest()
-            ranked.append((-len(agreeing), -round(sum(agreeing), 6), -outlines, lot, labeller))
+            tie_break = hashlib.sha256(json.dumps(sorted(drawing)).encode()).digest()
+            ranked.append((-len(agreeing), -round(sum(agreeing), 6), -outlines, tie_break, labeller))
     return min(ranked)[-1] if ranked else None
 
 

@@ -1,7 +1,7 @@
 """Each run's record of the data that it used, and which of a workspace's patients a run has therefore seen.
 
-A record that is handed to another hospital is disguised. A run that starts from such weights keeps those rows
-beside its own, and patients are recognised from either kind.
+A record that is handed to another hospital is disguised: each id and hash in it is replaced by a salted hash. A run
+that starts from such weights keeps those rows beside its own, and patients are recognised from either kind.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ from lusdata.workspace.cohort import linked_groups
 from lusdata.workspace.workspace import Workspace
 
 TELLING_COLUMNS = ["patient_id", "clip_id", "source_sha256", "sha256"]
-"""Those by which a run's frames are recognised."""
+"""The columns by which a run's frames are recognised."""
 FINGERPRINTS_FILE = "fingerprints.parquet"
 """Beside a run's record: its clips' fingerprints, by which re-encoded copies are recognised."""
 
@@ -45,10 +45,12 @@ def read_record(folder: Path) -> pd.DataFrame:
 
     A run of lus 0.2.0 stored no fingerprints, so they come from the workspace that it lies in, if any.
     """
-    data, home = RUN_DATA.read(folder / RUN_DATA_FILE), Workspace(folder.absolute().parent.parent)
+    data, workspace = RUN_DATA.read(folder / RUN_DATA_FILE), Workspace(folder.absolute().parent.parent)
     if (folder / FINGERPRINTS_FILE).exists():
-        return _filled(data, FINGERPRINTS.read(folder / FINGERPRINTS_FILE))
-    return _filled(data, home.read(FINGERPRINTS) if (home.root / FINGERPRINTS.path).exists() else FINGERPRINTS.rows())
+        return _fill_fingerprints(data, FINGERPRINTS.read(folder / FINGERPRINTS_FILE))
+    if (workspace.root / FINGERPRINTS.path).exists():
+        return with_fingerprints(workspace, data)
+    return _fill_fingerprints(data, FINGERPRINTS.rows())
 
 
 def keep_record(workspace: Workspace, weights_sha256: str, read: Callable[[], pd.DataFrame]) -> None:
@@ -59,7 +61,7 @@ def keep_record(workspace: Workspace, weights_sha256: str, read: Callable[[], pd
 
 
 def record_of_weights(workspace: Workspace, weights_sha256: str) -> pd.DataFrame | None:
-    """That of the workspace's run with these weights, or else the one that `keep_record` kept, if there is either."""
+    """The record of the workspace's run with these weights, or else the one that `keep_record` kept, if any."""
     for weights in sorted(workspace.runs.glob(f"*/{WEIGHTS_FILE}")):
         if weights.with_name(RUN_DATA_FILE).exists() and file_sha256(weights) == weights_sha256:
             return RUN_DATA.read(weights.with_name(RUN_DATA_FILE))
@@ -70,7 +72,7 @@ def record_of_weights(workspace: Workspace, weights_sha256: str) -> pd.DataFrame
 
 def with_fingerprints(workspace: Workspace, data: pd.DataFrame) -> pd.DataFrame:
     """The record with the workspace's fingerprint for each clip that has none."""
-    return _filled(data, workspace.read(FINGERPRINTS))
+    return _fill_fingerprints(data, workspace.read(FINGERPRINTS))
 
 
 def record_files(data: pd.DataFrame) -> dict[str, bytes]:
@@ -99,13 +101,13 @@ def decode_disguised(text: bytes) -> pd.DataFrame:
     stored = rows[rows["fingerprint"] != ""]
     stored = stored.assign(fingerprint=stored["fingerprint"].map(bytes.fromhex))
     frame_ids = -1 - rows.groupby(["clip_id", "sha256"]).ngroup()  # No workspace's frame has an id below zero.
-    return _filled(rows.drop(columns="fingerprint").assign(frame_id=frame_ids, labels_sha256=None), stored)
+    return _fill_fingerprints(rows.drop(columns="fingerprint").assign(frame_id=frame_ids, labels_sha256=None), stored)
 
 
 def rows_of_clips(data: pd.DataFrame, clip_ids: Collection[str]) -> "pd.Series[bool]":
     """Which rows of a record are of these clips, in the clear or disguised."""
     clips = pd.DataFrame({"clip_id": list(clip_ids)}, dtype=str)
-    return data["clip_id"].isin(_in_every_guise(clips, data)["clip_id"])
+    return data["clip_id"].isin(_plain_and_disguised(clips, data)["clip_id"])
 
 
 def is_disguised(data: pd.DataFrame) -> "pd.Series[bool]":
@@ -122,9 +124,9 @@ def seen_patients(
 ) -> set[str]:
     """The workspace's patients who are in these rows of a run's record, and all who are linked to them.
 
-    Another workspace has other pseudonyms, so a source file's hash tells too, and so do its frames' hashes, which
-    outlast a change of header. Clips that were only `predicted` are in no public manifest, so they and the `links` of
-    their patients must be given.
+    Another workspace has other pseudonyms, so a patient is also recognised by a source file's hash, or by the frames'
+    hashes, which outlast a change of header. Clips that were only `predicted` are in no public manifest, so they and
+    the `links` of their patients must be given.
     """
     if data.empty:
         return set()
@@ -133,16 +135,18 @@ def seen_patients(
         clips = pd.concat([clips, predicted[clips.columns]]).drop_duplicates("clip_id")
     frames = workspace.read(FRAMES, ["clip_id", "sha256", "blank"])
     linked = linked_groups(workspace.read(LINKS) if links is None else links)
-    clips = _in_every_guise(clips.assign(patient=clips["patient_id"]), data)
+    clips = _plain_and_disguised(clips.assign(patient=clips["patient_id"]), data)
     patients = clips["patient"]
     known = clips["patient_id"].isin(data["patient_id"]) | clips["source_sha256"].isin(data["source_sha256"])
-    known |= clips["clip_id"].isin(_clips_with_same_pictures(_in_every_guise(frames[~frames["blank"]], data), data))
+    known |= clips["clip_id"].isin(
+        _clips_with_same_pictures(_plain_and_disguised(frames[~frames["blank"]], data), data)
+    )
     groups = patients.map(lambda patient: linked.get(patient, patient))
     return set(patients[groups.isin(groups[known])])
 
 
 def held_out_but_seen(workspace: Workspace, data: pd.DataFrame, splits: "pd.Series[str]") -> "pd.Series[str]":
-    """The entries of `splits`, which go by patient, that make a run's scores too good.
+    """The entries of `splits`, which is indexed by patient, that would inflate a run's results.
 
     They are the `val` and `test` patients whom it learnt from, and the `test` patients whom it was tuned on.
     """
@@ -156,7 +160,7 @@ def _kept_record(workspace: Workspace, weights_sha256: str) -> Path:
     return workspace.runs / f"seen-{weights_sha256[:16]}.csv"
 
 
-def _filled(data: pd.DataFrame, fingerprints: pd.DataFrame) -> pd.DataFrame:
+def _fill_fingerprints(data: pd.DataFrame, fingerprints: pd.DataFrame) -> pd.DataFrame:
     known = dict(zip(fingerprints["clip_id"], fingerprints["fingerprint"], strict=True))
     if "fingerprint" in data:
         known |= dict(data[["clip_id", "fingerprint"]].dropna().itertuples(index=False))
@@ -164,7 +168,7 @@ def _filled(data: pd.DataFrame, fingerprints: pd.DataFrame) -> pd.DataFrame:
 
 
 def _disguised(rows: pd.DataFrame, salt: str) -> pd.DataFrame:
-    """With `SALT:HASH` for each id and hash that is not disguised already."""
+    """The rows with `SALT:HASH` for each id and hash that is not disguised already."""
 
     @cache
     def salted(value: str) -> str:
@@ -179,7 +183,7 @@ def _salts(data: pd.DataFrame) -> set[str]:
     return {clip_id.partition(":")[0] for clip_id in data["clip_id"].unique() if ":" in clip_id}
 
 
-def _in_every_guise(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
+def _plain_and_disguised(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
     """A workspace's rows in the clear, and again under each salt that the record has."""
     return pd.concat([rows, *(_disguised(rows, salt) for salt in sorted(_salts(data)))], ignore_index=True)
 
@@ -187,12 +191,12 @@ def _in_every_guise(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
 def _clips_with_same_pictures(frames: pd.DataFrame, data: pd.DataFrame) -> "pd.Series[str]":
     """The clips in `frames` that show what one of the run's did.
 
-    A title card tells nothing. That is a picture which several of the run's patients have, or the only one that two
-    clips share although both have others.
+    Title cards are ignored. A title card is a picture that several of the run's patients have, or the only picture
+    that two cines share.
     """
     here, used = (rows.drop_duplicates(["clip_id", "sha256"]) for rows in (frames, data))
     here, used = (rows.assign(still=~rows["clip_id"].duplicated(keep=False)) for rows in (here, used))
     used = used[used.groupby("sha256")["patient_id"].transform("nunique") == 1]
     shared = here.merge(used, on="sha256", suffixes=("", "_used"))
-    telling = shared.duplicated(["clip_id", "clip_id_used"]) | shared["still"] | shared["still_used"]
-    return shared.loc[telling, "clip_id"]
+    is_match = shared.duplicated(["clip_id", "clip_id_used"]) | shared["still"] | shared["still_used"]
+    return shared.loc[is_match, "clip_id"]

@@ -31,11 +31,11 @@ SIMULATED = "simulated"
 """The demo's source, and the maker that the simulator's scanners name."""
 _NOT_DICOM = ("video", "image", "volume")
 _MOST_NAMED = 5
-_PRESENT = ("clip_id", "frames_sha256", "excluded")
-_SHOWN = re.compile(rb'<figure data-clip="(\w+)" data-frames-sha256="([0-9a-f]{64})" data-review="(\w+)"')
+_FRAMES_COLUMNS = ("clip_id", "frames_sha256", "excluded")
+_CLIP_ON_PAGE = re.compile(rb'<figure data-clip="(\w+)" data-frames-sha256="([0-9a-f]{64})" data-review="(\w+)"')
 
 
-class Review(StrEnum):
+class ReviewState(StrEnum):
     """Where a clip stood when an audit page was written."""
 
     SIGNED = auto()
@@ -46,7 +46,7 @@ class Review(StrEnum):
 
 class ShownClip(NamedTuple):
     frames_sha256: str
-    review: Review
+    review: ReviewState
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ def sign_off(
             raise LusError(f"{page} does not show {', '.join(unseen)} as it is now.", "Run {} again.", WRITE_PAGE)
         if not shown:
             raise LusError(f"{page} shows none of this workspace's clips as they are now.", "Run {}.", WRITE_PAGE)
-        added = {c for c, clip in shown.items() if clip.review is Review.ADDED and not chosen and code is None}
-        chosen = chosen or [c for c, clip in shown.items() if clip.review is not Review.SIGNED] or list(shown)
+        added = {c for c, clip in shown.items() if clip.review is ReviewState.ADDED and not chosen and code is None}
+        chosen = chosen or [c for c, clip in shown.items() if clip.review is not ReviewState.SIGNED] or list(shown)
         result = _sign(change, steward, {clip_id: present[clip_id] for clip_id in chosen if clip_id not in added})
     return replace(result, need_code=tuple(clip_id for clip_id in result.unreviewed if clip_id in added))
 
@@ -106,7 +106,7 @@ def sign_clips(seen: Mapping[str, str], *, steward: str, workspace: StrPath = ".
     steward = checked_name(steward)
     with Workspace.open(workspace).change() as change:
         if changed := sorted(clip_id for clip_id, _ in seen.items() - _present_frames(change).items()):
-            raise LusError(f"{_some(changed)} changed or went after you looked.", "Look again, then sign.")
+            raise LusError(f"{_name_some(changed)} changed or went after you looked.", "Look again, then sign.")
         return _sign(change, steward, seen)
 
 
@@ -125,7 +125,7 @@ def withdraw_signoff(clip_id: str, *, steward: str, workspace: StrPath = ".") ->
 
 
 def drop_signoffs(change: Change, clip_id: str, frames_sha256: str, *, steward: str | None = None) -> None:
-    """By default everyone's."""
+    """Remove the sign-offs of these frames: those of one `steward`, or by default everyone's."""
     rows = change.read(SIGNOFFS)
     dropped = (rows["clip_id"] == clip_id) & (rows["frames_sha256"] == frames_sha256)
     change.write(SIGNOFFS, rows[~(dropped if steward is None else dropped & (rows["steward"] == steward))])
@@ -141,7 +141,7 @@ def needs_signoff(clips: pd.DataFrame) -> "pd.Series[bool]":
 
 
 def is_simulated(clips: pd.DataFrame) -> "pd.Series[bool]":
-    """By the `source` and `scanner` of each row, which a shared copy has too."""
+    """Which rows of `clips` are simulated. It goes by `source` and `scanner`, which a shared copy has too."""
     return clips["source"].eq(SIMULATED) | clips["scanner"].str.lower().str.startswith(f"{SIMULATED} ", na=False)
 
 
@@ -155,7 +155,8 @@ def require_signed(workspace: Workspace, clip_ids: Iterable[str]) -> None:
     """Call this before the pixels of these clips are written outside the workspace."""
     if withheld := sorted(set(withheld_clips(workspace)).intersection(clip_ids)):
         raise LusError(
-            f"Pixels leave the workspace only once they are signed off, and those of {_some(withheld)} are unreviewed.",
+            "Pixels leave the workspace only once they are signed off, "
+            f"and those of {_name_some(withheld)} are unreviewed.",
             "Watch and sign them in {}. Or run {}, look at the clips on that page, then run {}.",
             *(Command.REVIEW, WRITE_PAGE, SIGN_PAGE),
         )
@@ -165,10 +166,10 @@ def shown_on(page: Path) -> dict[str, ShownClip]:
     """By id, the clips that can be signed from an audit page."""
     try:
         with page.open("rb") as file:
-            found = [[part.decode() for part in match] for line in file for match in _SHOWN.findall(line)]
+            found = [[part.decode() for part in match] for line in file for match in _CLIP_ON_PAGE.findall(line)]
     except OSError as error:
         raise LusError(f"Cannot read {page}: {error.strerror}.", "{} writes the page.", WRITE_PAGE) from error
-    return {c: ShownClip(sha256, Review(review)) for c, sha256, review in found if review in tuple(Review)}
+    return {c: ShownClip(sha256, ReviewState(review)) for c, sha256, review in found if review in tuple(ReviewState)}
 
 
 def page_code(shown: Mapping[str, ShownClip]) -> str:
@@ -178,17 +179,19 @@ def page_code(shown: Mapping[str, ShownClip]) -> str:
 
 
 def _sign(change: Change, steward: str, seen: Mapping[str, str]) -> SignOff:
-    """One who signs the same frames twice keeps their first date."""
+    """Store the sign-offs. A steward who signs the same frames twice keeps their first date."""
     earlier, signature = change.read(SIGNOFFS), {"steward": steward, "signed_on": date.today()}
     signed = SIGNOFFS.rows({"clip_id": c, "frames_sha256": sha256} | signature for c, sha256 in seen.items())
     signoffs = pd.concat([earlier, signed]).drop_duplicates(list(SIGNOFFS.key))
     change.write(SIGNOFFS, signoffs)
-    change.commit(f"signed off the pixels of {len(signoffs) - len(earlier)} clips")
-    return SignOff(tuple(sorted(seen)), tuple(unreviewed_clips(change.workspace.read(CLIPS, _PRESENT), signoffs)))
+    change.commit(f"signed off the pixels of {count(len(signoffs) - len(earlier), 'clip')}")
+    return SignOff(
+        tuple(sorted(seen)), tuple(unreviewed_clips(change.workspace.read(CLIPS, _FRAMES_COLUMNS), signoffs))
+    )
 
 
 def _present_frames(change: Change) -> dict[str, str]:
-    clips = change.workspace.read(CLIPS, _PRESENT)
+    clips = change.workspace.read(CLIPS, _FRAMES_COLUMNS)
     return dict(clips.loc[~clips["excluded"], ["clip_id", "frames_sha256"]].to_numpy().tolist())
 
 
@@ -201,7 +204,6 @@ def checked_name(name: str) -> str:
     return name
 
 
-def _some(clip_ids: list[str]) -> str:
-    return (
-        f"{count(len(clip_ids), 'clip')} ({', '.join(clip_ids[:_MOST_NAMED])}{', ...' * (len(clip_ids) > _MOST_NAMED)})"
-    )
+def _name_some(clip_ids: list[str]) -> str:
+    more = ", ..." if len(clip_ids) > _MOST_NAMED else ""
+    return f"{count(len(clip_ids), 'clip')} ({', '.join(clip_ids[:_MOST_NAMED])}{more})"

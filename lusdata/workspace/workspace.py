@@ -73,7 +73,7 @@ class Workspace:
 
     @property
     def private(self) -> Path:
-        """Absent from a shared copy."""
+        """The folder of everything that identifies a person. A shared copy has none."""
         return self.root / "private"
 
     @property
@@ -116,10 +116,10 @@ class Workspace:
         return manifest.read(path, columns)
 
     def at_one_version[T](self, read: Callable[[], T]) -> T:
-        """The result of `read`, which no other command's commit has come between.
+        """Call `read` so that all it reads belongs to one version of the workspace.
 
-        A long ingest holds the lock, and a read-only workspace has none, so reading takes no lock. If a commit came
-        between after all, whatever `read` made of it is dropped, and it runs again: in the end, under the lock.
+        A long ingest holds the lock, and a read-only workspace has none, so reading takes no lock. If another command
+        commits meanwhile, `read` runs again. The last try takes the lock.
         """
         for _ in range(_TRIES_WITHOUT_THE_LOCK):
             stamp = self.stamp(history.LOG)
@@ -204,12 +204,15 @@ def _sha256(path: Path, _stamp: Stamp) -> str:
 
 @cache
 def _restrict_once(folder: Path, _ctime_ns: int) -> None:
-    """On Windows this starts a program, and the time is that of the folder's making. Elsewhere a chmod changes it."""
+    """Cached, since on Windows it starts a program.
+
+    The ctime renews the cache: on Windows when the folder is made anew, and elsewhere after a chmod too.
+    """
     restrict_to_owner(folder)
 
 
 def require_outside_predictions(folder: Path) -> None:
-    """A folder of predictions is handed on whole, so nothing that names people may come to lie in one."""
+    """Raise if `folder` is inside a folder of predictions, which may be handed on whole and so must name nobody."""
     folder = folder.resolve()
     if outer := next((place for place in (folder, *folder.parents) if os.path.exists(place / MARKER)), None):  # noqa: PTH110
         raise LusError(

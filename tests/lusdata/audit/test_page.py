@@ -67,7 +67,7 @@ def test_in_a_browser(sound, tmp_path, monkeypatch):
         page.on("pageerror", complaints.append)
         page.goto(file.as_uri())
         assert page.inner_text("h1") == "Not ready to share"
-        assert "Once that is done, 3 of 4 clips may go" in page.inner_text("header")
+        assert "Once that is done, 3 of 4 clips may be shared" in page.inner_text("header")
         assert page.inner_text(".steps li").startswith("Watch and sign 3 clips, in lus review")
         assert "4 files seen: 4 ingested" in page.inner_text("#flow")
         assert page.locator("#flow tbody tr").last.inner_text().split() == ["hospital", "val", "1", "1", "2"]
