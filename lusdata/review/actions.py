@@ -12,7 +12,7 @@ from lusdata.errors import LusError
 from lusdata.review.routes import Call, Saved, StaleError
 from lusdata.review.state import Review
 from lusdata.workspace import history
-from lusdata.workspace.signoff import checked_name
+from lusdata.workspace.signoff import checked_person
 from lusdata.workspace.undoing import revert
 from lusdata.workspace.workspace import Edit, editing
 
@@ -85,7 +85,7 @@ class Actions:
 def _who_may_save(call: Call) -> str:
     if not call.review.writable:
         raise LusError("This workspace is read-only, so nothing can be saved.", "Work on a writable copy.")
-    return checked_name(call.person)
+    return checked_person(call.person)
 
 
 def _require_unchanged(review: Review, versions: Mapping[str, str]) -> None:

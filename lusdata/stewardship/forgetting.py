@@ -37,7 +37,7 @@ from lusdata.wording import count, listed
 from lusdata.workspace import history
 from lusdata.workspace.cohort import bridging_links, linked_groups
 from lusdata.workspace.exports import EXPORTS_FILE, ExportRecord, encode_exports, exports_locked, read_exports
-from lusdata.workspace.runs import TELLING_COLUMNS, read_record, record_files, rows_of_clips, runs_using
+from lusdata.workspace.runs import IDENTIFYING_COLUMNS, read_record, record_files, rows_of_clips, runs_using
 from lusdata.workspace.workspace import Change, Workspace
 
 _FORGOTTEN_MARKER = "forgotten"
@@ -206,7 +206,7 @@ def _rewrite_runs(change: Change, clip_ids: Collection[str]) -> None:
     for path in change.workspace.runs.rglob(RUN_DATA_FILE):
         data = read_record(path.parent)
         if (theirs := rows_of_clips(data, clip_ids)).any():
-            data.loc[theirs, TELLING_COLUMNS] = _FORGOTTEN_MARKER
+            data.loc[theirs, IDENTIFYING_COLUMNS] = _FORGOTTEN_MARKER
             data.loc[theirs, ["labels_sha256", "fingerprint"]] = None
             data.loc[theirs, "frame_id"] = min(0, data["frame_id"].min()) - theirs.cumsum()[theirs]
             for name, content in record_files(data).items():

@@ -19,12 +19,12 @@ from lusdata.manifests.schemas import CLIPS, FINGERPRINTS, FRAMES, LINKS, RUN_DA
 from lusdata.workspace.cohort import linked_groups
 from lusdata.workspace.workspace import Workspace
 
-TELLING_COLUMNS = ["patient_id", "clip_id", "source_sha256", "sha256"]
+IDENTIFYING_COLUMNS = ["patient_id", "clip_id", "source_sha256", "sha256"]
 """The columns by which a run's frames are recognised."""
 FINGERPRINTS_FILE = "fingerprints.parquet"
 """Beside a run's record: its clips' fingerprints, by which re-encoded copies are recognised."""
 
-_DISGUISED_COLUMNS = ["role", *TELLING_COLUMNS, "fingerprint"]
+_DISGUISED_COLUMNS = ["role", *IDENTIFYING_COLUMNS, "fingerprint"]
 _SALT_BYTES = 8
 _MAX_SALTS = 100
 """Each export along a chain of runs adds one."""
@@ -87,7 +87,9 @@ def record_files(data: pd.DataFrame) -> dict[str, bytes]:
 def encode_disguised(data: pd.DataFrame) -> bytes:
     """A record as CSV to hand on, with a hash under a new salt in the place of each id and hash."""
     # Sorted by their hashes, the rows no longer show the order of clips or of frames.
-    rows = _disguised(data, secrets.token_hex(_SALT_BYTES)).sort_values([*TELLING_COLUMNS, "role"], ignore_index=True)
+    rows = _disguised(data, secrets.token_hex(_SALT_BYTES)).sort_values(
+        [*IDENTIFYING_COLUMNS, "role"], ignore_index=True
+    )
     once = rows.dropna(subset="fingerprint").drop_duplicates("clip_id")["fingerprint"]
     rows["fingerprint"] = once.map(bytes.hex)
     return rows[_DISGUISED_COLUMNS].to_csv(index=False, lineterminator="\n").encode()
@@ -175,7 +177,7 @@ def _disguised(rows: pd.DataFrame, salt: str) -> pd.DataFrame:
         return value if ":" in value else f"{salt}:{hashlib.sha256(f'{salt}{value}'.encode()).hexdigest()[:24]}"
 
     return rows.assign(
-        **{name: rows[name].map(salted).astype(str) for name in rows.columns.intersection(TELLING_COLUMNS)}
+        **{name: rows[name].map(salted).astype(str) for name in rows.columns.intersection(IDENTIFYING_COLUMNS)}
     )
 
 

@@ -75,7 +75,7 @@ def sign_off(
     >>> lusdata.sign_off("audit.html", steward="Data steward", workspace="study").unreviewed
     ()
     """
-    steward, opened = checked_name(steward), Workspace.open(workspace)
+    steward, opened = checked_person(steward), Workspace.open(workspace)
     shown = shown_on(Path(page))
     if code is not None and shown and code.strip().lower() != page_code(shown):
         problem = f"{code} is not the code of {page}, which may have been written again since you opened it."
@@ -103,7 +103,7 @@ def sign_clips(seen: Mapping[str, str], *, steward: str, workspace: StrPath = ".
     >>> result.signed == (clip.clip_id,)
     True
     """
-    steward = checked_name(steward)
+    steward = checked_person(steward)
     with Workspace.open(workspace).change() as change:
         if changed := sorted(clip_id for clip_id, _ in seen.items() - _present_frames(change).items()):
             raise LusError(f"{_name_some(changed)} changed or went after you looked.", "Look again, then sign.")
@@ -120,7 +120,7 @@ def unreviewed_clips(clips: pd.DataFrame, signoffs: pd.DataFrame) -> list[str]:
 def withdraw_signoff(clip_id: str, *, steward: str, workspace: StrPath = ".") -> None:
     """Take back one steward's sign-off of a clip's present frames."""
     with Workspace.open(workspace).change() as change:
-        drop_signoffs(change, clip_id, _present_frames(change).get(clip_id, ""), steward=checked_name(steward))
+        drop_signoffs(change, clip_id, _present_frames(change).get(clip_id, ""), steward=checked_person(steward))
         change.commit("withdrew a sign-off")
 
 
@@ -195,7 +195,7 @@ def _present_frames(change: Change) -> dict[str, str]:
     return dict(clips.loc[~clips["excluded"], ["clip_id", "frames_sha256"]].to_numpy().tolist())
 
 
-def checked_name(name: str) -> str:
+def checked_person(name: str) -> str:
     """The name of whoever signs or labels, as it is stored."""
     if not 0 < len(name := " ".join(name.split())) <= MAX_STEWARD_CHARACTERS:
         raise LusError(f"Give your name or role, in at most {MAX_STEWARD_CHARACTERS} characters.")

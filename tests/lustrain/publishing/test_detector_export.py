@@ -10,7 +10,7 @@ import pytest
 import lustrain
 from lusdata.errors import LusError
 from lusdata.manifests import schemas
-from lusdata.workspace.runs import TELLING_COLUMNS, seen_patients
+from lusdata.workspace.runs import IDENTIFYING_COLUMNS, seen_patients
 from lustrain.data.roles import refuse_seen
 from lustrain.prediction.stored_model import find_model
 from tests.lustrain import stripes
@@ -40,7 +40,7 @@ def test_the_file_holds_no_id_hash_or_path_in_the_clear(trained, exported):
         parts = {name: archive.read(name) for name in archive.namelist()}
     assert set(parts) == {"detector.json", "MODEL_CARD.md", "seen.csv", "network.onnx"}
     data = pd.read_parquet(trained.runs / "finetune/data.parquet")
-    private = {*data[TELLING_COLUMNS].to_numpy().ravel(), str(trained.root), "site-packages"}
+    private = {*data[IDENTIFYING_COLUMNS].to_numpy().ravel(), str(trained.root), "site-packages"}
     # The tests' pseudonyms are so short that weights spell them by chance.
     leaks = {(name, text) for name, part in parts.items() for text in private if text.encode() in part}
     assert leaks <= {("network.onnx", patient) for patient in stripes.SPLITS}
@@ -48,7 +48,9 @@ def test_the_file_holds_no_id_hash_or_path_in_the_clear(trained, exported):
 
 def test_each_export_has_its_own_salt(trained, exported, tmp_path):
     again = lustrain.export_detector(workspace=trained.root, out=tmp_path / "again.lus").path
-    one, other = (set(find_model(".", path).seen()[TELLING_COLUMNS].to_numpy().ravel()) for path in (exported, again))
+    one, other = (
+        set(find_model(".", path).seen()[IDENTIFYING_COLUMNS].to_numpy().ravel()) for path in (exported, again)
+    )
     assert len(one) == len(other) > 0
     assert one.isdisjoint(other)
 
