@@ -48,11 +48,12 @@ class ClipFinder:
         self._clip_of: dict[str, str] = dict(workspace.read(CLIPS, ["source_sha256", "clip_id"]).to_numpy())
         self._clip_ids = set(self._clip_of.values())
         files = workspace.read(FILES, ["source_sha256", "status"]).fillna("")
-        self._status: dict[str, str] = dict(files.to_numpy())
+        # A file that was only predicted has not been ingested, and neither have its copies.
+        only_predicted = set(files.loc[files["status"] == FileStatus.PREDICTED, "source_sha256"])
+        self._status: dict[str, str] = dict(files[~files["source_sha256"].isin(only_predicted)].to_numpy())
         self._workspace, self._has_origins = workspace, workspace.has_private
         self._found: dict[tuple[tuple[str, ...], Path | None], FoundClip] = {}
         not_pictures = {tuple(_parts(name)) for name in label_files}
-        only_predicted = set(files.loc[files["status"] == FileStatus.PREDICTED, "source_sha256"])
         # For each ending of a path, the files whose path ends so, by their hash.
         self._by_ending: dict[tuple[str, ...], dict[str, str]] = {}
         for path, member, sha256 in workspace.read(ORIGINS, ["path", "member", "source_sha256"]).fillna("").to_numpy():
@@ -110,7 +111,7 @@ class ClipFinder:
     def _by_bytes(self, path: Path) -> FoundClip:
         """A picture that lies with its labels is not mistaken for another of the same name."""
         sha256 = file_sha256(path)
-        if self._status.get(sha256, FileStatus.PREDICTED) != FileStatus.PREDICTED:
+        if sha256 in self._status:
             return FoundClip(self._clip_id(sha256), origin=str(path))
         if FRAME_STEM.search(path.name):
             raise UnmatchedError(_FOREIGN_FRAME)

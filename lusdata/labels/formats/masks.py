@@ -164,8 +164,8 @@ def _patches(mask: NDArray[np.generic], value_names: Mapping[int, str]) -> Itera
         if (corners == value).all() and np.mean(mask == value) > 0.5:
             yield DrawnShape(name, _background)
             continue
-        count, patches, boxes, _ = cv2.connectedComponentsWithStats((mask == value).astype(np.uint8, order="C"))
-        if count > _MAX_PATCHES:
+        _, patches, boxes, _ = cv2.connectedComponentsWithStats((mask == value).astype(np.uint8, order="C"))
+        if len(boxes[1:]) > _MAX_PATCHES:
             raise ValueError(f"it has more than {_MAX_PATCHES} separate patches of one value")
         for number, (x, y, width, height, _) in enumerate(boxes[1:].tolist(), 1):
             shape = shapes.from_mask(patches[y : y + height, x : x + width] == number, x, y)

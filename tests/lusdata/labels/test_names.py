@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from lusdata.disk import file_sha256
 from lusdata.errors import LusError
 from lusdata.labels.names import ClipFinder, UnmatchedError
 from lusdata.manifests.schemas import FILES, ORIGINS
@@ -75,3 +76,16 @@ def test_an_ingested_mask_is_not_its_own_picture_on_windows(lab):
         lab.workspace, [{"patient_id": "P5", "path": f"C:\\{f}\\a.png"} for f in ("i", "masks")]
     )
     assert ClipFinder(lab.workspace, {"C:/masks/a.png"}).find(["C:\\masks\\a"]).clip_id == clip_id
+
+
+def test_a_picture_that_was_only_predicted_is_to_be_ingested_even_if_it_has_a_copy(lab):
+    picture = lab.write("a.png", b"scan")
+    file = {"source_sha256": file_sha256(picture), "size_bytes": 4}
+    append(
+        lab.workspace,
+        FILES,
+        [file | {"file_id": "Fa", "status": "predicted"}, file | {"file_id": "Fb", "status": "duplicate"}],
+    )
+    with pytest.raises(UnmatchedError, match="has not been ingested") as raised:
+        ClipFinder(lab.workspace).find(["a.png"], picture)
+    assert raised.value.to_ingest == picture

@@ -8,6 +8,7 @@ from PIL import Image
 
 from lusdata.errors import LusError
 from lusdata.labels import files
+from lusdata.labels.formats.masks import read_masks
 from lusdata.labels.importing import import_labels
 from lusdata.manifests.schemas import REVIEWS
 from tests.lusdata.labels.making import BOX, ON_SOURCE
@@ -162,3 +163,13 @@ def test_black_on_white_is_not_one_b_line_as_large_as_the_picture(lab, top, bott
     pixels[top:bottom, 200:240] = 0
     with pytest.raises(LusError, match="make its background black"):
         lab.load(png(pixels, "L"), f"masks/{lab.png(0)}")
+
+
+def test_a_mask_may_have_as_many_patches_as_the_limit_says(tmp_path):
+    def read(patches):
+        Image.fromarray(np.tile(np.uint8([[1, 0], [0, 0]]), patches)).save(tmp_path / "a_mask.png")
+        return read_masks(files.list_files(tmp_path))[0].shapes
+
+    assert len(read(200)) == 200
+    with pytest.raises(LusError, match="more than 200 separate patches"):
+        read(201)
