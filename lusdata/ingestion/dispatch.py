@@ -68,7 +68,7 @@ class Workers:
         # Largest first, so that no worker is left alone with a long file at the end.
         tasks = sorted(tasks, key=lambda task: -task.size_bytes)
         results = (
-            run_on_cluster(work, tasks, self.scheduler) if self.scheduler else run_locally(work, tasks, self.count)
+            _run_on_cluster(work, tasks, self.scheduler) if self.scheduler else run_locally(work, tasks, self.count)
         )
         finished = []
         with progress(description, sum(task.size_bytes + _COST_OF_A_FILE_BYTES for task in tasks)) as advance:
@@ -96,7 +96,9 @@ def run_locally[T: WorkerTask](
 
     def start(task: T, executor: ProcessPoolExecutor | None, *, is_retry: bool = False) -> None:
         if executor is None:
-            executor = ProcessPoolExecutor(1, initializer=_follow, initargs=(lifeline,), env=_WORKER_ENVIRONMENT)
+            executor = ProcessPoolExecutor(
+                1, initializer=_exit_with_parent, initargs=(lifeline,), env=_WORKER_ENVIRONMENT
+            )
             executors.append(executor)
         deadline = time.monotonic() + BASE_TIMEOUT_S + TIMEOUT_S_PER_MB * task.size_bytes / 1e6
         try:
@@ -142,7 +144,7 @@ def _allow_open_files(number: int) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (number if most < 0 else min(number, most), most))
 
 
-def _follow(lifeline: Connection) -> None:
+def _exit_with_parent(lifeline: Connection) -> None:
     """Leave Ctrl-C to the parent, and end when it does, even by kill -9: the system then closes its end of the pipe."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -154,7 +156,7 @@ def _follow(lifeline: Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_on_cluster[T: WorkerTask](
+def _run_on_cluster[T: WorkerTask](
     work: Callable[[T], FileResult], tasks: Sequence[T], scheduler: str
 ) -> Iterator[tuple[T, FileResult]]:
     """The cluster must see the inputs and the workspace at the same paths as this machine."""

@@ -108,7 +108,7 @@ class FileIndex:
         if result.status in (FileStatus.INGESTED, FileStatus.PREDICTED):
             for copy in self._by_hash[sha256]:
                 if copy.is_original:
-                    entry.provenance = copy.provenance  # What the clip was first told, for the options to correct.
+                    entry.provenance = copy.provenance  # The options may then correct the earlier provenance.
                 copy.status, copy.reason = FileStatus.DUPLICATE, _copy_of(result.status)
             entry.status, entry.reason = result.status, None
         elif result.status != FileStatus.DUPLICATE:

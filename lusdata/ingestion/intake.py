@@ -22,6 +22,7 @@ from lusdata.ingestion.index import FileEntry, FileIndex
 from lusdata.ingestion.inputs import Input
 from lusdata.ingestion.request import FileProvenance
 from lusdata.ingestion.tasks import (
+    CHANGED_MEANWHILE,
     HELD,
     HELD_PICTURE,
     KNOWN_HASHES,
@@ -117,7 +118,7 @@ class Intake:
         outcomes = []
         for item, provenance in inputs.items():
             # Without either, another command has changed the index since this one looked.
-            result = results.get(item, FileResult(FileStatus.FAILED, reason="changed while it was being read"))
+            result = results.get(item, CHANGED_MEANWHILE)
             entry = earlier.get(item) or self._record(item, provenance, result)
             if entry.has_clip:
                 refusal = self._apply_options(entry, provenance)

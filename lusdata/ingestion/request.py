@@ -83,10 +83,10 @@ class InputRequest:
         inputs = {item: self._provenance(item) for item in find_inputs(self.roots, known=known, leave_out=exported)}
         if not inputs:
             raise no_files(self.roots)
-        if self.pattern and not any(said.patient or said.site or said.visit for said in inputs.values()):
+        if self.pattern and not any(given.patient or given.site or given.visit for given in inputs.values()):
             example = next(iter(inputs)).relative
             logging.getLogger(__name__).warning("The patient pattern matches no path, such as %s.", example)
-        names = sorted({said.visit for said in inputs.values()})
+        names = sorted({given.visit for given in inputs.values()})
         unclear = [name for name in names if len(set(VisitName.parse(name).readings.values())) > 1]
         if unclear and not date_order(names):
             logging.getLogger(__name__).warning(

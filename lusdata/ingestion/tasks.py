@@ -120,6 +120,7 @@ class FileResult:
 
 
 RESULT_JSON = TypeAdapter(FileResult)
+CHANGED_MEANWHILE = FileResult(FileStatus.FAILED, reason="changed while it was being read")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from lusdata.errors import DamagedFileError, InputRefusedError, LusError, Unsafe
 from lusdata.geometry import Grey
 from lusdata.ingestion.inputs import stamp_of, unreadable
 from lusdata.ingestion.tasks import (
+    CHANGED_MEANWHILE,
     HELD_PICTURE,
     KNOWN_HASHES,
     RESULT,
@@ -62,7 +63,7 @@ def process_file(task: FileTask) -> FileResult:
             (folder := scratch / "result").mkdir()
             result = _process_clip(task, open_as_declared(path), sha256, folder)
             if not item.member and stamp_of(path.stat()) != item.stamp:
-                return FileResult(FileStatus.FAILED, reason="changed while it was being read")
+                return CHANGED_MEANWHILE
             (folder / RESULT).write_bytes(RESULT_JSON.dump_json(result))
             _publish(folder, staged)
         except InputRefusedError as refusal:

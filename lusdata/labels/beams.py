@@ -82,8 +82,7 @@ def adjusted[AnyMark: Mark](
         down: How far its top moves down, as a share of the scan's depth. A B-line's bottom stays.
         widen: By what factor it grows across the beams.
     """
-    x0, y0, x1, y1 = mark.box_xyxy
-    parts = mark.polylines or mark.polygons or ((x0, y0, x1, y0, x1, y1, x0, y1),)
+    parts = mark.polylines or mark.polygons or (mark.box_polygon,)
     places = [fan.from_frame(np.reshape(part, (-1, 2))) for part in parts]
     beams, depths = map(np.concatenate, zip(*places, strict=True))
     middle, top, bottom = (beams.min() + beams.max()) / 2, depths.min(), depths.max()

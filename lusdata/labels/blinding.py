@@ -63,14 +63,14 @@ class LabellerView:
 
 
 def labeller_view(workspace: Workspace, labels: ClipLabels, person: str, *, settle: bool = False) -> LabellerView:
-    """With `settle`, their own work is their rulings, and they see the raters between whom they may decide."""
+    """What `person` is shown. With `settle`, that is their consensus labels, and the work of raters who disagree."""
     name = consensus_name(person) if settle else person
     frames, raters = (labels.frames_to_settle(person), labels.count_to_settle(person)) if settle else ({}, [])
     work = {rater: labels.work_of(rater) for rater in {rater for names in frames.values() for rater in names}}
     return LabellerView(
         labels.work_of(name),
         labels.count_of(name),
-        *_standing(workspace, labels, person),
+        *_blind_and_training(workspace, labels, person),
         {index: {rater: work[rater][index] for rater in names} for index, names in frames.items()},
         {rater: labels.count_of(rater) for rater in raters},
     )
@@ -81,7 +81,7 @@ def model_work(workspace: Workspace, labels: ClipLabels, person: str, prediction
 
     On each frame the marks are those of a model's labels, or else its latest pre-annotations, or else `predictions`.
     """
-    blind, training = _standing(workspace, labels, person)
+    blind, training = _blind_and_training(workspace, labels, person)
     if blind:
         return ModelWork()
     predicted = _predicted(predictions, labels.clip, with_marks=training) if predictions else ModelWork()
@@ -102,14 +102,14 @@ def detected_marks(
     workspace: Workspace, labels: ClipLabels, person: str, picture: Grey, detector: PreAnnotator, model: str
 ) -> tuple[Mark, ...]:
     """A detector's B-lines on one frame, under the rules of `model_work`, for a clip that was not predicted."""
-    if _standing(workspace, labels, person) != (None, True):
+    if _blind_and_training(workspace, labels, person) != (None, True):
         return ()
     clip = PreparedClip.of_row(labels.clip)
     (found,) = detector.detect([picture], masks=True)
     return in_order(as_pre_annotations(found, clip.placement.area_on_frame(clip.area), model))
 
 
-def _standing(workspace: Workspace, labels: ClipLabels, person: str) -> tuple[Blind | None, bool]:
+def _blind_and_training(workspace: Workspace, labels: ClipLabels, person: str) -> tuple[Blind | None, bool]:
     """Why this person is blind on this clip, and whether its patient is a training patient."""
     splits = workspace.read(SPLITS, ["patient_id", "split"])
     side = next(

@@ -58,7 +58,7 @@ def says_reviewed(tag: str) -> bool:
     return bool(re.fullmatch(f"reviewed|{_NO_B_LINE}", _squeezed(tag)))
 
 
-def says_wet(tag: str) -> bool:
+def says_b_lines(tag: str) -> bool:
     """Whether a tag or flag on a whole picture says that it shows B-lines, as `white lung` and `3+ B-lines` do."""
     if meaning := meaning_of(tag):
         return meaning in B_LINES

@@ -81,7 +81,7 @@ class ClipLabels:
 
 
 def in_order(marks: Iterable[Mark]) -> tuple[Mark, ...]:
-    """As they are stored, so that equal work compares equal."""
+    """Sort marks as they are stored, so that equal work compares equal."""
     return Review.of(LabellerKind.HUMAN, marks).marks
 
 
@@ -98,7 +98,7 @@ def by_people(judged: pd.DataFrame) -> pd.DataFrame:
 
 
 def consensus_name(person: str) -> str:
-    """The labeller under whom a person's rulings are stored."""
+    """The labeller under whom a person's consensus labels are stored."""
     return f"{CONSENSUS} ({person})"
 
 
@@ -109,7 +109,7 @@ def frame_disputes(reviews: pd.DataFrame, annotations: pd.DataFrame) -> dict[int
 
 
 def count_disputes(counts: pd.DataFrame) -> dict[str, list[str]]:
-    """Likewise by clip id, where no count has more than half of the raters."""
+    """By clip id, the raters of each clip on which no count has a majority."""
     raters = _raters(counts, "clip_id")
     clip_ids = raters["clip_id"].tolist()
     sizes, votes = Counter(clip_ids), Counter(zip(clip_ids, raters["count"].tolist(), strict=True))
@@ -118,7 +118,7 @@ def count_disputes(counts: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def settled(judged: pd.DataFrame, item: str) -> pd.DataFrame:
-    """The rulings among these reviews or counts, as the columns `item` and `labeller`."""
+    """The consensus labels among these reviews or counts, as the columns `item` and `labeller`."""
     people = by_people(judged)
     return people.loc[is_consensus(people), [item, "labeller"]]
 
@@ -129,8 +129,8 @@ def for_a_third_person[Id](
     """The disputes in which this person has no part, and that nobody else has settled."""
     if not disputes or not person:
         return {}
-    rulings = settled(judged, item)
-    closed = set(rulings.loc[rulings["labeller"] != consensus_name(person), item].tolist())
+    consensus = settled(judged, item)
+    closed = set(consensus.loc[consensus["labeller"] != consensus_name(person), item].tolist())
     closed.update(judged.loc[judged["labeller"] == person, item].tolist())
     return {key: raters for key, raters in disputes.items() if key not in closed}
 

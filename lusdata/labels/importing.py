@@ -21,7 +21,7 @@ from lusdata.labels.labellers import UNNAMED, Attribution, overwrite_error
 from lusdata.labels.outcome import ImportResult, Problems, ingest_call
 from lusdata.labels.pictures import LabelledPicture
 from lusdata.labels.placing import PlacedPicture, place_pictures
-from lusdata.labels.pre_annotations import Drawing, model_drawings, recognise
+from lusdata.labels.pre_annotations import Drawing, model_drawings, restore_unedited
 from lusdata.labels.ratings import has_ratings, import_ratings, is_table
 from lusdata.labels.reviews import Review, Reviews, labellers_of, read_reviews, write_reviews
 from lusdata.manifests.schemas import LabellerKind
@@ -103,7 +103,7 @@ def import_labels(
         for item in place_pictures(opened, pictures, meanings, line_width, clip, problems):
             key = item.frame_id, attribution.name_for(item.picture.labeller)
             unknown = any(shape.category not in meanings for shape in item.picture.shapes)
-            if not item.b_lines and item.picture.tagged_wet:
+            if not item.b_lines and item.picture.tagged_b_lines:
                 only_tagged += 1
             elif not item.b_lines and unknown:
                 unclear.append(key)
@@ -120,14 +120,14 @@ def import_labels(
         if not replace:
             _check_deletions(emptied, new, stored)
         replaced = {key for key, review in new.items() if key in stored and stored[key].marks != review.marks}
-        if not replace and (doubtful := Counter(name for _, name in replaced - named)):
-            raise overwrite_error(*doubtful.most_common(1)[0], "frames")
+        if not replace and (not_named := Counter(name for _, name in replaced - named)):
+            raise overwrite_error(*not_named.most_common(1)[0], "frames")
         b_lines = [b_line for review in new.values() for b_line in review.b_lines]
         if changed := any(stored.get(key) != review for key, review in new.items()):
             write_reviews(change, stored | new)
             change.commit(f"imported {len(b_lines):,} B-lines on {len(new):,} frames from {format}")
         chosen = chosen_labels(opened)
-    names, trains = {name for _, name in new}, dict(chosen.reviews[["frame_id", "labeller"]].to_numpy().tolist())
+    names, for_training = {name for _, name in new}, dict(chosen.reviews[["frame_id", "labeller"]].to_numpy().tolist())
     return ImportResult(
         format,
         changed,
@@ -139,7 +139,7 @@ def import_labels(
         negatives=sum(not review.b_lines for review in new.values()),
         unedited_guesses=sum(bool(b_line.guessed_by) for b_line in b_lines),
         replaced=len(replaced),
-        outranked=sum(trains.get(frame_id, name) != name for frame_id, name in new),
+        outranked=sum(for_training.get(frame_id, name) != name for frame_id, name in new),
         disputed=len({frame_id for frame_id, _ in new}.intersection(chosen.disputed)),
         crowd_regions=sum(b_line.crowd for b_line in b_lines),
         unreviewed=unreviewed,
@@ -242,7 +242,7 @@ def _review(
         return name, Review(kind, b_lines, pleura)
     by_others = [drawing for drawing in drawings if drawing[0].guessed_by != name]
     if by_others and kind is not LabellerKind.MODEL:
-        b_lines, unedited = recognise(b_lines, by_others)
+        b_lines, unedited = restore_unedited(b_lines, by_others)
     else:
         unedited = Review(kind, b_lines, pleura).only_pre_annotations
     if not unedited:

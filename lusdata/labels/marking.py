@@ -184,9 +184,9 @@ def person_name(workspace: Workspace, name: str) -> str:
     remedy = "Give your own name or code, such as `rater-1`."
     if name.casefold() == UNNAMED or CONSENSUS in name.casefold():
         raise LusError(f"`{name}` does not name one person.", remedy)
-    # A person's import of a model's unedited guesses is model-labelled too.
-    left_guesses = drawn.loc[drawn["labeller"] == name, "guessed_by"].notna().any()
-    if {kind for one, kind in known if one == name} == {LabellerKind.MODEL} and not left_guesses:
+    # A person's import of a model's unedited pre-annotations is model-labelled too.
+    left_unedited = drawn.loc[drawn["labeller"] == name, "guessed_by"].notna().any()
+    if {kind for one, kind in known if one == name} == {LabellerKind.MODEL} and not left_unedited:
         raise LusError(f"`{name}` is the name of a model here.", remedy)
     return name
 

@@ -150,13 +150,13 @@ class ClipFinder:
         return self._clip_of[sha256]
 
 
-def outmatched(clips: Collection[FoundClip]) -> dict[FoundClip, UnmatchedError]:
+def weaker_matches(clips: Collection[FoundClip]) -> dict[FoundClip, UnmatchedError]:
     """Those whose file another name fits better: `val/1.png` is not `train/1.png` if that is labelled too."""
     deepest: dict[str, int] = {}
     for clip in clips:
         deepest[clip.origin] = max(clip.depth, deepest.get(clip.origin, 0))
-    beaten = (clip for clip in clips if clip.partial and clip.depth < deepest[clip.origin])
-    return {clip: UnmatchedError(f"is not {clip.origin}, which another name fits") for clip in beaten}
+    weaker = (clip for clip in clips if clip.partial and clip.depth < deepest[clip.origin])
+    return {clip: UnmatchedError(f"is not {clip.origin}, which another name fits") for clip in weaker}
 
 
 def _only_one(files: dict[str, str]) -> tuple[str, str]:

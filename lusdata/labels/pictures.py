@@ -45,7 +45,7 @@ class LabelledPicture:
     """Coordinates run from 0 to 1."""
     reviewed: bool = False
     """The file says that the picture is finished, so having no shapes means having no B-lines."""
-    tagged_wet: bool = False
+    tagged_b_lines: bool = False
     """A tag or flag on the whole picture says that it shows B-lines, so it is never a negative."""
     other_names: tuple[str, ...] = ()
     """Where else the picture may lie, for formats that only imply its name."""

@@ -11,7 +11,7 @@ from lusdata.ingestion.tasks import PreparedClip
 from lusdata.labels.axes import axis_fault
 from lusdata.labels.categories import B_LINES, Meaning
 from lusdata.labels.likeness import was_moved
-from lusdata.labels.names import ClipFinder, FoundClip, UnmatchedError, outmatched
+from lusdata.labels.names import ClipFinder, FoundClip, UnmatchedError, weaker_matches
 from lusdata.labels.outcome import Problems
 from lusdata.labels.pictures import NUMBERED_FRAME, LabelledPicture
 from lusdata.labels.shapes import BLine, Box, ImpossibleShapeError, Mark, as_b_line, placed
@@ -93,15 +93,15 @@ def place_pictures(
             hinted = Advice("{}; if it is a video's frame, name the video with {}", error.reason, Option("clip"))
             name = picture.name or f"The video of {picture.label_file}"
             problems.add_unmatched(name, UnmatchedError(hinted) if numbered else error)
-    beaten = outmatched({clip for _, clip in matched})
+    weaker = weaker_matches({clip for _, clip in matched})
     reoriented: dict[str, str | None] = {}
     for picture, clip in matched:
         if picture.axes and picture.label_file not in reoriented:
             reoriented[picture.label_file] = axis_fault(picture.axes, clip.origin)
         if reoriented.get(picture.label_file):
             continue
-        if clip in beaten:
-            problems.add_unmatched(picture.name, beaten[clip])
+        if clip in weaker:
+            problems.add_unmatched(picture.name, weaker[clip])
             continue
         try:
             yield _place(workspace, picture, clip, geometry[clip.clip_id], meanings, line_width)

@@ -39,7 +39,7 @@ def remember_drawings(workspace: Workspace, drawings: Mapping[int, Drawing]) -> 
             for number, b_line in enumerate(drawing, 1)
         ]
         change.put(GUESSES, records)
-        change.commit(f"handed out {len(records):,} guesses for labelling")
+        change.commit(f"recorded {len(records):,} pre-annotations")
 
 
 def model_drawings(workspace: Workspace, reviews: Reviews) -> defaultdict[int, list[Drawing]]:
@@ -51,7 +51,7 @@ def model_drawings(workspace: Workspace, reviews: Reviews) -> defaultdict[int, l
     return known
 
 
-def recognise(b_lines: Sequence[BLine], drawings: Sequence[Drawing]) -> tuple[tuple[BLine, ...], bool]:
+def restore_unedited(b_lines: Sequence[BLine], drawings: Sequence[Drawing]) -> tuple[tuple[BLine, ...], bool]:
     """Put each unedited pre-annotation back as the model drew it. Also say whether a whole drawing is unedited."""
     for drawing in drawings:
         if len(drawing) == len(b_lines) and all(any(_unedited(b, original) for b in b_lines) for original in drawing):
@@ -70,8 +70,7 @@ def _unedited(b_line: BLine, original: BLine) -> bool:
         return False
     if max(abs(a - b) for a, b in zip(b_line.box_xyxy, original.box_xyxy, strict=True)) >= _ROUNDING_PIXELS:
         return False
-    x0, y0, x1, y1 = original.box_xyxy
-    outlines = filter(None, (original.polygons, ((x0, y0, x1, y0, x1, y1, x0, y1),)))
+    outlines = filter(None, (original.polygons, (original.box_polygon,)))
     return not b_line.polygons or any(_near(b_line.polygons, o) and _near(o, b_line.polygons) for o in outlines)
 
 

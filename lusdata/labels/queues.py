@@ -50,7 +50,7 @@ def clips_to_count(workspace: Workspace, person: str) -> list[Task]:
 
 
 def second_opinions(workspace: Workspace, person: str) -> list[Task]:
-    """The frames and clips that another rater has labelled, and the person's own tasks there."""
+    """The frames and clips that another rater has labelled. One is done once this person has labelled it too."""
 
     def asked(judged: pd.DataFrame, item: str) -> tuple[list[object], set[object]]:
         people = by_people(judged)

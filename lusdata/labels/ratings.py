@@ -10,12 +10,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from lusdata.advice import Advice, Option
+from lusdata.b_line_count import POSITIVE_ZONE_COUNT
 from lusdata.errors import LusError
 from lusdata.labels.agreement import clip_agreement
 from lusdata.labels.categories import B_LINES, meaning_of
 from lusdata.labels.files import LabelFile
 from lusdata.labels.labellers import UNNAMED, Attribution, checked_kind, checked_name, overwrite_error, stated_kind
-from lusdata.labels.names import ClipFinder, UnmatchedError, outmatched
+from lusdata.labels.names import ClipFinder, UnmatchedError, weaker_matches
 from lusdata.labels.outcome import ImportResult, Problems
 from lusdata.labels.typed_counts import UnreadableCountError, read_count
 from lusdata.manifests.schemas import RATINGS, LabellerKind
@@ -37,7 +38,7 @@ _MAX_SEVERITY = 100
 _MANY_LINES = re.compile(r"\d|white|many|multiple")
 
 
-class _Rating(NamedTuple):
+class _ClipRating(NamedTuple):
     has_b_lines: bool | None
     b_line_count: int | None
     severity: float | None
@@ -45,7 +46,7 @@ class _Rating(NamedTuple):
     """False where a person who watched the clip could not count it. A table's `n/a` does not say as much."""
 
 
-_NO_RATING = _Rating(None, None, None)
+_NO_RATING = _ClipRating(None, None, None)
 
 
 def is_table(path: Path) -> bool:
@@ -68,11 +69,14 @@ def import_ratings(
     rows = read_rows(path, _CLIP, (*_PRESENT, *_COUNT, *_SEVERITY))
     with workspace.change() as change:
         stored = {
-            (clip_id, name): (LabellerKind(known), _Rating(*(None if pd.isna(value) else value for value in values)))
+            (clip_id, name): (
+                LabellerKind(known),
+                _ClipRating(*(None if pd.isna(value) else value for value in values)),
+            )
             for clip_id, name, known, *values in workspace.read(RATINGS).itertuples(index=False)
         }
         attribution = Attribution(labeller, kind, ((name, known) for (_, name), (known, _) in stored.items()))
-        new: dict[tuple[str, str], tuple[LabellerKind, _Rating]] = {}
+        new: dict[tuple[str, str], tuple[LabellerKind, _ClipRating]] = {}
         contested, blank = set(), set()
         for row, clip_id, rating in _rated_clips(path, rows, ClipFinder(workspace), problems):
             rater, in_column = _cell(row, _RATER), _cell(row, ("labeller_kind",)).lower()
@@ -117,7 +121,9 @@ def import_ratings(
     )
 
 
-def _rated_clips(path: Path, rows: list[Row], finder: ClipFinder, problems: Problems) -> list[tuple[Row, str, _Rating]]:
+def _rated_clips(
+    path: Path, rows: list[Row], finder: ClipFinder, problems: Problems
+) -> list[tuple[Row, str, _ClipRating]]:
     """Each row that names a clip, with the clip's id. `problems` gets the rows that are wrong."""
     # Under `B-lines`, 0 and 1 alone mean no and yes; with larger numbers they are counts.
     counted = any(map(_is_a_count, {_tidy(_cell(row, _PRESENT)) for row in rows}))
@@ -135,18 +141,18 @@ def _rated_clips(path: Path, rows: list[Row], finder: ClipFinder, problems: Prob
         except UnmatchedError as error:
             if rating != _NO_RATING:
                 problems.add_unmatched(f"Line {row.line}: {name or 'an empty name'}", error)
-    beaten = outmatched({clip for _, clip, _ in found})
+    weaker = weaker_matches({clip for _, clip, _ in found})
     for row, clip, rating in found:
         if rating == _NO_RATING:
             continue
-        if clip in beaten:
-            problems.add_unmatched(_cell(row, _CLIP), beaten[clip])
+        if clip in weaker:
+            problems.add_unmatched(_cell(row, _CLIP), weaker[clip])
         elif clip.frame_index is not None:
             problems.impossible.append(f"{path}, line {row.line}: ratings are of whole clips, not of frames.")
-    return [(row, c.clip_id, rating) for row, c, rating in found if c not in beaten and c.frame_index is None]
+    return [(row, c.clip_id, rating) for row, c, rating in found if c not in weaker and c.frame_index is None]
 
 
-def _rating(row: Row, counted: bool) -> _Rating:
+def _rating(row: Row, counted: bool) -> _ClipRating:
     said, count = _tidy(_cell(row, _PRESENT)), _count(_tidy(_cell(row, _COUNT)))
     present = _VERDICTS.get(said)
     if present is None and said not in _BLANKS:
@@ -157,10 +163,10 @@ def _rating(row: Row, counted: bool) -> _Rating:
     if present and count == 0:
         raise ValueError("it has B-lines, and a count of 0")
     # Some raters call a clip with one or two B-lines negative, so such a count does not overrule a verdict.
-    if present is False and count is not None and count > 2:
+    if present is False and count is not None and count >= POSITIVE_ZONE_COUNT:
         raise ValueError(f"it has no B-lines, and a count of {count}")
     present = count > 0 if present is None and count is not None else present
-    return _Rating(present, count, _severity(_tidy(_cell(row, _SEVERITY))))
+    return _ClipRating(present, count, _severity(_tidy(_cell(row, _SEVERITY))))
 
 
 def _count(text: str) -> int | None:

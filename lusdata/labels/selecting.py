@@ -200,7 +200,7 @@ def _pre_annotate(
     pictures = (read_frame(workspace.root / path, sha256) for path, sha256 in frames[["path", "sha256"]].to_numpy())
     rows = frames[["frame_id", "clip_id"]].to_numpy().tolist()
     drawn: dict[int, dict[shapes.BLine, float]] = {}
-    with progress("Guessing", len(rows)) as advance:
+    with progress("Pre-annotating", len(rows)) as advance:
         for (frame_id, clip_id), found in zip(rows, detector.detect(pictures, masks=True), strict=True):
             drawn[frame_id] = as_pre_annotations(found, geometry[clip_id].area_xyxy, model)
             advance(1)

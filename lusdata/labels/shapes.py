@@ -49,6 +49,12 @@ class Mark:
         return [x0, y0, round(x1 - x0, _DECIMALS), round(y1 - y0, _DECIMALS)]
 
     @property
+    def box_polygon(self) -> Polygon:
+        """The box's four corners."""
+        x0, y0, x1, y1 = self.box_xyxy
+        return x0, y0, x1, y0, x1, y1, x0, y1
+
+    @property
     def area(self) -> float:
         """The area of the outline, or else of the box."""
         return round(sum(map(_area, self.polygons)) or self.bbox[2] * self.bbox[3], _DECIMALS)
@@ -116,7 +122,7 @@ def from_mask(mask: NDArray[np.bool_], left: float = 0, top: float = 0) -> Mark:
 
 
 def checked[AnyMark: Mark](mark: AnyMark) -> AnyMark:
-    """A finished mark that comes from outside, made as one of ours would be."""
+    """Validate a mark that was not made by this module, and cut its outline to its box."""
     if mark.polylines and isinstance(mark, BLine):
         raise ImpossibleShapeError("has a B-line with no width")
     lines = tuple(from_line(line).polylines[0] for line in mark.polylines)

@@ -27,7 +27,7 @@ _AS_A_DATE = re.compile(r"\d{4}-(\d\d)-(\d\d)|(\d\d?)[-/.](\d\d?)[-/.]\d{4}", re
 
 
 class UnreadableCountError(ValueError):
-    """A count that may stand for a wet zone, and so is never skipped."""
+    """A cell that is not a count. It may stand for many B-lines, so it is never skipped."""
 
 
 class TypedCount(NamedTuple):

@@ -47,7 +47,7 @@ class FlowSearch:
 
     def __init__(self, region: Rect | None = None) -> None:
         self._region = region
-        self._vivid_in_vain: cv2.typing.MatLike | None = None
+        self._last_examined: cv2.typing.MatLike | None = None
 
     def shows_in(self, picture: GreyOrRgb) -> bool:
         if picture.ndim == 2:
@@ -57,12 +57,12 @@ class FlowSearch:
         size = picture.shape[1] // step, picture.shape[0] // step
         if min(size) <= _RING.shape[0]:
             return False
-        # Most colour is a logo, a marker or a tint, so a frame is examined only where a glance finds new colour.
+        # Most colour is a logo, a marker or a tint, so a frame is examined only where a small copy shows new colour.
         vivid = _vivid(cv2.cvtColor(_sampled(picture, size[0] // 3, size[1] // 3), cv2.COLOR_RGB2HSV))
-        new = vivid if self._vivid_in_vain is None else cv2.subtract(vivid, self._vivid_in_vain)
+        new = vivid if self._last_examined is None else cv2.subtract(vivid, self._last_examined)
         if cv2.countNonZero(new) < _MIN_FLOW_SHARE * vivid.size / 4:
             return False
-        self._vivid_in_vain = vivid
+        self._last_examined = vivid
         return _shows_flow(_sampled(picture, *size))
 
 

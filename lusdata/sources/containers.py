@@ -13,7 +13,8 @@ from typing import BinaryIO
 from lusdata.errors import DamagedFileError
 from lusdata.sources.guards import read_exactly
 
-_HEAD_BYTES = 4096
+HEAD_BYTES = 4096
+"""How much of a file's start is read to tell its format."""
 _BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"wide", b"free", b"skip", b"pnot")
 _ASF = bytes.fromhex("3026b2758e66cf11a6d900aa0062ce6c")
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
@@ -36,7 +37,7 @@ def is_video(head: bytes) -> bool:
 def check_whole(file: BinaryIO) -> None:
     """Refuse a video that is cut short, or in an unknown container: a playlist would make FFmpeg open other files."""
     file.seek(0)
-    is_whole = _whole_check_for(file.read(_HEAD_BYTES))
+    is_whole = _whole_check_for(file.read(HEAD_BYTES))
     if is_whole is None:
         raise DamagedFileError("the video is in no known container")
     if not is_whole(file, file.seek(0, io.SEEK_END)):

@@ -11,7 +11,7 @@ from lusdata.sources.colour import FlowSearch
 from lusdata.sources.layout import Sample, mode_from_layout
 
 _MOST_SAMPLES = 6
-_MOMENT = 2  # A sample's second frame comes so many frames after its first.
+_LATER_BY_FRAMES = 2  # A sample's second frame comes so many frames after its first.
 _LARGEST_SAMPLE = 1280
 
 
@@ -43,10 +43,12 @@ class ModeWatcher:
                 self._mode = Mode.DOPPLER
             # A scanner that declares its scan area would have declared a trace or a second pane too.
             if self._mode is None and header.region is None:
-                if index - _MOMENT in samples:
-                    samples[index - _MOMENT] = samples[index - _MOMENT]._replace(later=_kept(picture))
+                if index - _LATER_BY_FRAMES in samples:
+                    samples[index - _LATER_BY_FRAMES] = samples[index - _LATER_BY_FRAMES]._replace(
+                        later=_small_grey(picture)
+                    )
                 if index % spacing == 0:
-                    samples[index] = Sample(_kept(picture))
+                    samples[index] = Sample(_small_grey(picture))
                 # The clip's length is not known yet, so the samples are thinned out as it goes on.
                 if len(samples) > _MOST_SAMPLES:
                     spacing *= 2
@@ -55,7 +57,7 @@ class ModeWatcher:
         self._mode = self._mode or mode_from_layout(list(samples.values()), header.pixel_aspect)
 
 
-def _kept(picture: GreyOrRgb) -> Grey:
+def _small_grey(picture: GreyOrRgb) -> Grey:
     grey = to_grey(picture)
     step = -(-max(grey.shape) // _LARGEST_SAMPLE)
     size = max(grey.shape[1] // step, 1), max(grey.shape[0] // step, 1)

@@ -9,9 +9,8 @@ from pathlib import Path
 from lusdata.errors import DamagedFileError, NotAClipError
 from lusdata.sources.archives import is_archive
 from lusdata.sources.clip import Clip
-from lusdata.sources.containers import is_video
+from lusdata.sources.containers import HEAD_BYTES, is_video
 
-_HEAD_BYTES = 4096
 _IMAGE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0", re.DOTALL
 )
@@ -43,7 +42,7 @@ def open_as_declared(path: Path) -> Clip:
     if path.exists() and not path.is_file():
         raise NotAClipError("not a regular file")
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
+        head = file.read(HEAD_BYTES)
     if not head:
         raise NotAClipError("an empty file")
     # Each reader is imported when first needed: pydicom and SimpleITK take longer to load than a clip takes to read.

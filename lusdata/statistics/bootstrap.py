@@ -99,8 +99,8 @@ class Bootstrap:
         variances = np.array([values.var() * n, by_seed.var()]) / freedom
         if not (total := variances.sum()) > 1e-18:
             return None
-        reach = stdtrit(total**2 / (variances**2 / freedom).sum(), 0.975) * np.sqrt(total)
-        return float(by_seed.mean() - reach), float(by_seed.mean() + reach)
+        half_width = stdtrit(total**2 / (variances**2 / freedom).sum(), 0.975) * np.sqrt(total)
+        return float(by_seed.mean() - half_width), float(by_seed.mean() + half_width)
 
     def _widened(self, resampled: Values, share: Values, trials: float, patients: int) -> Interval | None:
         """A share's interval, never narrower than if its trials, which come from so many patients, were independent.
@@ -144,9 +144,9 @@ def _times_drawn(patients: int) -> Values:
 
 
 def _wilson_interval(share: float, trials: float) -> Interval:
-    pull = 1.96**2 / trials
-    centre, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = (centre - reach) / (1 + pull), (centre + reach) / (1 + pull)
+    z2_per_trial = 1.96**2 / trials
+    centre, half_width = share + z2_per_trial / 2, np.sqrt(z2_per_trial * share * (1 - share) + z2_per_trial**2 / 4)
+    low, high = (centre - half_width) / (1 + z2_per_trial), (centre + half_width) / (1 + z2_per_trial)
     # Rounding must not leave a share of 0 or 1 outside.
     return float(np.clip(low, 0, share)), float(np.clip(high, share, 1))
 

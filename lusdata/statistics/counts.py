@@ -48,8 +48,8 @@ def bland_altman(differences: Values, total: Total = _sum) -> tuple[Values, Valu
     """The bias, which is the mean difference, and the limits of agreement 1.96 standard deviations below and above."""
     n = total(np.ones_like(differences))
     bias = divide(total(differences), n)
-    reach = 1.96 * np.sqrt(divide(np.maximum(0, total(differences**2) - n * bias**2), n - 1))
-    return bias, bias - reach, bias + reach
+    half_width = 1.96 * np.sqrt(divide(np.maximum(0, total(differences**2) - n * bias**2), n - 1))
+    return bias, bias - half_width, bias + half_width
 
 
 @dataclass(frozen=True, kw_only=True)

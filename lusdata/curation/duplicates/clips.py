@@ -34,7 +34,7 @@ class SearchedClip:
     cine_sha256: str | None
     """The hash of its frames. None if they never change, since such a picture may be a scanner's own screen."""
     view: View = field(default_factory=View)
-    """In which its landmarks were found, and its frames are compared."""
+    """The distortion under which its landmarks were found, and under which its frames are compared."""
 
     def flipped(self, flip: int) -> "SearchedClip":
         return replace(self, landmarks=flipped(self.landmarks, flip), view=replace(self.view, flip=flip))
@@ -51,7 +51,7 @@ def thumbnail_reader(workspace: Workspace) -> ThumbnailReader:
 def searchable_clips(
     workspace: Workspace, read: ThumbnailReader, patient_ids: Container[str] | None = None
 ) -> Iterator[SearchedClip]:
-    """The clips, of everyone by default, that are not excluded and show something."""
+    """The clips that are neither excluded nor wholly blank. By default, those of every patient."""
     fingerprints = workspace.read(FINGERPRINTS)
     frames = workspace.read(FRAMES, ["clip_id", "frame_index", "sha256", "blank"])
     by_clip = frames[~frames["blank"]].groupby("clip_id")
@@ -95,11 +95,11 @@ def distorted_pairs(
 
     The `known` pairs come in every view.
     """
-    pool = [view for theirs in views for view in theirs]
+    pool = [view for of_clip in views for view in of_clip]
     proposed = propose_any_way_up([view.landmarks for view in pool], owners[[view.number for view in pool]])
-    offers = [(pool[one], pool[other], flip) for (one, other), flip in proposed]
-    offers += [offer for one, other in known for offer in product(views[one], views[other], range(4))]
-    for one, other, flip in offers:
+    candidates = [(pool[one], pool[other], flip) for (one, other), flip in proposed]
+    candidates += [candidate for one, other in known for candidate in product(views[one], views[other], range(4))]
+    for one, other, flip in candidates:
         shapes = one.view.shape, other.view.shape
         if Shape.PLAIN in shapes and (flip or shapes[0] != shapes[1]):
             yield one, other.flipped(flip)

@@ -36,28 +36,28 @@ class Alignment:
     """At how many places landmarks agree."""
 
 
-def align(marks: Landmarks, others: Landmarks) -> Alignment | None:
+def align(landmarks: Landmarks, others: Landmarks) -> Alignment | None:
     """The scale and shift that most matching landmarks agree on, if more agree than would by chance."""
-    table = distances(marks, others).ravel()
+    table = distances(landmarks, others).ravel()
     close = np.flatnonzero(table <= _MAX_DISTANCE_BITS)
     if len(close) < _MIN_PLACES:
         return None
     one, other = np.divmod(close[np.argsort(table[close], kind="stable")[:_MAX_MATCHES]], len(others))
-    marks, others = marks[one], others[other]
-    here, there = (np.column_stack([side["x"], side["y"]]).astype(np.float32) for side in (marks, others))
+    landmarks, others = landmarks[one], others[other]
+    here, there = (np.column_stack([side["x"], side["y"]]).astype(np.float32) for side in (landmarks, others))
     # PROSAC tries the closest matches first, from a fixed seed. Plain RANSAC misses some altered copies.
     matrix, inliers = cv2.estimateAffine2D(here, there, None, cv2.USAC_PROSAC, _TOLERANCE_PIXELS)
     if matrix is None or not _is_plausible(matrix):
         return None
     agree = inliers.ravel() > 0
-    marks, others, centre = marks[agree], others[agree], here[agree].mean(axis=0)
+    landmarks, others, centre = landmarks[agree], others[agree], here[agree].mean(axis=0)
     # A copy is never sheared, so that part of the fit is noise, which grows away from the landmarks.
     scale = matrix.diagonal()
     upright = np.column_stack([np.diag(scale), matrix @ [*centre, 1] - scale * centre])
     # One blob, seen in several frames or at several levels, is one piece of evidence.
-    if (places := len(set(zip(marks["x"] // 4, marks["y"] // 4, strict=True)))) < _MIN_PLACES:
+    if (places := len(set(zip(landmarks["x"] // 4, landmarks["y"] // 4, strict=True)))) < _MIN_PLACES:
         return None
-    frames, counts = np.unique(marks["frame"].astype(int) << 32 | others["frame"], return_counts=True)
+    frames, counts = np.unique(landmarks["frame"].astype(int) << 32 | others["frame"], return_counts=True)
     return Alignment(upright, divmod(int(frames[counts.argmax()]), 2**32), places)
 
 
@@ -90,15 +90,15 @@ def search_frames(
     Landmarks come from a few frames only, and the frame that was copied may lie between them.
     """
     scores = {frames.index(alignment.frames[1]): first}
-    marks = None
+    landmarks = None
     while len(scores) < min(len(frames), _frames_worth_trying(max(scores.values()), alignment.places)):
         # Halve the untried stretch that is longest and has the best ends.
         gaps = [(low, high) for low, high in pairwise([-1, *sorted(scores), len(frames)]) if high - low > 1]
         low, high = max(gaps, key=lambda gap: (gap[1] - gap[0]) * max(0.04, *(scores.get(end, 0) for end in gap)) ** 3)
         other = read(frames[(low + high) // 2])
         # The tissue has moved since the aligned frame, so this frame's own landmarks may fit better.
-        marks = find_landmarks(thumbnail, _LANDMARKS_PER_FRAME) if marks is None else marks
-        fits = filter(None, (alignment, align(marks, find_landmarks(other, _LANDMARKS_PER_FRAME))))
+        landmarks = find_landmarks(thumbnail, _LANDMARKS_PER_FRAME) if landmarks is None else landmarks
+        fits = filter(None, (alignment, align(landmarks, find_landmarks(other, _LANDMARKS_PER_FRAME))))
         scores[(low + high) // 2] = max(similarity(thumbnail, other, fit) for fit in fits)
     return list(scores.values())[1:]
 

@@ -35,12 +35,12 @@ def lookalike_patients(workspace: Workspace, data: pd.DataFrame, patient_ids: Co
     links, clips = workspace.read(LINKS), workspace.read(CLIPS, ["clip_id", "excluded"])
     groups = linked_groups(links)
     their_groups = {groups.get(patient_id, patient_id) for patient_id in patient_ids}
-    theirs = {*patient_ids, *(patient_id for patient_id, group in groups.items() if group in their_groups)}
+    with_linked = {*patient_ids, *(patient_id for patient_id, group in groups.items() if group in their_groups)}
     used = with_fingerprints(workspace, data).dropna(subset="fingerprint").drop_duplicates("clip_id")
-    at_hand = set(used.loc[rows_of_clips(used, clips.loc[~clips["excluded"], "clip_id"].tolist()), "clip_id"])
-    pairs = list(_alike_by_landmarks(workspace, used, theirs))
-    found = {patient_id for patient_id, clip_id in pairs if clip_id not in at_hand}
-    if any(clip_id in at_hand for _, clip_id in pairs):
+    in_workspace = set(used.loc[rows_of_clips(used, clips.loc[~clips["excluded"], "clip_id"].tolist()), "clip_id"])
+    pairs = list(_alike_by_landmarks(workspace, used, with_linked))
+    found = {patient_id for patient_id, clip_id in pairs if clip_id not in in_workspace}
+    if any(clip_id in in_workspace for _, clip_id in pairs):
         groups = linked_groups(pd.concat([links, find_duplicates(workspace)]))
         found |= seen_patients(workspace, data)
     found_groups = {groups.get(patient_id, patient_id) for patient_id in found}

@@ -38,44 +38,44 @@ _BITS_OF_BYTES = (np.arange(256) >> np.arange(8)[:, None] & 1).astype(np.uint64)
 
 def obvious_pairs(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
     """A much cheaper `propose`, which only finds copies that are hardly altered."""
-    marks, clip_of = _pooled(clips)
-    matches = _alike(marks["code"].copy(), owners[clip_of], sorts=2, neighbours=1)
+    landmarks, clip_of = _pooled(clips)
+    matches = _similar_codes(landmarks["code"].copy(), owners[clip_of], sorts=2, neighbours=1)
     pairs, counts = np.unique(clip_of[matches >> 32] * len(clips) + clip_of[matches & _LOW_HALF], return_counts=True)
     return _best(pairs[counts >= _SURE_VOTES], counts[counts >= _SURE_VOTES].astype(float), len(clips))
 
 
 def propose(clips: Sequence[Landmarks], owners: Ints) -> list[Pair]:
     """Pairs of clips with different `owners`, the likeliest first. A clip proposes at most `MAX_CANDIDATES` others."""
-    return _voted(clips, owners, any_way_up=False)
+    return _pairs_by_votes(clips, owners, any_way_up=False)
 
 
 def propose_any_way_up(clips: Sequence[Landmarks], owners: Ints) -> list[tuple[Pair, int]]:
     """As `propose`, and with each pair the flip that makes its clips alike. It finds fewer that need none."""
-    pairs = _voted(clips, owners, any_way_up=True)
+    pairs = _pairs_by_votes(clips, owners, any_way_up=True)
     return [((one, other % len(clips)), other // len(clips)) for one, other in pairs]
 
 
-def _voted(clips: Sequence[Landmarks], owners: Ints, *, any_way_up: bool) -> list[Pair]:
+def _pairs_by_votes(clips: Sequence[Landmarks], owners: Ints, *, any_way_up: bool) -> list[Pair]:
     """A flipped clip counts as one more, at its own position plus its flip times the number of clips."""
-    marks, clip_of = _pooled(clips)
-    flips = own_flips(marks) if any_way_up else np.zeros(len(marks), np.int64)
-    codes, n_positions = flipped(marks, flips)["code"].copy(), 4 * len(clips)
-    matches = _alike(codes, owners[clip_of], sorts=_SORTS, neighbours=_NEIGHBOURS)
+    landmarks, clip_of = _pooled(clips)
+    flips = own_flips(landmarks) if any_way_up else np.zeros(len(landmarks), np.int64)
+    codes, n_positions = flipped(landmarks, flips)["code"].copy(), 4 * len(clips)
+    matches = _similar_codes(codes, owners[clip_of], sorts=_SORTS, neighbours=_NEIGHBOURS)
     # A landmark that resembles many is something that every scan has.
-    popularity = np.bincount(matches >> 32, minlength=len(marks))
-    popularity += np.bincount(matches & _LOW_HALF, minlength=len(marks))
+    n_matches = np.bincount(matches >> 32, minlength=len(landmarks))
+    n_matches += np.bincount(matches & _LOW_HALF, minlength=len(landmarks))
     # Voting takes many times the matches' memory, so it goes block by block. A pair's matches lie in one block.
-    first_marks = np.searchsorted(clip_of, clip_of[matches[_MATCHES_PER_BLOCK::_MATCHES_PER_BLOCK] >> 32])
+    block_starts = np.searchsorted(clip_of, clip_of[matches[_MATCHES_PER_BLOCK::_MATCHES_PER_BLOCK] >> 32])
     all_pairs, all_votes = [], []
-    for block in np.split(matches, np.searchsorted(matches, first_marks << 32)):
+    for block in np.split(matches, np.searchsorted(matches, block_starts << 32)):
         one, other = block >> 32, block & _LOW_HALF
         weights = (_MAX_DISTANCE_BITS + 3.0 - np.bitwise_count(codes[one] ^ codes[other])).clip(max=8) / 4
-        weights /= np.sqrt(np.maximum(popularity[one], popularity[other]).clip(min=4) / 4)
+        weights /= np.sqrt(np.maximum(n_matches[one], n_matches[other]).clip(min=4) / 4)
         flip = flips[one] ^ flips[other]
         pairs, pair = np.unique(clip_of[one] * n_positions + flip * len(clips) + clip_of[other], return_inverse=True)
         enough = (np.bincount(pair) > 1)[pair]
-        others = flipped(marks[other[enough]], flip[enough])
-        votes = _agreeing_votes(pair[enough], marks[one[enough]], others, weights[enough], len(pairs))
+        others = flipped(landmarks[other[enough]], flip[enough])
+        votes = _agreeing_votes(pair[enough], landmarks[one[enough]], others, weights[enough], len(pairs))
         all_pairs.append(pairs[votes > _MIN_VOTES])
         all_votes.append(votes[votes > _MIN_VOTES])
     return _best(np.concatenate(all_pairs), np.concatenate(all_votes), n_positions)
@@ -97,7 +97,7 @@ def _best(pairs: Ints, votes: NDArray[np.float64], n_clips: int) -> list[Pair]:
     return [divmod(key, n_clips) for key in dict.fromkeys(in_order.tolist())]
 
 
-def _alike(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: int) -> Ints:
+def _similar_codes(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: int) -> Ints:
     """The packed positions of each two similar codes that have different owners, sorted.
 
     Codes that differ in few bits often end up side by side when sorted by a random choice of their bits
@@ -107,10 +107,10 @@ def _alike(codes: NDArray[np.uint64], owners: Ints, *, sorts: int, neighbours: i
     words = codes.astype("<u8").view("<u2").reshape(-1, 4).T[:3].copy()
     found = [np.empty(0, np.int64)]
     for _ in range(sorts):
-        worth = np.zeros(48, np.uint64)
-        worth[rng.permutation(_STEADY_BITS)[:_KEY_BITS]] = 1 << np.arange(32, 32 + _KEY_BITS, dtype=np.uint64)
+        bit_values = np.zeros(48, np.uint64)
+        bit_values[rng.permutation(_STEADY_BITS)[:_KEY_BITS]] = 1 << np.arange(32, 32 + _KEY_BITS, dtype=np.uint64)
         keys = np.arange(len(codes), dtype=np.uint64)
-        for word, bits in zip(words, worth.reshape(3, 16), strict=True):
+        for word, bits in zip(words, bit_values.reshape(3, 16), strict=True):
             keys |= _sums_of_subsets(bits).take(word)
         keys.sort()
         order = keys.view(np.int64) & _LOW_HALF
@@ -140,11 +140,11 @@ def _sums_of_subsets(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 
 def _agreeing_votes(
-    pair: Ints, marks: Landmarks, others: Landmarks, weights: NDArray[np.float64], n_pairs: int
+    pair: Ints, landmarks: Landmarks, others: Landmarks, weights: NDArray[np.float64], n_pairs: int
 ) -> NDArray[np.float64]:
     """For each pair of clips, the most weight that its matches give to one rough scale and shift."""
-    here, there = (np.stack([side["x"], side["y"]]) - _THUMBNAIL_CENTRE for side in (marks, others))
-    levels_up = others["level"].astype(int) - marks["level"]
+    here, there = (np.stack([side["x"], side["y"]]) - _THUMBNAIL_CENTRE for side in (landmarks, others))
+    levels_up = others["level"].astype(int) - landmarks["level"]
     best = np.zeros(n_pairs)
     for scale in _SCALES:
         fits = np.flatnonzero(np.abs(levels_up - 3 * np.log2(scale)) < 1.3)

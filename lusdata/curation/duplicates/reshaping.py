@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from lusdata.curation.duplicates.clips import SearchedClip, ThumbnailReader, in_shapes
 from lusdata.curation.duplicates.views import Shape, View
-from lusdata.disk import THREADS, write_durably
+from lusdata.disk import THREADS, file_sha256, write_durably
 from lusdata.errors import LusError
 from lusdata.manifests.frames import frame_path
 from lusdata.manifests.table import Column, Manifest
@@ -49,7 +49,7 @@ def reshaped_clips(
     def views_of(clip: SearchedClip) -> list[SearchedClip]:
         path = frame_path(clip.clip_id, key_frames(clip.frames, len(clip.frames), most=1)[0])
         try:
-            sha256 = hashlib.sha256((workspace.root / path).read_bytes()).hexdigest()
+            sha256 = file_sha256(workspace.root / path)
         except OSError:
             return [clip]  # The audit names the frames that cannot be read.
         keys = {shape: hashlib.sha256(f"{release} {path} {sha256} {shape}".encode()).hexdigest() for shape in _SHAPES}

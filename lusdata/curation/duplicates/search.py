@@ -65,20 +65,20 @@ def find_duplicates(workspace: Workspace, patient_ids: Collection[str] | None = 
     stored = workspace.read(LINKS, ["clip_id", "other_clip_id", "similarity"]).dropna().itertuples(index=False)
     known = {pair_of(one, other): score for one, other, score in stored if one in position and other in position}
     dismissed = {pair_of(*pair) for pair in dismissed_pairs(fingerprints) if len(pair & position.keys()) == 2}
-    search = _Search(clips, read, known, dismissed)
+    search = _PairSearch(clips, read, known, dismissed)
     for pair in _identical_cines(clips):
         search.accept(pair, 1.0)
     with progress("Searching for duplicates", 4) as advance:
         # Plain copies come first: once their patients are linked, the full search passes over their many matches.
         for proposer in (obvious_pairs, propose):
             pairs = proposer([clip.landmarks for clip in clips], search.owners)
-            search.offer((clips[one], clips[other]) for one, other in pairs)
+            search.align_pairs((clips[one], clips[other]) for one, other in pairs)
             advance(1)
-        search.offer((clips[one], clips[other]) for one, other in sorted(known))
+        search.align_pairs((clips[one], clips[other]) for one, other in sorted(known))
         search.compare_weak_candidates()
         advance(1)
         views = reshaped_clips(workspace, clips, read, update_cache=patient_ids is None)
-        search.offer(distorted_pairs(views, search.owners, sorted(known.keys() - search.found.keys())))
+        search.align_pairs(distorted_pairs(views, search.owners, sorted(known.keys() - search.found.keys())))
         search.compare_weak_candidates()
 
     rows = []
@@ -93,8 +93,10 @@ def find_twins(workspace: Workspace, clip_id: str) -> list[str]:
     read = thumbnail_reader(workspace)
     # With one owner for all the others, only pairs with this clip are compared.
     clips = [replace(clip, patient_id=str(clip.clip_id == clip_id)) for clip in searchable_clips(workspace, read)]
-    search = _Search(clips, read, {}, ())
-    search.offer((clips[one], clips[other]) for one, other in propose([c.landmarks for c in clips], search.owners))
+    search = _PairSearch(clips, read, {}, ())
+    search.align_pairs(
+        (clips[one], clips[other]) for one, other in propose([c.landmarks for c in clips], search.owners)
+    )
     search.compare_weak_candidates()
     return sorted({clips[number].clip_id for pair in search.found for number in pair} - {clip_id})
 
@@ -108,7 +110,7 @@ def _identical_cines(clips: Sequence[SearchedClip]) -> list[Pair]:
     return [pair for by_patient in copies.values() for pair in pairwise(by_patient.values())]
 
 
-class _Search:
+class _PairSearch:
     """Collects in `found` the pairs of `clips` that show one recording, each with its similarity.
 
     `known` pairs were found before. New clips cannot crowd them out, and they stand if their frames cannot be read.
@@ -141,11 +143,11 @@ class _Search:
             if (one := self._groups[pair[0]]) != (other := self._groups[pair[1]]):
                 self._groups[self._groups == one] = other
 
-    def offer(self, pairs: Iterable[tuple[SearchedClip, SearchedClip]]) -> None:
+    def align_pairs(self, pairs: Iterable[tuple[SearchedClip, SearchedClip]]) -> None:
         """Align each pair. Those that align well are compared at once, as each may spare the work on many others."""
         for one, other in pairs:
             pair = one.number, other.number
-            if self._is_open(pair) and (pair, one.view, other.view) not in self._aligned:
+            if self._is_undecided(pair) and (pair, one.view, other.view) not in self._aligned:
                 self._aligned.add((pair, one.view, other.view))
                 short, long = sorted((one, other), key=lambda clip: len(clip.frames))
                 if alignment := align(short.landmarks, long.landmarks):
@@ -154,21 +156,25 @@ class _Search:
                         self._compare(self._candidates[-1])
 
     def compare_weak_candidates(self) -> None:
-        """The other pairs share an allowance for fruitless work, which bounds the time if all scans look alike."""
-        spare_pairs = 60 + len(self._clips) // 3
+        """Compare the other aligned pairs. Comparisons that find nothing are limited, in case all scans look alike."""
+        pairs_left = 60 + len(self._clips) // 3
         for one in self._best_first(lambda one: one.alignment.places):
-            if one.similarity is None and self._is_open(one.pair) and (spare_pairs > 0 or one.pair in self._known):
+            if one.similarity is None and self._is_undecided(one.pair) and (pairs_left > 0 or one.pair in self._known):
                 self._compare(one)
-                spare_pairs -= one.pair not in self.found
-        spare_frames = 120 + len(self._clips) // 6
+                pairs_left -= one.pair not in self.found
+        frames_left = 120 + len(self._clips) // 6
         for one in self._best_first(lambda one: (one.similarity or 0) + one.alignment.places / 200):
-            if one.similarity is not None and self._is_open(one.pair) and (spare_frames > 0 or one.pair in self._known):
+            if (
+                one.similarity is not None
+                and self._is_undecided(one.pair)
+                and (frames_left > 0 or one.pair in self._known)
+            ):
                 with self._unless_unreadable(one):
                     fixed = self._read(one.short, one.alignment.frames[0])
                     read_long = partial(self._read, one.long)
                     scores = search_frames(fixed, read_long, one.long.frames, one.alignment, one.similarity)
                     self.accept(one.pair, max(scores, default=0))
-                    spare_frames -= len(scores) * (one.pair not in self.found)
+                    frames_left -= len(scores) * (one.pair not in self.found)
         self._candidates.clear()
 
     def _read(self, clip: SearchedClip, frame_index: int) -> Grey:
@@ -177,7 +183,7 @@ class _Search:
     def _best_first(self, promise: Callable[[_Candidate], float]) -> list[_Candidate]:
         return sorted(self._candidates, key=lambda one: (-promise(one), one.pair))
 
-    def _is_open(self, pair: Pair) -> bool:
+    def _is_undecided(self, pair: Pair) -> bool:
         return self.owners[pair[0]] != self.owners[pair[1]] and pair not in self.found and pair not in self._dismissed
 
     def _compare(self, candidate: _Candidate) -> None:

@@ -61,7 +61,7 @@ def describe_patients(workspace: Workspace, links: pd.DataFrame) -> pd.DataFrame
 
 
 def assign(patients: pd.DataFrame, kept: pd.DataFrame, settings: SplitSettings) -> pd.DataFrame:
-    """Add a `split` and a `fold` to `patients`. Those in `kept`, which are sound rows of `splits`, stay put."""
+    """Add a `split` and a `fold` to `patients`. Those in `kept`, rows of `splits` that do not leak, keep theirs."""
     rng = np.random.default_rng(settings.seed)
     table = patients.join(kept.set_index("patient_id")[["split", "fold"]]).astype({"split": object}).assign(val=0)
     # Only `pretrain` and `train` can share a group; a newcomer to such a group joins `train`.
@@ -102,11 +102,12 @@ def _pretrain_groups(table: pd.DataFrame, settings: SplitSettings, rng: np.rando
 
 def _fine_tuning_groups(table: pd.DataFrame, settings: SplitSettings, rng: np.random.Generator) -> dict[str, str]:
     shares = settings.fine_tuning_shares
-    held = table.groupby("split")[_AMOUNTS].sum().reindex([*shares, "pretrain"], fill_value=0)
+    filled = table.groupby("split")[_AMOUNTS].sum().reindex([*shares, "pretrain"], fill_value=0)
     # Labels that came later to `pretrain` patients are training labels.
-    held.loc[["train"], ["labelled_frames", "b_lines"]] += held.loc[["pretrain"], ["labelled_frames", "b_lines"]].values
+    labels = ["labelled_frames", "b_lines"]
+    filled.loc[["train"], labels] += filled.loc[["pretrain"], labels].values
     waiting = _waiting_groups(table)
-    bins = _deal_groups(waiting, held.drop("pretrain"), list(shares.values()), rng)
+    bins = _deal_groups(waiting, filled.drop("pretrain"), list(shares.values()), rng)
     return dict(zip(waiting.index, np.array(list(shares))[bins].tolist(), strict=True))
 
 
@@ -120,33 +121,33 @@ def _folds(table: pd.DataFrame, n_folds: int, rng: np.random.Generator) -> dict[
     if placed.empty and (n_groups := int((groups["patients"] > 0).sum())) < n_folds:
         problem = f"needs {n_folds} unlinked fine-tuning patients, and there are {n_groups}."
         raise LusError(Advice.joined([Option("folds", n_folds), problem]), "Ask for fewer folds, or add patients.")
-    held = placed.groupby("fold")[_AMOUNTS].sum().reindex(range(n_folds), fill_value=0)
-    bins = _deal_groups(waiting, held, [1 / n_folds] * n_folds, rng)
+    filled = placed.groupby("fold")[_AMOUNTS].sum().reindex(range(n_folds), fill_value=0)
+    bins = _deal_groups(waiting, filled, [1 / n_folds] * n_folds, rng)
     return dict(zip([*placed.index, *waiting.index], [*placed["fold"], *bins.tolist()], strict=True))
 
 
 def _deal_groups(
-    groups: pd.DataFrame, held: pd.DataFrame, shares: list[float], rng: np.random.Generator
+    groups: pd.DataFrame, filled: pd.DataFrame, shares: list[float], rng: np.random.Generator
 ) -> NDArray[np.intp]:
     weights, needs = np.array(list(_BALANCE.values())).T
     amounts = groups[_AMOUNTS].to_numpy(float)
-    return deal(amounts, held.to_numpy(float), np.array(shares), weights=weights, needs=needs, rng=rng)
+    return deal(amounts, filled.to_numpy(float), np.array(shares), weights=weights, needs=needs, rng=rng)
 
 
 def deal(
-    amounts: Floats, held: Floats, shares: Floats, *, weights: Floats, needs: Floats, rng: np.random.Generator
+    amounts: Floats, filled: Floats, shares: Floats, *, weights: Floats, needs: Floats, rng: np.random.Generator
 ) -> NDArray[np.intp]:
     """Choose a bin for each group: deal greedily in random order, then move and swap groups while that helps.
 
     Args:
         amounts: (groups, kinds), what each group brings.
-        held: (bins, kinds), what the bins hold already.
+        filled: (bins, kinds), what the bins hold already.
         shares: (bins,), positive and summing to 1.
         weights: (kinds,), the cost of a bin's squared distance from its share.
         needs: (kinds,), the cost of a bin's having none at all. Earlier bins are served first.
     """
     n_bins = len(shares)
-    totals = np.maximum(amounts.sum(0) + held.sum(0), 1)
+    totals = np.maximum(amounts.sum(0) + filled.sum(0), 1)
     precedence = np.linspace(2, 1, n_bins)
 
     def cost(contents: Floats, bins: NDArray[np.intp]) -> Floats:
@@ -155,7 +156,7 @@ def deal(
         return np.asarray(distance + (contents == 0) @ needs * precedence[bins])
 
     every_bin = np.arange(n_bins)
-    contents, chosen = held.copy(), np.zeros(len(amounts), np.intp)
+    contents, chosen = filled.copy(), np.zeros(len(amounts), np.intp)
     for group in rng.permutation(len(amounts)):
         chosen[group] = np.argmin(cost(contents + amounts[group], every_bin) - cost(contents, every_bin))
         contents[chosen[group]] += amounts[group]
@@ -163,7 +164,7 @@ def deal(
     for _ in range(_MAX_STEPS):
         sample = rng.permutation(len(amounts))[:_GROUPS_PER_STEP]
         # A move is a swap with nothing, so each bin offers one empty group.
-        offered = np.concatenate([amounts[sample], np.zeros_like(held)])
+        offered = np.concatenate([amounts[sample], np.zeros_like(filled)])
         bins = np.concatenate([chosen[sample], every_bin])
         after = cost(contents[bins, None] - offered[:, None] + offered, bins[:, None])
         change = after - cost(contents, every_bin)[bins, None]

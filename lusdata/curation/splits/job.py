@@ -124,7 +124,7 @@ def split_by_patient(
         unknown=unknown,
         duplicates=tuple(zip(duplicates["clip_id"], duplicates["other_clip_id"], strict=True)),
         invalidated_runs=tuple(invalidated),
-        warnings=(*(left_out if unknown else ()), *_shortages(sizes, settings)),
+        warnings=(*(left_out if unknown else ()), *_shortage_warnings(sizes, settings)),
     )
 
 
@@ -146,8 +146,8 @@ def _leak_error(splits: pd.DataFrame, links: pd.DataFrame, duplicates: pd.DataFr
     for group in found[:_MAX_SHOWN]:
         name = group_of[next(iter(group))]
         lines.append("  " + ", ".join(f"{one} ({split}{folds.get(one, '')})" for one, split in group.items()))
-        ties = links[(links["patient_id"].map(group_of) == name) & (links["reason"] != LinkReason.DUPLICATE)]
-        for one, other, reason, *_ in ties.head(_MAX_SHOWN).to_numpy():
+        their_links = links[(links["patient_id"].map(group_of) == name) & (links["reason"] != LinkReason.DUPLICATE)]
+        for one, other, reason, *_ in their_links.head(_MAX_SHOWN).to_numpy():
             lines.append(f"    {one} and {other}: {reason.replace('_', ' ')}")
         copies = duplicates[duplicates["patient_id"].map(group_of) == name]
         for clip, other_clip, one, other, _ in copies.head(_MAX_SHOWN).to_numpy():
@@ -177,16 +177,17 @@ def _size(members: pd.DataFrame) -> SplitSize:
     return SplitSize(len(members), *(int(members[name].sum()) for name in ("frames", "labelled_frames", "b_lines")))
 
 
-def _shortages(sizes: dict[str, SplitSize], settings: SplitSettings) -> Iterator[Advice]:
+def _shortage_warnings(sizes: dict[str, SplitSize], settings: SplitSettings) -> Iterator[Advice]:
     """Warn of splits that have no patient, and of held-out ones that have no B-line."""
     if empty := [split for split in settings.fine_tuning_shares if not sizes[split].patients]:
         yield Advice.joined([f"No patient is in {' or '.join(empty)}.", FILL_SPLITS])
     held_out = [split for split in settings.fine_tuning_shares if split != Split.TRAIN and split not in empty]
-    if any(size.b_lines for size in sizes.values()) and (bare := [s for s in held_out if not sizes[s].b_lines]):
+    no_b_lines = [split for split in held_out if not sizes[split].b_lines]
+    if any(size.b_lines for size in sizes.values()) and no_b_lines:
         yield Advice(
             "No B-line is labelled in {}. Label more of those patients ({}), "
             "or balance the labels that there are with {}.",
-            " or ".join(bare),
+            " or ".join(no_b_lines),
             Command.LABELS_SELECT,
             Option("reshuffle", True),
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lusdata.errors import LusError
 from lusdata.identity.zones import parse_zone
-from lusdata.labels.count_tables.headings import Header, Role, find_header, rater_in, role_of, visit_in
+from lusdata.labels.count_tables.headings import Role, TableHeader, find_header, rater_in, role_of, visit_in
 from lusdata.spreadsheets import HEADER_WITHIN_ROWS, Sheet
 
 EXAMPLE = """A table of counts looks like:
@@ -39,7 +39,7 @@ class Place(NamedTuple):
 
 
 class Listing(defaultdict[str, list[Place]]):
-    """Rows by what there is to say of them."""
+    """For each message about a table, the rows that it applies to."""
 
     def __init__(self) -> None:
         super().__init__(list)
@@ -59,7 +59,7 @@ class Listing(defaultdict[str, list[Place]]):
 
 
 class Visit(NamedTuple):
-    """As the table has it."""
+    """A visit as the table names it."""
 
     patient: str
     date: str
@@ -78,22 +78,22 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Table:
+class CountTable:
     entries: list[Entry] = field(default_factory=list)
     totals: dict[Place, str] = field(default_factory=dict)
-    """For a table with one column of totals beside its zones."""
+    """Each row's total, if the table has one column of totals beside its zones."""
     unread: list[str] = field(default_factory=list)
     """The columns and sheets that were passed over."""
 
 
 def has_counts(rows: list[list[str]]) -> bool:
     """Whether a sheet that begins with these rows is a table of counts."""
-    return _upright(Sheet("", list(enumerate(rows)))) is not None
+    return _rows_and_header(Sheet("", list(enumerate(rows)))) is not None
 
 
-def read_table(sheets: Sequence[Sheet], how_many_known: Callable[[set[str]], int]) -> Table:
+def read_table(sheets: Sequence[Sheet], how_many_known: Callable[[set[str]], int]) -> CountTable:
     """`how_many_known` counts the patients among some ids, by which the best of several columns of ids is chosen."""
-    table, found = Table(), [(sheet.title, _upright(sheet)) for sheet in sheets if sheet.rows]
+    table, found = CountTable(), [(sheet.title, _rows_and_header(sheet)) for sheet in sheets if sheet.rows]
     if not any(layout for _, layout in found):
         raise LusError(
             "Nothing was imported: the table has no header row that lus knows.",
@@ -122,8 +122,8 @@ def read_table(sheets: Sequence[Sheet], how_many_known: Callable[[set[str]], int
     return table
 
 
-def _upright(sheet: Sheet) -> tuple[str, list[tuple[int, list[str]]], Header] | None:
-    """The sheet's rows and header. One with its headings down the first column is turned."""
+def _rows_and_header(sheet: Sheet) -> tuple[str, list[tuple[int, list[str]]], TableHeader] | None:
+    """`row` or `column`, the sheet's rows, and its header. A sheet with headings down its side is transposed."""
     top = [cells for _, cells in sheet.rows[: 2 * HEADER_WITHIN_ROWS]]
     headings = [next(filter(None, cells), "") for cells in top]
     roles, zones = list(map(role_of, headings)), [text for text in headings if _names_a_zone(text)]
@@ -145,10 +145,10 @@ def _names_a_zone(text: str) -> bool:
 
 
 def _read_sheet(
-    table: Table,
+    table: CountTable,
     sheet: Place,
     rows: list[tuple[int, list[str]]],
-    header: Header,
+    header: TableHeader,
     how_many_known: Callable[[set[str]], int],
 ) -> None:
     width = len(header.headings)
@@ -178,16 +178,16 @@ def _read_sheet(
         visit = Visit(cells[patient], "" if date is None else cells[date], said)
         row_zone, row_rater = "" if zone is None else cells[zone], "" if rater is None else cells[rater]
         for column in header.counts:
-            own = visit._replace(words=(*said, *column.visit)) if column.visit else visit
+            its_visit = visit._replace(words=(*said, *column.visit)) if column.visit else visit
             name = column.rater or row_rater or only_rater
             table.entries.append(
-                Entry(place, own, column.zone or row_zone, name, cells[column.index], column.as_percent)
+                Entry(place, its_visit, column.zone or row_zone, name, cells[column.index], column.as_percent)
             )
         if len(totals) == 1 and zone is None and len({(one.visit, one.rater) for one in header.counts}) == 1:
             table.totals[place] = cells[totals[0]]
 
 
-def _body(rows: list[tuple[int, list[str]]], header: Header) -> Iterator[tuple[int, list[str]]]:
+def _body(rows: list[tuple[int, list[str]]], header: TableHeader) -> Iterator[tuple[int, list[str]]]:
     """The rows under the header, without its repeats and without totals.
 
     Each gets one more cell, for a patient who is named in a row of their own, as `Patient 0042`.

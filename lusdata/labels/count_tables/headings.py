@@ -13,7 +13,7 @@ from lusdata.spreadsheets import HEADER_WITHIN_ROWS, column_name
 
 
 class Role(Enum):
-    """What a column other than one of counts says."""
+    """What a column holds, if not counts."""
 
     PATIENT = auto()
     DATE = auto()
@@ -42,7 +42,8 @@ _NAMED_RATER = re.compile(rf"\b({_RATER}|dr|doctor|expert)( [^\W\d]+| ?\d+)\b|\b
 _NAMED_VISIT = re.compile(r"\b(visit|session|week|month|day|v) ?\d+\b|\bbaseline\b")
 _PHASE = re.compile(r"\b(pre|post|before|after)( ?(hd|dialysis))?\b")
 _MOST_WORDS = 12
-_BACK = re.compile(r"\b(l|r|lt|rt|left|right) post (sup|inf|upper|lower)")
+_POSTERIOR = re.compile(r"\b(l|r|lt|rt|left|right) post (sup|inf|upper|lower)")
+"""Here `post` is the back of the chest, and not the visit after dialysis."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class CountColumn:
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     end: int
     """How many rows there are down to the header's last."""
     headings: list[str]
@@ -69,7 +70,7 @@ class Header:
     """Headings that cannot be told apart."""
 
 
-def find_header(rows: Sequence[list[str]]) -> Header | None:
+def find_header(rows: Sequence[list[str]]) -> TableHeader | None:
     """The header of one row, or of two as when `Pre` and `Post` each stand over their zones."""
     for number, cells in enumerate(rows[:HEADER_WITHIN_ROWS]):
         header, above = _header(number + 1, cells), rows[number - 1] if number else []
@@ -99,7 +100,7 @@ def visit_in(text: str) -> tuple[str, ...]:
     if VisitName.parse(text).readings:
         return (text,)
     plain = _plain(text)
-    named, phase = _NAMED_VISIT.search(plain), None if _BACK.search(plain) else phase_of(plain)
+    named, phase = _NAMED_VISIT.search(plain), None if _POSTERIOR.search(plain) else phase_of(plain)
     return tuple(filter(None, (named and named[0], phase)))
 
 
@@ -108,14 +109,14 @@ def _stands_over_both_rows(upper: list[str], lower: list[str]) -> bool:
     return any(role_of(above) and below in ("", above) for above, below in zip_longest(upper, lower, fillvalue=""))
 
 
-def _header(end: int, lower: list[str], upper: Sequence[str] = ()) -> Header | None:
+def _header(end: int, lower: list[str], upper: Sequence[str] = ()) -> TableHeader | None:
     # In a CSV file, a merged heading stands over its first column only.
     headings, roles, others, over = [], defaultdict(list), [], ""
-    for index, (above, own) in enumerate(zip_longest(upper, lower, fillvalue="")):
+    for index, (above, below) in enumerate(zip_longest(upper, lower, fillvalue="")):
         over = above or over
-        group = over if own and over != own and not role_of(over) else ""
-        headings.append(f"{group} {own or above}".strip())
-        if role := role_of(own or above):
+        group = over if below and over != below and not role_of(over) else ""
+        headings.append(f"{group} {below or above}".strip())
+        if role := role_of(below or above):
             roles[role].append(index)
         elif headings[-1]:
             others.append(index)
@@ -125,7 +126,7 @@ def _header(end: int, lower: list[str], upper: Sequence[str] = ()) -> Header | N
     if not (names_rows and counts) or (Role.ZONE not in roles and len(counts) + len(alike) < 2 and len(names_rows) < 2):
         return None
     alike += [index for role in (Role.RATER, Role.ZONE) for index in roles.get(role, [])[1:]]
-    return Header(end, headings, dict(roles), counts, [headings[index] for index in alike])
+    return TableHeader(end, headings, dict(roles), counts, [headings[index] for index in alike])
 
 
 def _count_column(index: int, heading: str, *, in_rows: bool) -> CountColumn | None:
@@ -133,15 +134,15 @@ def _count_column(index: int, heading: str, *, in_rows: bool) -> CountColumn | N
     visit, rater = visit_in(heading), rater_in(heading)
     rest = _COUNT_WORDS.sub("", _plain(VisitName.parse(heading).rest))
     rest = _NAMED_VISIT.sub("", _NAMED_RATER.sub("", rest))
-    rest = " ".join((rest.replace("post", "posterior") if _BACK.search(rest) else _PHASE.sub("", rest)).split())
+    rest = " ".join((rest.replace("post", "posterior") if _POSTERIOR.search(rest) else _PHASE.sub("", rest)).split())
     as_percent = "%" in heading or "percent" in heading.casefold()
     parts = rest.split()[:_MOST_WORDS]
     column = CountColumn(index, "", visit, rater, as_percent, len(parts) + as_percent)
     if not in_rows:
         if not (zone := parse_zone(rest)):
             return None
-        idle = sum(parse_zone(" ".join(parts[:n] + parts[n + 1 :])) == zone for n in range(len(parts)))
-        return replace(column, zone=zone, other_words=idle + as_percent)
+        needless = sum(parse_zone(" ".join(parts[:n] + parts[n + 1 :])) == zone for n in range(len(parts)))
+        return replace(column, zone=zone, other_words=needless + as_percent)
     says_count = _COUNT_WORDS.search(_plain(heading)) or _VAGUE_COUNT.fullmatch(rest)
     return column if says_count or (not rest and (visit or rater or as_percent)) else None
 

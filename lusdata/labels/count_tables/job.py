@@ -16,7 +16,7 @@ from lusdata.identity.known import known_clips
 from lusdata.identity.study_protocol import remember_protocol, stated_protocol
 from lusdata.identity.treatments import Scans
 from lusdata.identity.zones import DEFAULT_PROTOCOL, PROTOCOLS, parse_zone, zone_protocol
-from lusdata.labels.count_tables.entries import EXAMPLE, Entry, Listing, Table, read_table
+from lusdata.labels.count_tables.entries import EXAMPLE, CountTable, Entry, Listing, read_table
 from lusdata.labels.count_tables.matching import NoMatchError, Study
 from lusdata.labels.labellers import UNNAMED, Attribution, checked_name, overwrite_error, stated_kind
 from lusdata.labels.names import UnmatchedError
@@ -32,7 +32,7 @@ _Key = tuple[Scans, str, str]
 """A visit, a zone of the protocol, and a rater."""
 
 
-class _Rating(NamedTuple):
+class _ZoneRating(NamedTuple):
     clip_id: str
     zone: str
     kind: LabellerKind
@@ -57,18 +57,17 @@ class _Zones:
             return
         if protocol is None and stated:
             with suppress(LusError):
-                protocol = (
-                    stated if len(zone_protocol(stated).read(typed | of_clips).zones) == len(typed | of_clips) else None
-                )
+                if len(zone_protocol(stated).read(typed | of_clips).zones) == len(typed | of_clips):
+                    protocol = stated
         if protocol is None:
             protocol = len(typed) if len(typed) in PROTOCOLS and len(typed) >= len(of_clips) else DEFAULT_PROTOCOL
-        ours, theirs = (zone_protocol(protocol).read(sorted(names)) for names in (typed, of_clips))
-        self._zones = theirs.zones | ours.zones
-        self.note = " ".join(dict.fromkeys(filter(None, (ours.note, theirs.note))))
+        from_table, from_clips = (zone_protocol(protocol).read(sorted(names)) for names in (typed, of_clips))
+        self._zones = from_clips.zones | from_table.zones
+        self.note = " ".join(dict.fromkeys(filter(None, (from_table.note, from_clips.note))))
         if self.note:
             self.note = f"By the protocol {','.join(protocol) if isinstance(protocol, list) else protocol}: {self.note}"
 
-    def meant(self, spelling: str) -> str:
+    def in_protocol(self, spelling: str) -> str:
         return self._zones.get(spelling, spelling)
 
 
@@ -101,7 +100,7 @@ def import_counts(
         withdrawn = (blank & stored.keys()) - values.keys() if replace else set()
         if not values and not withdrawn:
             raise LusError(f"{path} holds no counts.", "{}", EXAMPLE)
-        new, no_clip = _with_clips(values, zones, attribution, stored, usual=clips["zone"].value_counts().index)
+        new, no_clip = _with_clips(values, zones, attribution, stored, clip_zones=clips["zone"].value_counts().index)
         replaced = Counter(key[2] for key, one in new.items() if stored.get(key, one).value != one.value)
         if replaced[UNNAMED] and not replace and labeller is None:
             raise overwrite_error(UNNAMED, replaced[UNNAMED], "zones")
@@ -131,15 +130,15 @@ def import_counts(
     )
 
 
-def _stored(workspace: Workspace, study: Study, zones: _Zones) -> dict[_Key, _Rating]:
-    """By the visits that their clips belong to now."""
+def _stored(workspace: Workspace, study: Study, zones: _Zones) -> dict[_Key, _ZoneRating]:
+    """The stored ratings, by the visits that their clips belong to now."""
     scans_of = {clip_id: scans for scans in study.with_clips() for clip_id, _ in scans.clips}
     stored = {}
     kinds = {kind.value: kind for kind in LabellerKind}
     rows = workspace.read(ZONE_RATINGS, ["clip_id", "zone", "labeller", "labeller_kind", *TypedCount._fields])
     for clip_id, zone, name, kind, *value in plain_rows(rows):
         scans = scans_of.get(clip_id) or scans_of.setdefault(clip_id, Scans("", "", None, None, None, None, ()))
-        stored[scans, zones.meant(zone), name] = _Rating(clip_id, zone, kinds[kind], TypedCount._make(value))
+        stored[scans, zones.in_protocol(zone), name] = _ZoneRating(clip_id, zone, kinds[kind], TypedCount._make(value))
     return stored
 
 
@@ -170,7 +169,7 @@ def _values(
         elif entry.rater is None and attribution.labeller is None:
             cause = "it names no rater, though other rows name several"
         else:
-            cause, key = "", (scans, zones.meant(zone), names[entry.rater or ""])
+            cause, key = "", (scans, zones.in_protocol(zone), names[entry.rater or ""])
             if value is None:
                 blank.add(key)
             elif (first := values.setdefault(key, (entry, value)))[1] != value:
@@ -190,32 +189,32 @@ def _with_clips(
     values: dict[_Key, tuple[Entry, TypedCount]],
     zones: _Zones,
     attribution: Attribution,
-    stored: dict[_Key, _Rating],
-    usual: Iterable[str],
-) -> tuple[dict[_Key, _Rating], Listing]:
+    stored: dict[_Key, _ZoneRating],
+    clip_zones: Iterable[str],
+) -> tuple[dict[_Key, _ZoneRating], Listing]:
     """Each rating with a clip of its zone, and the rows whose zone has none. A count at the bedside needs no clip.
 
-    `usual` has the clips' names for zones, the commonest first. A zone is stored as its clips name it.
+    `clip_zones` has the clips' names for zones, the commonest first. A zone is stored as its clips name it.
     """
-    spellings = {zones.meant(zone): zone for zone in reversed(list(usual))}
+    spellings = {zones.in_protocol(zone): zone for zone in reversed(list(clip_zones))}
     kinds = {name: stated_kind(name) for name in {key[2] for key in values}}
     clips: dict[Scans, dict[str, tuple[str, str]]] = {}
     new, no_clip, kind_for = {}, Listing(), cache(attribution.kind_for)
     for key, (entry, value) in values.items():
         scans, zone, name = key
         if scans not in clips:
-            clips[scans] = {zones.meant(own): (clip_id, own) for clip_id, own in reversed(scans.clips) if own}
+            clips[scans] = {zones.in_protocol(site): (clip_id, site) for clip_id, site in reversed(scans.clips) if site}
         if zone not in clips[scans]:
             lacking = f"no clip of that visit is of {zone}" if clips[scans] else "no clip of that visit has a zone yet"
             no_clip[f"kept, though {lacking}"].append(entry.place)
         clip_id, spelling = clips[scans].get(zone) or (scans.clips[0][0], spellings.get(zone, zone))
         known = old.kind if (old := stored.get(key)) and old.value == value else None
-        new[key] = _Rating(clip_id, spelling, kind_for(name, kinds[name] or known), value)
+        new[key] = _ZoneRating(clip_id, spelling, kind_for(name, kinds[name] or known), value)
     return new, no_clip
 
 
 def _how_read(entries: Sequence[Entry]) -> str:
-    """For the cells that are neither a plain number nor a percentage."""
+    """A sentence that says how the cells other than plain numbers were read."""
     readings = {}
     for cell, as_percent in dict.fromkeys((entry.cell, entry.as_percent) for entry in entries):
         if cell and not cell.isdecimal() and not cell.endswith("%"):
@@ -227,7 +226,7 @@ def _how_read(entries: Sequence[Entry]) -> str:
     return f"Read {', '.join(readings.values())}." if readings else ""
 
 
-def _wrong_totals(table: Table) -> Listing:
+def _wrong_totals(table: CountTable) -> Listing:
     """A total is never stored, but one that differs from its row's plain numbers may show a slip."""
     wrong = Listing()
     for place, entries in groupby(table.entries if table.totals else (), lambda entry: entry.place):

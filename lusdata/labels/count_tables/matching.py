@@ -33,6 +33,8 @@ class NoMatchError(Exception):
 
 
 class _When(NamedTuple):
+    """What a row says of its visit. `days` has its date for each order of day and month that fits."""
+
     days: dict[DateOrder, date]
     time_s: float | None
     phase: Phase | None
@@ -50,8 +52,8 @@ class Study:
     def __init__(self, workspace: Workspace, clips: pd.DataFrame) -> None:
         columns = ["clip_id", "patient_id", "source", "real_id"]
         subjects = workspace.read(SUBJECTS, columns) if workspace.has_private else SUBJECTS.rows()[columns]
-        whose = clips[columns[:2]].merge(subjects.rename(columns={"patient_id": "alias"}), on="clip_id", how="left")
-        ids = plain_rows(whose[["real_id", "alias", "patient_id", "source"]].drop_duplicates())
+        rows = clips[columns[:2]].merge(subjects.rename(columns={"patient_id": "alias"}), on="clip_id", how="left")
+        ids = plain_rows(rows[["real_id", "alias", "patient_id", "source"]].drop_duplicates())
         self._ids = PatientIds(workspace, ((name, row[2], row[3] or "") for row in ids for name in row[:3]))
         self._has_private, self._clips = workspace.has_private, clips
         key = open_key(workspace) if len(subjects) else None
@@ -142,19 +144,19 @@ class Study:
 def _match_visits(
     whens: dict[Visit, _When], rated: Collection[Visit], visits: list[Scans], order: DateOrder | None
 ) -> dict[Visit, Scans | NoMatchError]:
-    """For one patient."""
+    """Match one patient's rows to their visits."""
     found: dict[Visit, Scans | NoMatchError] = {}
     numbers = {when.number for when in whens.values() if when.number is not None}
-    claims: dict[Scans, set[Phase]] = defaultdict(set)
+    phases: dict[Scans, set[Phase]] = defaultdict(set)
     for visit, when in whens.items():
         try:
             found[visit] = scans = _the_visit(when, visits, order, numbers)
             if when.phase and visit in rated:
-                claims[scans].add(when.phase)
+                phases[scans].add(when.phase)
         except NoMatchError as error:
             found[visit] = error
     both = NoMatchError("its pre and post rows fit the same visit, whose clips do not say which it is")
-    return {visit: both if isinstance(one, Scans) and len(claims[one]) > 1 else one for visit, one in found.items()}
+    return {visit: both if isinstance(one, Scans) and len(phases[one]) > 1 else one for visit, one in found.items()}
 
 
 def _the_visit(when: _When, visits: list[Scans], order: DateOrder | None, numbers: set[int]) -> Scans:

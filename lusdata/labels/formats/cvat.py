@@ -12,7 +12,7 @@ from defusedxml import ElementTree
 
 from lusdata.errors import LusError
 from lusdata.labels import shapes
-from lusdata.labels.categories import says_confluent, says_reviewed, says_wet
+from lusdata.labels.categories import says_b_lines, says_confluent, says_reviewed
 from lusdata.labels.files import LabelFile
 from lusdata.labels.labellers import UNNAMED_MODEL
 from lusdata.labels.pictures import NUMBERED_FRAME, DrawnShape, LabelledPicture
@@ -102,7 +102,7 @@ def _is_true(value: str | None) -> bool:
 
 def _read_tag(tag: Element, picture: LabelledPicture) -> None:
     picture.reviewed |= says_reviewed(tag.get("label", ""))
-    picture.tagged_wet |= says_wet(tag.get("label", ""))
+    picture.tagged_b_lines |= says_b_lines(tag.get("label", ""))
 
 
 def _size(width: str | None, height: str | None) -> tuple[float, float] | None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, FiniteFloat
 
 from lusdata.errors import LusError
 from lusdata.labels import shapes
-from lusdata.labels.categories import says_confluent, says_reviewed, says_wet
+from lusdata.labels.categories import says_b_lines, says_confluent, says_reviewed
 from lusdata.labels.files import PICTURE_SUFFIXES, LabelFile, without_suffix
 from lusdata.labels.formats.masks import decode_png
 from lusdata.labels.labellers import UNNAMED_MODEL
@@ -49,7 +49,7 @@ def read_labelme(file: LabelFile, document: object) -> LabelledPicture:
         frame_index=page.frame_index,
         size=(page.imageWidth, page.imageHeight) if page.imageWidth and page.imageHeight else None,
         reviewed=bool(page.reviewed) or any(map(says_reviewed, flags)),
-        tagged_wet=any(map(says_wet, flags)),
+        tagged_b_lines=any(map(says_b_lines, flags)),
         picture_file=file.find_picture(name),
     )
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lusdata.errors import DamagedFileError
 from lusdata.sources import jpeg
-from lusdata.sources.dicom.tones import Layout
+from lusdata.sources.dicom.tones import PixelLayout
 from lusdata.sources.guards import BROKEN_FRAME
 
 _J2K, _JP2 = b"\xff\x4f\xff\x51", b"\x00\x00\x00\x0cjP  "
@@ -25,7 +25,7 @@ class DecodedSamples(NamedTuple):
     ybr: bool = False
 
 
-def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> DecodedSamples:
+def decode_stream(data: bytes, layout: PixelLayout, *, colour: bool) -> DecodedSamples:
     """Decode any of the JPEG family. Unless `colour` is asked for, the result may be the luma alone."""
     if data.startswith(jpeg.START):
         return _decode_jpeg(data, layout, colour)
@@ -36,7 +36,7 @@ def decode_stream(data: bytes, layout: Layout, *, colour: bool) -> DecodedSample
     raise DamagedFileError(BROKEN_FRAME, "no known codec's signature")
 
 
-def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> DecodedSamples:
+def decode_rle(data: bytes, layout: PixelLayout, *, colour: bool) -> DecodedSamples:
     """Decode RLE: one PackBits segment for each byte of each sample, the high byte first (PS3.5 annex G).
 
     `imagecodecs.dicomrle_decode` joins the segments unchecked, so a padded or short one would shift those after it.
@@ -61,12 +61,12 @@ def decode_rle(data: bytes, layout: Layout, *, colour: bool) -> DecodedSamples:
     return DecodedSamples(planes[0] if len(planes) == 1 else cv2.merge(planes), layout.ybr)
 
 
-def _check_size(layout: Layout, width: int, height: int, components: int) -> None:
+def _check_size(layout: PixelLayout, width: int, height: int, components: int) -> None:
     if (width, height) != (layout.width, layout.height) or components not in (1, 3):
         raise DamagedFileError("a frame is not of the declared size", f"{width}x{height}x{components}")
 
 
-def _decode_jpeg(data: bytes, layout: Layout, colour: bool) -> DecodedSamples:
+def _decode_jpeg(data: bytes, layout: PixelLayout, colour: bool) -> DecodedSamples:
     header = jpeg.read_header(data)
     _check_size(layout, header.width, header.height, header.components)
     if header.jpeg_ls:
@@ -81,7 +81,7 @@ def _decode_jpeg(data: bytes, layout: Layout, colour: bool) -> DecodedSamples:
     return DecodedSamples(array, layout.ybr and header.lossless)
 
 
-def _decode_jpeg_2000(data: bytes, layout: Layout) -> DecodedSamples:
+def _decode_jpeg_2000(data: bytes, layout: PixelLayout) -> DecodedSamples:
     import imagecodecs
 
     right, bottom, left, top, components = struct.unpack_from(">4I16xH", data, 8)
@@ -93,7 +93,7 @@ def _decode_jpeg_2000(data: bytes, layout: Layout) -> DecodedSamples:
     return DecodedSamples(imagecodecs.jpeg2k_decode(data, planar=False, numthreads=1), layout.ybr and not subsampled)
 
 
-def _decode_jpeg_xl(data: bytes, layout: Layout) -> DecodedSamples:
+def _decode_jpeg_xl(data: bytes, layout: PixelLayout) -> DecodedSamples:
     import imagecodecs
 
     array = imagecodecs.jpegxl_decode(data, numthreads=1, out=np.empty(layout.shape, layout.dtype))

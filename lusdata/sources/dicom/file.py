@@ -14,7 +14,7 @@ from pydicom.filereader import read_dataset
 
 from lusdata.errors import DamagedFileError, NotAClipError
 from lusdata.sources.dicom import tags
-from lusdata.sources.dicom.streams import Span, open_inflated
+from lusdata.sources.dicom.streams import ByteRange, open_inflated
 from lusdata.sources.guards import CUT_SHORT, check_expansion, read_exactly
 
 BROKEN_HEADER = "the DICOM header is broken"
@@ -37,7 +37,7 @@ class DicomFile:
     syntax: uid.UID
     open: Callable[[], BinaryIO]
     """Opens the bytes that `pixels` points into."""
-    pixels: list[Span]
+    pixels: list[ByteRange]
     """The fragments where `encapsulated`, or else one span."""
     encapsulated: bool
     swapped_words: bool
@@ -67,11 +67,11 @@ class _ElementTracker:
     stop_at: Callable[[int], bool]
     tag: int = -1
     vr: str | None = None
-    value: Span = Span(0, 0)  # noqa: RUF009
+    value: ByteRange = ByteRange(0, 0)  # noqa: RUF009
     count: int = 0
 
     def __call__(self, tag: int, vr: str | None, length: int) -> bool:
-        self.tag, self.vr, self.value = tag, vr, Span(self.file.tell(), length)
+        self.tag, self.vr, self.value = tag, vr, ByteRange(self.file.tell(), length)
         self.count += 1
         if self.count > _MAX_ELEMENTS:
             raise DamagedFileError(BROKEN_HEADER, "too many elements")
@@ -143,9 +143,9 @@ def _read_up_to_pixels(file: BinaryIO, syntax: str) -> tuple[Dataset, _ElementTr
     return dataset, last
 
 
-def _fragments(file: BinaryIO, value: Span) -> list[Span]:
+def _fragments(file: BinaryIO, value: ByteRange) -> list[ByteRange]:
     """The fragments of encapsulated pixel data. They follow the offset table, which is often wrong and is not used."""
-    items: list[Span] = []
+    items: list[ByteRange] = []
     offset = value.offset
     while len(items) <= _MAX_FRAGMENTS:
         # Against the standard, some writers give the value a length in place of a delimiter.
@@ -155,6 +155,6 @@ def _fragments(file: BinaryIO, value: Span) -> list[Span]:
             return [item for item in items[1:] if item.length]
         if tag != _ITEM:
             raise DamagedFileError("the pixel data is broken")
-        items.append(Span(offset + 8, length))
+        items.append(ByteRange(offset + 8, length))
         offset += 8 + length
     raise DamagedFileError(f"has more than the limit of {_MAX_FRAGMENTS:,} fragments")

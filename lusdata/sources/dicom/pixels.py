@@ -14,14 +14,15 @@ from lusdata.sources import jpeg
 from lusdata.sources.clip import GreyOrRgb
 from lusdata.sources.dicom.codecs import JPEG_XL_STARTS, MARKED_STARTS, DecodedSamples, decode_rle, decode_stream
 from lusdata.sources.dicom.file import DicomFile
-from lusdata.sources.dicom.streams import Span
+from lusdata.sources.dicom.streams import ByteRange
 from lusdata.sources.dicom.tones import Tones, read_layout
 from lusdata.sources.guards import BROKEN_FRAME, CUT_SHORT, check_size, damaged_on_error, read_exactly
 
 _ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
 _MAX_PADDING_BYTES = 8
-_ALL_IN_COLOUR = 16
-_GOLDEN = 0.381966
+_FIRST_FRAMES_IN_COLOUR = 16
+_COLOUR_SHARE = 0.381966
+"""Of the later frames of a JPEG cine. It is from the golden ratio, so the frames fall in step with no heartbeat."""
 
 
 class PixelData:
@@ -42,8 +43,8 @@ class PixelData:
         """Yield the frames in 8 bits, as RGB if they have colour. A long JPEG cine gives some as luma, for speed."""
         with self._file.open() as stream:
             for index, spans in enumerate(self._spans):
-                # Every second or third frame, in a pattern that keeps time with no pulse.
-                sampled = index < _ALL_IN_COLOUR or spans is self._spans[-1] or index * _GOLDEN % 1 < _GOLDEN
+                always = index < _FIRST_FRAMES_IN_COLOUR or spans is self._spans[-1]
+                sampled = always or index * _COLOUR_SHARE % 1 < _COLOUR_SHARE
                 colour = self._tones.has_colour and (sampled or self._file.syntax != uid.JPEGBaseline8Bit)
                 with damaged_on_error(BROKEN_FRAME):
                     array, ybr = self._decode(stream, spans, colour)
@@ -56,7 +57,7 @@ class PixelData:
         with self._file.open() as stream, damaged_on_error(BROKEN_FRAME):
             yield from (self._decode(stream, spans, colour=True).array for spans in self._spans)
 
-    def _divide(self, declared: int) -> list[list[Span]]:
+    def _divide(self, declared: int) -> list[list[ByteRange]]:
         """Cut uncompressed pixel data into frames, of one span each."""
         layout, (offset, length) = self._layout, self._file.pixels[0]
         size = layout.frame_bytes
@@ -67,14 +68,14 @@ class PixelData:
         if rest > 1 and count != declared:
             raise DamagedFileError(CUT_SHORT if count < declared else "the pixel data does not fit the declared size")
         check_size(layout.width, layout.height, count)
-        return [[Span(offset + index * size, size)] for index in range(count)]
+        return [[ByteRange(offset + index * size, size)] for index in range(count)]
 
-    def _group_fragments(self, declared: int) -> list[list[Span]]:
+    def _group_fragments(self, declared: int) -> list[list[ByteRange]]:
         """Gather the fragments of each frame, by the markers that start and end one."""
         fragments = self._file.pixels
         if self._native or self._file.syntax == uid.RLELossless or not fragments:
             return [[fragment] for fragment in fragments]
-        frames: list[list[Span]] = []
+        frames: list[list[ByteRange]] = []
         with self._file.open() as stream:
             has_end_marker = not read_exactly(stream, fragments[0].offset, 8).startswith(JPEG_XL_STARTS)
             signatures, ended = MARKED_STARTS if has_end_marker else JPEG_XL_STARTS, False
@@ -88,7 +89,7 @@ class PixelData:
                 ended = jpeg.END in read_exactly(stream, fragment.end - 3, 3)
         return frames
 
-    def _decode(self, stream: BinaryIO, spans: list[Span], colour: bool) -> DecodedSamples:
+    def _decode(self, stream: BinaryIO, spans: list[ByteRange], colour: bool) -> DecodedSamples:
         if self._native:
             return self._unpack(stream, spans[0])
         if sum(span.length for span in spans) > 4 * self._layout.frame_bytes + (1 << 20):
@@ -99,7 +100,7 @@ class PixelData:
         decode = decode_rle if self._file.syntax == uid.RLELossless else decode_stream
         return decode(data, self._layout, colour=colour)
 
-    def _unpack(self, stream: BinaryIO, span: Span) -> DecodedSamples:
+    def _unpack(self, stream: BinaryIO, span: ByteRange) -> DecodedSamples:
         """Read an uncompressed frame, whose samples may be byte-swapped, subsampled or stored plane by plane."""
         layout = self._layout
         if self._file.swapped_words:

@@ -14,7 +14,7 @@ from lusdata.sources.guards import CUT_SHORT, check_expansion
 _CHUNK_BYTES = 1 << 18
 
 
-class Span(NamedTuple):
+class ByteRange(NamedTuple):
     """A run of bytes in a file."""
 
     offset: int
@@ -25,7 +25,7 @@ class Span(NamedTuple):
         return self.offset + self.length
 
 
-def open_joined(path: Path, spans: Sequence[Span]) -> BinaryIO:
+def open_joined(path: Path, spans: Sequence[ByteRange]) -> BinaryIO:
     """Open these parts of a file as if they lay end to end."""
     return io.BufferedReader(_Joined(path, spans), _CHUNK_BYTES)
 
@@ -71,7 +71,7 @@ class _View(io.RawIOBase):
 
 
 class _Joined(_View):
-    def __init__(self, path: Path, spans: Sequence[Span]) -> None:
+    def __init__(self, path: Path, spans: Sequence[ByteRange]) -> None:
         super().__init__(path)
         self._spans = spans
         self._starts = [0, *accumulate(span.length for span in spans)]

@@ -90,7 +90,7 @@ def items(dataset: Dataset, keyword: str) -> list[Dataset]:
     return [item for item in values(dataset, keyword) if isinstance(item, Dataset)]
 
 
-def functional_group(dataset: Dataset, keyword: str) -> Dataset:
+def _shared_group(dataset: Dataset, keyword: str) -> Dataset:
     """The shared group of this name in an enhanced image. Other images have its tags in `dataset` itself."""
     shared = items(dataset, "SharedFunctionalGroupsSequence")
     return next((item for groups in shared for item in items(groups, keyword)), dataset)
@@ -99,4 +99,4 @@ def functional_group(dataset: Dataset, keyword: str) -> Dataset:
 def functional_groups(dataset: Dataset, keyword: str) -> list[Dataset]:
     """The shared group and then that of each frame: a group may be in either place (PS3.3 C.7.6.16)."""
     frames = items(dataset, "PerFrameFunctionalGroupsSequence")
-    return [functional_group(dataset, keyword), *(item for groups in frames for item in items(groups, keyword))]
+    return [_shared_group(dataset, keyword), *(item for groups in frames for item in items(groups, keyword))]

@@ -22,7 +22,7 @@ _WHOLE_WORD = (65535, 65536)  # A window this wide is a default, and says nothin
 
 
 @dataclass(frozen=True)
-class Layout:
+class PixelLayout:
     """How the samples of a frame are stored."""
 
     width: int
@@ -51,10 +51,10 @@ class Layout:
         return self.width * self.height * self.samples * self.bits_allocated // 8
 
 
-def read_layout(dataset: Dataset) -> Layout:
+def read_layout(dataset: Dataset) -> PixelLayout:
     photometric = tags.text(dataset, "PhotometricInterpretation").upper().replace("PALETTE_", "PALETTE ")
     bits_allocated = tags.integer(dataset, "BitsAllocated", 8)
-    layout = Layout(
+    layout = PixelLayout(
         width=tags.integer(dataset, "Columns"),
         height=tags.integer(dataset, "Rows"),
         samples=tags.integer(dataset, "SamplesPerPixel", 3 if photometric.startswith(("RGB", "YBR")) else 1),
@@ -77,7 +77,7 @@ class Tones:
     `samples` are those of every frame. They are read only where the header does not tell which value is white.
     """
 
-    def __init__(self, dataset: Dataset, layout: Layout, samples: Iterable[NDArray[Any]]) -> None:
+    def __init__(self, dataset: Dataset, layout: PixelLayout, samples: Iterable[NDArray[Any]]) -> None:
         indexed = layout.photometric == PALETTE and layout.samples == 1
         self._palette = _palette(dataset, layout) if indexed else None
         self._table = (
@@ -107,14 +107,14 @@ class Tones:
         return samples if self._unchanged else cast(GreyOrRgb, cv2.LUT(samples, self._table[:256]))
 
 
-def _stored_values(layout: Layout) -> NDArray[np.int64]:
+def _stored_values(layout: PixelLayout) -> NDArray[np.int64]:
     """The value that each bit pattern stands for. Bits above the stored ones may hold overlays."""
     values = np.arange(1 << layout.bits_allocated) % (1 << layout.bits_stored)
     half = 1 << (layout.bits_stored - 1)
     return (values ^ half) - half if layout.signed and layout.samples == 1 else values
 
 
-def _grey_table(dataset: Dataset, layout: Layout, samples: Iterable[NDArray[Any]]) -> GreyOrRgb:
+def _grey_table(dataset: Dataset, layout: PixelLayout, samples: Iterable[NDArray[Any]]) -> GreyOrRgb:
     """The grey level for each bit pattern."""
     values = _stored_values(layout)
     windows = tags.functional_groups(dataset, "FrameVOILUTSequence")
@@ -139,7 +139,7 @@ def _grey_table(dataset: Dataset, layout: Layout, samples: Iterable[NDArray[Any]
     return cast(GreyOrRgb, np.rint(255 * level.clip(0, 1)).astype(np.uint8))
 
 
-def _palette(dataset: Dataset, layout: Layout) -> GreyOrRgb:
+def _palette(dataset: Dataset, layout: PixelLayout) -> GreyOrRgb:
     """RGB for each bit pattern, of shape (patterns, 3)."""
     entries, first, bits = map(int, tags.numbers(dataset, "RedPaletteColorLookupTableDescriptor"))
     indices = _stored_values(layout)
