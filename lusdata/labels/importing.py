@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,16 +17,17 @@ from lusdata.labels.agreement import frame_agreement, matched_ious
 from lusdata.labels.categories import B_LINES, STORED, find_meanings
 from lusdata.labels.count_tables.entries import has_counts
 from lusdata.labels.count_tables.job import import_counts
+from lusdata.labels.files import LabelFile
 from lusdata.labels.formats import check_all_negative, read_pictures
 from lusdata.labels.labellers import UNNAMED, Attribution, overwrite_error
 from lusdata.labels.outcome import ImportResult, Problems, ingest_call
 from lusdata.labels.pictures import LabelledPicture
 from lusdata.labels.placing import PlacedPicture, place_pictures
 from lusdata.labels.pre_annotations import Drawing, model_drawings, restore_unedited
-from lusdata.labels.ratings import has_ratings, import_ratings, is_table
+from lusdata.labels.ratings import has_ratings, import_ratings
 from lusdata.labels.reviews import Review, Reviews, labellers_of, read_reviews, write_reviews
 from lusdata.manifests.schemas import LabellerKind
-from lusdata.spreadsheets import HEADER_WITHIN_ROWS, read_sheets
+from lusdata.spreadsheets import HEADER_WITHIN_ROWS, TABLE_SUFFIXES, read_sheets
 from lusdata.wording import listed
 from lusdata.workspace.labels import chosen_labels
 from lusdata.workspace.workspace import Workspace
@@ -71,12 +73,10 @@ def import_labels(
     ('coco', False)
     """
     path, problems = Path(path), Problems(skip_unmatched, skip_impossible)
-    if is_table(path):
+    if _is_table(path):
         with _without_garbage_collection():
-            opened, sheets = (
-                Workspace.open(workspace),
-                read_sheets(path, lambda top: has_ratings(top) or has_counts(top)),
-            )
+            opened = Workspace.open(workspace)
+            sheets = read_sheets(path, lambda top: has_ratings(top) or has_counts(top))
             if any(has_ratings([cells for _, cells in sheet.rows[:HEADER_WITHIN_ROWS]]) for sheet in sheets):
                 return import_ratings(path, opened, problems, labeller=labeller, kind=kind, replace=replace)
             return import_counts(
@@ -151,6 +151,13 @@ def import_labels(
         skipped=skipped,
         agreement=tuple(pair for pair in frame_agreement(stored | new) if names & {pair.labeller, pair.other_labeller}),
     )
+
+
+def _is_table(path: Path) -> bool:
+    """Whether this is a table. A text file is one if it has words, which YOLO's have not."""
+    if path.suffix.lower() == ".txt" and path.is_file():
+        return bool(re.search(r"[a-z]{4}.*[,;\t|]", LabelFile.at(path).read_text()[:10_000], re.IGNORECASE))
+    return path.suffix.lower() in TABLE_SUFFIXES
 
 
 @contextmanager

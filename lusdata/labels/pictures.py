@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lusdata.labels.axes import Axis
+from lusdata.labels.orientation import Axis
 from lusdata.labels.shapes import Mark
 from lusdata.manifests.schemas import LabellerKind
 

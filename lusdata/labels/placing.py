@@ -8,10 +8,9 @@ from dataclasses import dataclass, replace
 from lusdata.advice import Advice, Option
 from lusdata.geometry import FRAME_HEIGHT, FRAME_WIDTH, Placement
 from lusdata.ingestion.tasks import PreparedClip
-from lusdata.labels.axes import axis_fault
 from lusdata.labels.categories import B_LINES, Meaning
-from lusdata.labels.likeness import was_moved
 from lusdata.labels.names import ClipFinder, FoundClip, UnmatchedError, weaker_matches
+from lusdata.labels.orientation import axis_fault, was_moved
 from lusdata.labels.outcome import Problems
 from lusdata.labels.pictures import NUMBERED_FRAME, LabelledPicture
 from lusdata.labels.shapes import BLine, Box, ImpossibleShapeError, Mark, as_b_line, placed

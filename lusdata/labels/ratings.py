@@ -14,13 +14,12 @@ from lusdata.b_line_count import POSITIVE_ZONE_COUNT
 from lusdata.errors import LusError
 from lusdata.labels.agreement import clip_agreement
 from lusdata.labels.categories import B_LINES, meaning_of
-from lusdata.labels.files import LabelFile
 from lusdata.labels.labellers import UNNAMED, Attribution, checked_kind, checked_name, overwrite_error, stated_kind
 from lusdata.labels.names import ClipFinder, UnmatchedError, weaker_matches
 from lusdata.labels.outcome import ImportResult, Problems
 from lusdata.labels.typed_counts import UnreadableCountError, read_count
 from lusdata.manifests.schemas import RATINGS, LabellerKind
-from lusdata.spreadsheets import TABLE_SUFFIXES, Row, column_name, read_rows
+from lusdata.spreadsheets import Row, column_name, read_rows
 from lusdata.workspace.workspace import Workspace
 
 _CLIP = ("clip_id", "source_sha256", "path", "video_file", "file_name", "filename", "file", "clip", "video")
@@ -47,13 +46,6 @@ class _ClipRating(NamedTuple):
 
 
 _NO_RATING = _ClipRating(None, None, None)
-
-
-def is_table(path: Path) -> bool:
-    """Whether this is a table of ratings. A text file is one if it has words, which YOLO's have not."""
-    if path.suffix.lower() == ".txt" and path.is_file():
-        return bool(re.search(r"[a-z]{4}.*[,;\t|]", LabelFile.at(path).read_text()[:10_000], re.IGNORECASE))
-    return path.suffix.lower() in TABLE_SUFFIXES
 
 
 def has_ratings(rows: list[list[str]]) -> bool:

@@ -15,8 +15,8 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from lusdata.errors import DamagedFileError
 from lusdata.sources import guards, jpeg
+from lusdata.sources.bit_depth import black_and_white, to_eight_bits
 from lusdata.sources.clip import Clip, Header, frame_rate_from, pixel_aspect_of
-from lusdata.sources.depth import black_and_white, to_eight_bits
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 _SUBFILE_TYPE, _THUMBNAIL_OR_MASK = 254, 0b101

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from lusdata.errors import DamagedFileError, NotAClipError
 from lusdata.sources import guards
+from lusdata.sources.bit_depth import black_and_white, to_eight_bits
 from lusdata.sources.clip import Clip, GreyOrRgb, Header, pixel_aspect_of, plausible_spacing_mm
-from lusdata.sources.depth import black_and_white, to_eight_bits
 
 MAX_VOLUME_BYTES = 4 * 10**9
 MAX_WHOLE_VOLUME_BYTES = 10**9

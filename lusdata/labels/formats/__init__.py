@@ -12,10 +12,10 @@ from lusdata.labels.formats.coco import read_coco
 from lusdata.labels.formats.cvat import read_cvat
 from lusdata.labels.formats.labelme import read_labelme
 from lusdata.labels.formats.masks import read_masks
+from lusdata.labels.formats.renaming import restore_names
 from lusdata.labels.formats.slicer import read_slicer
 from lusdata.labels.formats.yolo import read_yolo
 from lusdata.labels.pictures import LabelledPicture
-from lusdata.labels.renaming import restore_names
 
 FORMATS = ("coco", "cvat", "labelme", "slicer", "yolo", "masks")
 _EXPORTED_BY_CVAT = re.compile(r"/(obj_\w+_data/[^/]+\.txt|annotations/instances_[^/]+\.json)$")

@@ -16,10 +16,10 @@ from PIL import Image
 from lusdata.display import progress
 from lusdata.errors import LusError
 from lusdata.labels import shapes
-from lusdata.labels.axes import Axis
 from lusdata.labels.categories import STORED, meaning_of
 from lusdata.labels.files import LABEL_FOLDERS, VOLUME_SUFFIXES, LabelFile, picture_paths, tar_members, without_suffix
 from lusdata.labels.formats.class_names import COLOUR_MAP, ClassLists, listed_names
+from lusdata.labels.orientation import Axis
 from lusdata.labels.pictures import DrawnShape, LabelledPicture
 
 MAX_VOLUME_VOXELS = 2_000_000_000

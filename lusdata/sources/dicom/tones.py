@@ -11,8 +11,8 @@ from pydicom.dataset import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
 from lusdata.errors import DamagedFileError
+from lusdata.sources.bit_depth import black_and_white
 from lusdata.sources.clip import GreyOrRgb, to_grey
-from lusdata.sources.depth import black_and_white
 from lusdata.sources.dicom import tags
 from lusdata.sources.guards import UNSUPPORTED_PIXELS, check_size
 
