@@ -3,7 +3,7 @@
 from lusdata.identity.key import Key
 from lusdata.identity.pseudonyms import ClipSubject, Pseudonyms, read_subjects
 from lusdata.ingestion.index import read_entries
-from lusdata.ingestion.intake import subject_of
+from lusdata.ingestion.rows import subject_of
 from lusdata.ingestion.tasks import HELD, RESULT_JSON, FileResult
 from lusdata.workspace.workspace import Workspace
 

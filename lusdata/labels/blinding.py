@@ -17,8 +17,7 @@ from lusdata.ingestion.tasks import PreparedClip
 from lusdata.labels import shapes
 from lusdata.labels.clip_labels import NOT_ASSESSABLE, ClipLabels, Count, Work, by_people, consensus_name, in_order
 from lusdata.labels.labellers import UNNAMED_MODEL
-from lusdata.labels.pre_annotations import remembered_drawings
-from lusdata.labels.selecting import PreAnnotator, as_pre_annotations
+from lusdata.labels.pre_annotations import PreAnnotator, as_pre_annotations, remembered_drawings
 from lusdata.labels.shapes import ImpossibleShapeError, Mark
 from lusdata.manifests.predictions import CLIPS_FILE, DETECTIONS_FILE, read_model_record
 from lusdata.manifests.schemas import GUESSES, SPLITS, LabellerKind, Split

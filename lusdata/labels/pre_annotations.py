@@ -5,26 +5,75 @@ credited to the model, even if the tool has rounded it and dropped our fields.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
+from typing import Protocol
 
 import cv2
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from lusdata.geometry import Grey
+from lusdata.labels import shapes
+from lusdata.labels.outlines import main_outline
 from lusdata.labels.reviews import Reviews
 from lusdata.labels.shapes import BLine, Polygon
 from lusdata.manifests.schemas import GUESSES, LabellerKind
 from lusdata.manifests.table import Record
 from lusdata.workspace.workspace import Workspace
 
+_OUTLINE_TOLERANCE_PIXELS = 3
 _ROUNDING_PIXELS = 2.0
 """Cutting both a corner and a width down to whole pixels moves the far edge by almost this much."""
 
 Drawing = tuple[BLine, ...]
 """All that one model drew on one frame at one time, sorted."""
+
+
+class FrameDetections(Protocol):
+    """One frame's detections, in frame pixels. A mask covers its box, on a grid of any size."""
+
+    @property
+    def boxes_xyxy(self) -> NDArray[np.float64]: ...
+    @property
+    def scores(self) -> NDArray[np.float64]: ...
+    @property
+    def masks(self) -> NDArray[np.float32] | None: ...
+    @property
+    def confluent(self) -> NDArray[np.bool_] | None: ...
+
+
+class PreAnnotator(Protocol):
+    """What `lustrain.load_detector` returns, which this package cannot import."""
+
+    def detect(self, frames: Iterable[Grey], *, masks: bool) -> Iterable[FrameDetections]: ...
+
+
+def as_pre_annotations(found: FrameDetections, area_xyxy: shapes.Box, model: str) -> dict[BLine, float]:
+    """One frame's detections as B-lines to correct, with their confidences."""
+    drawn = {}
+    for number, confidence in enumerate(found.scores.tolist()):
+        # A detection in the padding is of no use to a labeller.
+        with suppress(shapes.ImpossibleShapeError):
+            mark = shapes.placed(_editable(found, number), area_xyxy)
+            confluent = found.confluent is not None and bool(found.confluent[number])
+            drawn[replace(shapes.as_b_line(mark, confluent=confluent), guessed_by=model)] = round(confidence, 3)
+    return drawn
+
+
+def _editable(found: FrameDetections, number: int) -> shapes.Mark:
+    """One detection, with few enough corners to drag by hand, and with the box that a tool would take from them."""
+    box = shapes.from_box(found.boxes_xyxy[number].tolist())
+    if found.masks is None:
+        return box
+    x, y, width, height = box.bbox
+    size = max(1, round(width)), max(1, round(height))
+    corners = main_outline(found.masks[number], size, _OUTLINE_TOLERANCE_PIXELS)
+    return shapes.from_polygons([np.add(corners, (x + 0.5, y + 0.5)).ravel().tolist()]) if len(corners) > 2 else box
 
 
 def remember_drawings(workspace: Workspace, drawings: Mapping[int, Drawing]) -> None:

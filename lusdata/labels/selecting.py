@@ -1,11 +1,9 @@
 """Choosing the frames to label next, and writing them as a folder that a labelling tool opens."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -16,14 +14,12 @@ from lusdata.advice import Command, Option
 from lusdata.disk import StrPath, is_occupied, staged_folder
 from lusdata.display import progress
 from lusdata.errors import LusError
-from lusdata.geometry import Grey
 from lusdata.labels import shapes
 from lusdata.labels.coco_writer import Entry, annotation_entry
 from lusdata.labels.exporting import licensed_frames, require_unmanaged, write_data_set
 from lusdata.labels.labellers import UNNAMED_MODEL, checked_name
-from lusdata.labels.outlines import main_outline
 from lusdata.labels.placing import clip_geometry
-from lusdata.labels.pre_annotations import remember_drawings
+from lusdata.labels.pre_annotations import PreAnnotator, as_pre_annotations, remember_drawings
 from lusdata.manifests.frames import read_frame
 from lusdata.manifests.schemas import REVIEWS, Split
 from lusdata.workspace.cohort import require_sound_split
@@ -36,26 +32,6 @@ _STARTING_FILE = "labels.json"
 _CANDIDATES = 4
 """How many frames of each stretch of a clip are looked at, to pick the least familiar."""
 _THUMBNAIL_SIZE = (22, 16)
-_OUTLINE_TOLERANCE_PIXELS = 3
-
-
-class FrameDetections(Protocol):
-    """One frame's detections, in frame pixels. A mask covers its box, on a grid of any size."""
-
-    @property
-    def boxes_xyxy(self) -> NDArray[np.float64]: ...
-    @property
-    def scores(self) -> NDArray[np.float64]: ...
-    @property
-    def masks(self) -> NDArray[np.float32] | None: ...
-    @property
-    def confluent(self) -> NDArray[np.bool_] | None: ...
-
-
-class PreAnnotator(Protocol):
-    """What `lustrain.load_detector` returns, which this package cannot import."""
-
-    def detect(self, frames: Iterable[Grey], *, masks: bool) -> Iterable[FrameDetections]: ...
 
 
 @dataclass(frozen=True)
@@ -205,26 +181,3 @@ def _pre_annotate(
             drawn[frame_id] = as_pre_annotations(found, geometry[clip_id].area_xyxy, model)
             advance(1)
     return drawn
-
-
-def as_pre_annotations(found: FrameDetections, area_xyxy: shapes.Box, model: str) -> dict[shapes.BLine, float]:
-    """One frame's detections as B-lines to correct, with their confidences."""
-    drawn = {}
-    for number, confidence in enumerate(found.scores.tolist()):
-        # A detection in the padding is of no use to a labeller.
-        with suppress(shapes.ImpossibleShapeError):
-            mark = shapes.placed(_editable(found, number), area_xyxy)
-            confluent = found.confluent is not None and bool(found.confluent[number])
-            drawn[replace(shapes.as_b_line(mark, confluent=confluent), guessed_by=model)] = round(confidence, 3)
-    return drawn
-
-
-def _editable(found: FrameDetections, number: int) -> shapes.Mark:
-    """One detection, with few enough corners to drag by hand, and with the box that a tool would take from them."""
-    box = shapes.from_box(found.boxes_xyxy[number].tolist())
-    if found.masks is None:
-        return box
-    x, y, width, height = box.bbox
-    size = max(1, round(width)), max(1, round(height))
-    corners = main_outline(found.masks[number], size, _OUTLINE_TOLERANCE_PIXELS)
-    return shapes.from_polygons([np.add(corners, (x + 0.5, y + 0.5)).ravel().tolist()]) if len(corners) > 2 else box

@@ -16,7 +16,8 @@ from lusdata.errors import LusError
 from lusdata.labels import beams, blinding, queues, shapes
 from lusdata.labels.clip_labels import NOT_ASSESSABLE, ClipLabels, Count, Work, counts_in, in_order
 from lusdata.labels.marking import MOST_MARKS, ShownCount, count_clip, person_name, save_marks
-from lusdata.labels.selecting import PreAnnotator, choose_frames
+from lusdata.labels.pre_annotations import PreAnnotator
+from lusdata.labels.selecting import choose_frames
 from lusdata.labels.shapes import BLine, ImpossibleShapeError, Mark
 from lusdata.manifests.predictions import CLIPS_FILE, SCORED_CLIPS
 from lusdata.manifests.schemas import CORRECTIONS, FRAMES, RATINGS, SPLITS, WEIGHTS_FILE

@@ -14,8 +14,8 @@ from lusdata.curation.duplicates import find_duplicates
 from lusdata.disk import StrPath, remove
 from lusdata.errors import LusError
 from lusdata.geometry import FRAME, Grey, Rect
-from lusdata.ingestion.intake import frame_columns, install_frames
 from lusdata.ingestion.job import staging_change
+from lusdata.ingestion.rows import frame_columns, install_frames
 from lusdata.ingestion.tasks import SCRATCH, STAGING
 from lusdata.ingestion.worker import write_frames
 from lusdata.manifests.frames import CLIP_ID, OVERVIEWS, SHARED_MAXIMA, SHARED_OVERVIEWS, overview_path, read_frame

@@ -16,7 +16,7 @@ from lusdata.identity.patients import Roster
 from lusdata.identity.pseudonyms import Pseudonyms, read_subjects
 from lusdata.ingestion.index import FileIndex
 from lusdata.ingestion.inputs import Input, is_workspace, stored_path
-from lusdata.ingestion.intake import subject_of
+from lusdata.ingestion.rows import subject_of
 from lusdata.ingestion.tasks import FileResult
 from lusdata.manifests.predictions import LOOK_UP_TABLES
 from lusdata.manifests.schemas import ALIASES, CLIPS, FORGOTTEN, PATIENTS, SUBJECTS, FileStatus, Identity

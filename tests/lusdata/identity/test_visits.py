@@ -5,8 +5,8 @@ import pytest
 from lusdata.identity.key import Key
 from lusdata.identity.patients import Roster
 from lusdata.identity.visit_names import find_phase
-from lusdata.ingestion.intake import subject_of
 from lusdata.ingestion.request import FileProvenance
+from lusdata.ingestion.rows import subject_of
 from lusdata.sources.clip import Subject
 
 
