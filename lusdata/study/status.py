@@ -150,7 +150,8 @@ class Status(Displayed):
         if not self._has_b_lines(Split.PRETRAIN, Split.TRAIN):
             if Split.TRAIN not in self.splits:
                 return Advice("{} adds patients to label, since none is in the training split.", _INGEST)
-            return self._labelling_step("training")
+            without = Advice("Without labels, {} learns from simulated frames alone.", Command.FINETUNE)
+            return Advice.joined([self._labelling_step("training"), without])
         if backbones:
             return Advice("{} trains the B-line detector.", Command.FINETUNE(**_naming("backbone", backbones)))
         sentence = "{} trains the B-line detector. To learn from the unlabelled frames as well, run {} first."
