@@ -43,7 +43,11 @@ Tensors = dict[str, torch.Tensor]
 
 TUNING_SPLITS = (*TRAINING_SPLITS, Split.VAL)
 OTHER_THRESHOLDS = (0.5, 0.6, 0.7, 0.8)
-RECIPES: dict[str, dict[str, Any]] = {"default": {}, "detco": {}, "unsimulated": {"simulated_frames": 0}}
+RECIPES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "detco": {},
+    "unsimulated": {"simulated_frames": 0, "finetune.steps": 1500},
+}
 """Settings over the preset's. All start from ImageNet, and `detco` first pretrains on the fold's training patients."""
 
 

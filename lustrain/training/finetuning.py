@@ -102,7 +102,9 @@ def plan_on_labels(
     has_outlines = not training.line_count or any(line.polygons for lines in training.lines for line in lines)
     has_confluent = any(line.confluent and not line.crowd for lines in training.lines for line in lines)
     outputs = {"masks": settings.masks and has_outlines, "confluence": settings.confluence and has_confluent}
-    fitted = {**settings.length_on(len(training.frames) or settings.simulated_frames), **outputs}
+    length = settings.length_on(len(training.frames) or settings.simulated_frames)
+    simulated_frames = min(settings.simulated_frames, length["steps"] * settings.batch_size)
+    fitted = {**length, **outputs, "simulated_frames": simulated_frames}
     data = pd.concat([data_rows(training.frames, "train"), data_rows(validation.frames, "val")])
     return Plan(data, fitted, partial(Finetuning, workspace, training, validation))
 
