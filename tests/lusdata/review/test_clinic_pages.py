@@ -108,17 +108,25 @@ def test_a_visit_is_named_and_a_refused_count_leaves_the_screen(tmp_path, in_pro
     page = visit(served, "#label?queue=list")
     shows(page, clip_id)
     # The count is given before the page has heard what the visit did to the clip's row.
-    held = []
-    page.route("**/api/clips?*", lambda route: held.append(route))
+    held, other_tab, holding = [], [], True
+
+    def after_the_other_tab(route):
+        if other_tab:
+            served.act("count", other_tab.pop(), [clip_id])
+        route.continue_()
+
+    page.route("**/api/count", after_the_other_tab)
+    page.route("**/api/clips?*", lambda route: held.append(route) if holding else route.continue_())
     press(page, "v a")
     page.wait_for_selector(".status >> text=Visit called post")
     press(page, "1")
-    page.unroute("**/api/clips?*")
+    holding = False
+    for route in held:
+        route.continue_()
     page.wait_for_selector(".heading >> text=Visit 1 · post")
     saved(page)
     assert page.inner_text(".status") == "Counted 1"
-    other_tab = {"count": 5, "shown": 1}
-    page.route("**/api/count", lambda route: (served.act("count", other_tab, [clip_id]), route.continue_()))
+    other_tab.append({"count": 5, "shown": 1})
     press(page, "2")
     page.wait_for_selector("#problem >> text=has changed")
     page.wait_for_selector(".counts [aria-pressed=true] >> text=5")

@@ -78,8 +78,11 @@ def assert_alike(one, other, min_score):
     for found, expected in pairs:
         assert found.best_confidence == pytest.approx(expected.best_confidence, abs=1e-4)
         assert found.scores == pytest.approx(expected.scores, abs=1e-4)
-        assert found.boxes_xyxy == pytest.approx(expected.boxes_xyxy, abs=0.01)
-        assert found.masks is expected.masks is None or np.allclose(found.masks, expected.masks, atol=1e-3)
+        # Rounding may swap two detections of nearly equal confidence.
+        order = [abs(found.boxes_xyxy - box).sum(axis=1).argmin() for box in expected.boxes_xyxy]
+        assert found.scores[order] == pytest.approx(expected.scores, abs=1e-4)
+        assert found.boxes_xyxy[order] == pytest.approx(expected.boxes_xyxy, abs=0.01)
+        assert found.masks is expected.masks is None or np.allclose(found.masks[order], expected.masks, atol=1e-3)
 
 
 @pytest.mark.parametrize("min_score", [0.0, 0.5])
