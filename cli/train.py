@@ -1,5 +1,6 @@
 """lus pretrain and lus finetune."""
 
+import atexit
 import dataclasses
 import gc
 import tomllib
@@ -66,6 +67,7 @@ def _load_pytorch() -> None:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # Or Triton would report its objects as leaked.
 
 
 def _add_stage(stage: str, summary: str, report: Callable[["Run"], None]) -> None:

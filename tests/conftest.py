@@ -1,3 +1,4 @@
+import atexit
 import gc
 import logging
 import os
@@ -15,6 +16,7 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """Spare the garbage collector the million objects that importing PyTorch and the tests has made."""
     gc.freeze()
+    atexit.register(gc.unfreeze)
 
 
 @pytest.fixture(scope="session", autouse=True)
